@@ -1,0 +1,48 @@
+"""What every benchmark shares: a ratio with its target, and fair ways to time two things."""
+
+import statistics
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+SPECS = Path(__file__).resolve().parents[2] / "shared" / "specs"
+
+
+@dataclass(frozen=True)
+class Ratio:
+    name: str
+    value: float
+    detail: str
+    at_least: float | None = None
+    at_most: float | None = None
+    unit: str = "x"
+
+    @property
+    def met(self) -> bool:
+        return (self.at_least is None or self.value >= self.at_least) and (
+            self.at_most is None or self.value <= self.at_most
+        )
+
+
+def medians(*rivals: Callable[[], object], rounds: int, burst: int = 1) -> list[float]:
+    """Median seconds a call for each rival. They take turns, so that a busy machine slows all alike."""
+    samples: list[list[float]] = [[] for _ in rivals]
+    for _ in range(rounds):
+        for rival, taken in zip(rivals, samples, strict=True):
+            for _ in range(burst):
+                began = time.perf_counter()
+                rival()
+                taken.append(time.perf_counter() - began)
+    return [statistics.median(taken) for taken in samples]
+
+
+async def async_medians(*rivals: Callable[[], Awaitable[object]], rounds: int, burst: int = 1) -> list[float]:
+    samples: list[list[float]] = [[] for _ in rivals]
+    for _ in range(rounds):
+        for rival, taken in zip(rivals, samples, strict=True):
+            for _ in range(burst):
+                began = time.perf_counter()
+                await rival()
+                taken.append(time.perf_counter() - began)
+    return [statistics.median(taken) for taken in samples]

@@ -1,0 +1,83 @@
+"""What the sandbox can be asked to run, and what comes back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteTools:
+    """Stands in for `module`: each name is a function that calls `Host.tool`, so it runs elsewhere."""
+
+    module: str
+    asynchronous: tuple[str, ...] = ()
+    blocking: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    """Its value is that of `return`, of the last expression, or of calling that if it is a function."""
+
+    code: str
+    globals_from: str | None = None
+    """A module whose exports become globals. If it is broken the snippet still runs; see `load_error`."""
+    remote: RemoteTools | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Invoke:
+    module: str
+    export: str
+    arguments: list[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Describe:
+    """Its value is `[{name, kind, description, parameters}]`; `kind` is "async", "function" or "value"."""
+
+    module: str
+
+
+@dataclass(frozen=True, slots=True)
+class Tests:
+    """Runs the `Deno.test` at `index`. With no index, its value is the list `[{name, ignored}]`."""
+
+    module: str
+    index: int | None = None
+    remote: RemoteTools | None = None
+
+
+Job = Snippet | Invoke | Describe | Tests
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    seconds: float = 60
+    """Time spent in `Host.llm` and `Host.test` is not counted: they have limits of their own."""
+    memory_mb: int = 256
+    value_bytes: int = 16_000
+    log_bytes: int = 8_000
+    request_bytes: int = 100_000_000
+
+
+@dataclass(frozen=True, slots=True)
+class ScriptError:
+    code: str
+    """A `HostError`'s code, or exception, assertion, syntax_error, timeout, out_of_memory, sandbox_died."""
+    message: str
+    hint: str | None = None
+    file: str | None = None
+    line: int | None = None
+    column: int | None = None
+    stack: str | None = None
+
+
+@dataclass(slots=True)
+class Outcome:
+    value: Any = None
+    error: ScriptError | None = None
+    logs: list[str] = field(default_factory=list)
+    value_cut: bool = False
+    logs_cut: bool = False
+    load_error: ScriptError | None = None
+    """Why `Snippet.globals_from` could not be loaded."""
+    replaced_fetch: bool = False

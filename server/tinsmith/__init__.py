@@ -1,0 +1,1 @@
+"""A server where an agent writes, tests and freezes its own API tools."""

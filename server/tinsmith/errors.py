@@ -1,0 +1,60 @@
+"""The one error type that crosses every boundary: to the model, the sandbox, HTTP and the terminal."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+
+class TinsmithError(Exception):
+    """Something that a person or a model can put right. `hint` says how."""
+
+    status = 400
+
+    def __init__(self, code: str, message: str, hint: str | None = None, **details: Any) -> None:
+        super().__init__(message)
+        self.code = code
+        self.message = message
+        self.hint = hint
+        self.details = details
+
+    def as_dict(self) -> dict[str, Any]:
+        return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
+
+
+class Unauthorized(TinsmithError):
+    status = 401
+
+
+class Forbidden(TinsmithError):
+    status = 403
+
+
+class NotFound(TinsmithError):
+    status = 404
+
+
+class Conflict(TinsmithError):
+    status = 409
+
+
+class TooLarge(TinsmithError):
+    status = 413
+
+
+class Invalid(TinsmithError):
+    status = 422
+
+
+class Busy(TinsmithError):
+    status = 429
+
+
+class Unavailable(TinsmithError):
+    """The fault is in something that we depend on: a model, an API, the disk or the database."""
+
+    status = 503
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str | None:
+    nearest = get_close_matches(name[:200], list(known), n=3)
+    return f"Did you mean {', '.join(nearest)}?" if nearest else None
