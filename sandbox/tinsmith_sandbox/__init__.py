@@ -1,1 +1,36 @@
 """Runs JavaScript in zero-permission Deno processes. It knows nothing of the server."""
+
+from tinsmith_sandbox.host import FileInfo, Host, HostError, Request, Response, Writer
+from tinsmith_sandbox.jobs import (
+    Describe,
+    Invoke,
+    Job,
+    Limits,
+    Outcome,
+    RemoteTools,
+    ScriptError,
+    Snippet,
+    Tests,
+)
+from tinsmith_sandbox.pool import Pool
+from tinsmith_sandbox.turns import PoolBusy
+
+__all__ = [
+    "Describe",
+    "FileInfo",
+    "Host",
+    "HostError",
+    "Invoke",
+    "Job",
+    "Limits",
+    "Outcome",
+    "Pool",
+    "PoolBusy",
+    "RemoteTools",
+    "Request",
+    "Response",
+    "ScriptError",
+    "Snippet",
+    "Tests",
+    "Writer",
+]

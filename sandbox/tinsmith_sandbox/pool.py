@@ -1,0 +1,173 @@
+"""Keeps processes warm, and gives each to one owner for life."""
+
+import asyncio
+import time
+from collections import deque
+from pathlib import Path
+
+from tinsmith_sandbox.call import Call
+from tinsmith_sandbox.confinement import Launcher
+from tinsmith_sandbox.host import Host
+from tinsmith_sandbox.jobs import Job, Limits, Outcome
+from tinsmith_sandbox.process import Process
+from tinsmith_sandbox.turns import Turns
+
+IDLE_SECONDS = 300
+SWEEP_SECONDS = 2.0
+# Whatever code leaves in its globals goes away with the process.
+CALLS_PER_PROCESS = 5000
+
+
+class Pool:
+    """At most `size` processes (but room for four: one for each depth), `warm` of them started ahead."""
+
+    def __init__(self, cache_dir: Path, *, size: int = 32, warm: int = 2) -> None:
+        self._cache_dir = cache_dir
+        self._turns = Turns(size)
+        self._warm_target = warm
+        self._warm_memory_mb = Limits().memory_mb
+        self._warm: deque[Process] = deque()
+        self._idle: list[Process] = []  # the longest idle first
+        self._busy: set[Process] = set()
+        self._disowned: set[Process] = set()
+        self._launcher: Launcher | None = None
+        self._upkeep: asyncio.Task[None] | None = None
+        self._closed = False
+
+    async def start(self) -> None:
+        """Returns at once; priming and warming go on in the background."""
+        if self._warm_target and not self._upkeep:
+            self._upkeep = asyncio.create_task(self._keep_up())
+
+    async def close(self) -> None:
+        self._closed = True
+        if self._upkeep:
+            self._upkeep.cancel()
+        for process in (*self._warm, *self._idle, *self._busy):
+            process.kill()
+            if process.listener:
+                process.listener.on_lost(None)
+        self._warm.clear()
+        self._idle.clear()
+        if launcher := self._launcher:
+            self._launcher = None
+            await asyncio.to_thread(launcher.close)
+
+    async def run(
+        self,
+        job: Job,
+        host: Host,
+        *,
+        owner: str,
+        limits: Limits,
+        fresh: bool = False,
+        depth: int = 0,
+        group: str = "",
+    ) -> Outcome:
+        """Runs the job in one of the owner's processes, or with `fresh` in one that was never used.
+
+        `depth` counts the calls that this one is made from. Calls that must wait take turns by `group`.
+        """
+        await self._turns.take(depth, group)
+        try:
+            process = self._lease(owner, limits.memory_mb, fresh)
+            try:
+                return await Call(process, host, limits).run(job)
+            finally:
+                self._take_back(process)
+        finally:
+            self._turns.give_back()
+
+    def drop(self, owner: str) -> None:
+        """Ends the owner's processes; one that is in a call finishes it first."""
+        self._disowned.update(process for process in self._busy if process.owner == owner)
+        for process in self._idle:
+            if process.owner == owner:
+                process.kill()
+        self._forget_dead()
+
+    @property
+    def process_count(self) -> int:
+        return sum(process.alive for process in (*self._warm, *self._idle, *self._busy))
+
+    def walls(self) -> dict[str, bool]:
+        """Which walls are really in force on this machine."""
+        return self._open_launcher().walls()
+
+    def _open_launcher(self) -> Launcher:
+        if self._closed:
+            raise RuntimeError("The sandbox pool is closed.")
+        self._launcher = self._launcher or Launcher(self._cache_dir)
+        return self._launcher
+
+    def _lease(self, owner: str, memory_mb: int, fresh: bool) -> Process:
+        process = None if fresh else self._take_idle(owner, memory_mb)
+        process = process or self._take_unused(memory_mb)
+        process.owner = owner
+        self._busy.add(process)
+        return process
+
+    def _take_idle(self, owner: str, memory_mb: int) -> Process | None:
+        for process in reversed(self._idle):
+            if process.owner == owner and process.memory_mb == memory_mb and process.alive:
+                self._idle.remove(process)
+                return process
+        return None
+
+    def _take_unused(self, memory_mb: int) -> Process:
+        # V8's heap limit is fixed at start, so processes are warmed for the cap that was last asked for.
+        self._warm_memory_mb = memory_mb
+        self._forget_dead()
+        if self._upkeep:
+            asyncio.get_running_loop().call_soon(self._warm_up)
+        for process in self._warm:
+            if process.memory_mb == memory_mb:
+                self._warm.remove(process)
+                return process
+        if self._warm:
+            self._warm.popleft().kill()
+        self._make_room()
+        return Process(self._open_launcher(), memory_mb)
+
+    def _take_back(self, process: Process) -> None:
+        self._busy.remove(process)
+        process.calls += 1
+        process.last_used = time.monotonic()
+        if process.calls >= CALLS_PER_PROCESS or process in self._disowned:
+            self._disowned.discard(process)
+            process.kill()
+        if process.alive:
+            self._idle.append(process)
+
+    def _make_room(self) -> bool:
+        if len(self._warm) + len(self._idle) + len(self._busy) < self._turns.capacity:
+            return True
+        if self._idle:
+            self._idle.pop(0).kill()
+            return True
+        return False
+
+    def _forget_dead(self) -> None:
+        self._idle = [process for process in self._idle if process.alive]
+        self._warm = deque(process for process in self._warm if process.alive)
+
+    def _warm_up(self) -> None:
+        while not self._closed and len(self._warm) < self._warm_target and self._make_room():
+            self._warm.append(Process(self._open_launcher(), self._warm_memory_mb, rehearse=True))
+
+    async def _keep_up(self) -> None:
+        self._warm_up()
+        await self._open_launcher().prime(self._warm_memory_mb)
+        while True:
+            await asyncio.sleep(SWEEP_SECONDS)
+            self._sweep()
+            self._warm_up()
+
+    def _sweep(self) -> None:
+        now = time.monotonic()
+        for process in self._idle:
+            idle_for = now - process.last_used
+            # Our runner sleeps between calls. One that runs on has forged the end of its call.
+            if idle_for > IDLE_SECONDS or (idle_for > SWEEP_SECONDS and process.is_running_code()):
+                process.kill()
+        self._forget_dead()

@@ -1,0 +1,100 @@
+// The `node:` modules that code may import. Each is loaded when first asked for.
+
+import { timerFunctions } from "./clock.js";
+import { unavailable } from "./errors.js";
+import { createNodeFiles } from "./node_files.js";
+import { getRandomValues, random, randomUUID } from "./random.js";
+
+export const USE_FETCH = "Reach APIs with fetch.";
+export const NO_PROGRAMS = "No other program can be started: do the work in JavaScript.";
+export const NO_THREADS = "Use Promise.all to do things at the same time.";
+
+const HARMLESS = [
+  ...["assert", "assert/strict", "async_hooks", "buffer", "events", "path", "path/posix", "punycode"],
+  ...["querystring", "readline", "readline/promises", "stream", "stream/consumers", "stream/promises"],
+  ...["stream/web", "string_decoder", "url", "util", "util/types", "zlib"],
+];
+/** @type {[RegExp, string][]} */
+const ALTERNATIVES = [
+  [/^(https?|http2|net|tls|dns|dgram)\b/, USE_FETCH],
+  [/^(child_process|cluster)$/, NO_PROGRAMS],
+  [/^worker_threads$/, NO_THREADS],
+  [/^test\b/, "Write tests with Deno.test and node:assert."],
+];
+
+// Computed, so that Deno loads nothing of Node's at start.
+const native = (/** @type {string} */ name) => import(`node:${name}`);
+/** @param {object} exports */
+const withDefault = (exports) => ({ ...exports, default: exports });
+
+/** @param {number} delay @param {unknown} [value] @param {{ signal?: AbortSignal }} options */
+function sleep(delay, value, { signal } = {}) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const timer = timerFunctions.setTimeout(resolve, delay, value);
+    signal?.addEventListener("abort", () => {
+      timerFunctions.clearTimeout(timer);
+      reject(signal.reason);
+    });
+  });
+}
+
+async function seededCrypto() {
+  const [crypto, { Buffer }] = [await native("crypto"), await native("buffer")];
+  /** As Node has it: with a callback, or without. @param {unknown} value @param {any} callback */
+  const deliver = (value, callback) => callback ? queueMicrotask(() => callback(null, value)) : value;
+  return withDefault({
+    ...crypto,
+    randomUUID,
+    getRandomValues,
+    /** @param {number} size @param {Function} [callback] */
+    randomBytes: (size, callback) => deliver(getRandomValues(Buffer.alloc(size)), callback),
+    /** @param {Uint8Array} bytes */
+    randomFillSync(bytes, offset = 0, size = bytes.length - offset) {
+      getRandomValues(bytes.subarray(offset, offset + size));
+      return bytes;
+    },
+    /** @param {any[]} args */
+    randomInt(...args) {
+      const callback = typeof args.at(-1) === "function" ? args.pop() : undefined;
+      const [least, limit] = args.length > 1 ? args : [0, args[0]];
+      return deliver(least + Math.floor(random() * (limit - least)), callback);
+    },
+  });
+}
+
+/** @type {Record<string, () => any>} */
+const OURS = {
+  "fs": async () => withDefault(createNodeFiles((await native("buffer")).Buffer, await native("stream"))),
+  "fs/promises": async () => withDefault((await loadBuiltin("fs")).promises),
+  "crypto": seededCrypto,
+  "process": () => withDefault(Reflect.get(globalThis, "process")),
+  "console": () => withDefault(console),
+  "perf_hooks": () => withDefault({ performance }),
+  "os": () => withDefault({ EOL: "\n" }),
+  "timers": () => withDefault(timerFunctions),
+  "timers/promises": () =>
+    withDefault({ setTimeout: sleep, setImmediate: (value = undefined) => sleep(0, value) }),
+};
+
+/** @type {Map<string, any>} */
+const loaded = new Map();
+
+/** Whether a bare specifier means one of Node's modules. @param {string} name */
+export const isBuiltin = (name) =>
+  HARMLESS.includes(name) || Object.hasOwn(OURS, name) || ALTERNATIVES.some(([names]) => names.test(name));
+
+/** @param {string} name @param {string} [site] @returns {Promise<Record<string, any>>} */
+export async function loadBuiltin(name, site) {
+  if (!loaded.has(name)) {
+    if (Object.hasOwn(OURS, name)) loaded.set(name, await OURS[name]());
+    else if (HARMLESS.includes(name)) loaded.set(name, await native(name));
+    else {
+      const usable = [...Object.keys(OURS), ...HARMLESS].filter((name) => !name.includes("/")).sort();
+      const hint = ALTERNATIVES.find(([names]) => names.test(name))?.[1] ??
+        `These are: ${usable.join(", ")}.`;
+      throw unavailable(`node:${name}`, hint, site);
+    }
+  }
+  return loaded.get(name);
+}

@@ -1,0 +1,103 @@
+// Errors as the agent should see them: with its own files, lines and columns, and nothing of ours.
+
+/** @typedef {{ code: string, message: string, hint?: string | null }} Refusal */
+/** @typedef {[line: number, column: number, inserted: number][]} Shifts */
+
+export const SCRIPT_SCHEME = "workspace:";
+const MAX_TEXT = 4000;
+const FRAME = /^ {4}at (?:\S+ \()?(.+):(\d+):(\d+)\)?$/m;
+
+/** What compiler.py inserted into each file. @type {Map<string, Shifts>} */
+export const shiftsByFile = new Map();
+/** The host's own words, since code may change an error and file errors carry Node's codes. @type {WeakMap<object, Refusal>} */
+const refusals = new WeakMap();
+
+/**
+ * @param {Refusal} refused
+ * @param {new (message: string) => Error} Kind
+ * @param {Error | string} [site] Where the code asked: an error made there, or `file:line:column`.
+ */
+export function refusal(refused, Kind = Error, site = undefined) {
+  const error = Object.assign(new Kind(refused.message), { code: refused.code, hint: refused.hint });
+  refusals.set(error, refused);
+  if (site) {
+    const frames = typeof site === "string" ? `\n    at ${site}` : site.stack?.replace(/.*/, "");
+    if (frames) error.stack = `${error.name}: ${error.message}${frames}`;
+  }
+  return error;
+}
+
+/** @param {string} what @param {string} hint @param {string} [site] */
+export function unavailable(what, hint, site) {
+  return refusal(
+    { code: "unavailable", message: `${what} is not available in the sandbox.`, hint },
+    Error,
+    site,
+  );
+}
+
+/** Where the agent wrote what V8 places at this line and column. @param {string} file @param {number} line @param {number} column */
+export function writtenAt(file, line, column) {
+  line -= 1; // the function's head has a line of its own
+  for (const [shiftLine, shiftColumn, inserted] of shiftsByFile.get(file) ?? []) {
+    if (shiftLine === line && column > shiftColumn) column = Math.max(shiftColumn, column - inserted);
+  }
+  return `${file}:${line}:${column}`;
+}
+
+/** @param {Error} error @param {any[]} callSites */
+function formatStack(error, callSites) {
+  let stack = `${error.name}: ${error.message}`;
+  for (const site of callSites) {
+    const script = site.getScriptNameOrSourceURL();
+    if (!script?.startsWith(SCRIPT_SCHEME) || site.getLineNumber() < 2) continue;
+    const file = decodeURIComponent(script.slice(SCRIPT_SCHEME.length));
+    const place = writtenAt(file, site.getLineNumber(), site.getColumnNumber());
+    const name = site.getFunctionName();
+    stack += name && name !== "eval" && !/\s/.test(name)
+      ? `\n    at ${name} (${place})`
+      : `\n    at ${place}`;
+  }
+  return stack;
+}
+
+export function installStackTraces() {
+  // Our frames and Deno's count towards the limit before they are left out.
+  Object.assign(Error, { stackTraceLimit: 30 });
+  Object.defineProperty(Error, "prepareStackTrace", { get: () => formatStack, set() {} });
+}
+
+/** @param {Error} error @returns {Refusal} */
+function classify(error) {
+  const { name, message } = error;
+  if (name === "AssertionError") return { code: "assertion", message };
+  if (name === "RangeError" && /allocation failed|could not allocate|Out of memory/i.test(message)) {
+    return { code: "out_of_memory", message, hint: "Hold less at once: stream large data." };
+  }
+  return { code: "exception", message: name === "Error" && message ? message : `${name}: ${message}` };
+}
+
+/** @param {unknown} text */
+function clip(text, most = MAX_TEXT) {
+  if (text === undefined || text === null) return null;
+  const whole = String(text);
+  return whole.length > most ? `${whole.slice(0, most - 1)}…` : whole;
+}
+
+/** The fields of a ScriptError, in order. @param {any} thrown */
+export function describeError(thrown) {
+  if (!(thrown instanceof Error)) {
+    const message = typeof thrown === "string" ? thrown : Deno.inspect(thrown);
+    return ["exception", clip(message), null, null, null, null, null];
+  }
+  const refused = refusals.get(thrown);
+  const { code, message, hint } = refused ?? classify(thrown);
+  // A message may quote another stack, so frames are looked for after it.
+  const stack = String(thrown.stack ?? "");
+  const quoted = stack.indexOf(thrown.message);
+  const frames = quoted < 0 ? stack : stack.slice(quoted + String(thrown.message).length);
+  const [, file, line, column] = FRAME.exec(frames) ?? [];
+  const place = file ? [clip(file), Number(line), Number(column)] : [null, null, null];
+  const trace = file ? clip(`${thrown.name}: ${clip(thrown.message, 500)}${frames}`) : null;
+  return [clip(code, 100), clip(message), clip(hint), ...place, trace];
+}

@@ -1,0 +1,81 @@
+// The four kinds of job; jobs.py describes them.
+
+import { startClock } from "./clock.js";
+import { define } from "./globals.js";
+import { load, missingExport, runSnippet } from "./modules.js";
+import { seedRandom } from "./random.js";
+import { listTests, runTest } from "./testing.js";
+
+/** @typedef {{ job: any, ended: boolean, value?: unknown, errors: unknown[], loadErrors: unknown[] }} Call */
+
+/** The exports that the last snippet was given as globals. @type {string[]} */
+let lent = [];
+
+/**
+ * Makes exports globals. Those that would replace a global, which we may rely on, are returned instead.
+ * @param {Record<string, unknown>} namespace
+ */
+function lendGlobals(namespace) {
+  /** @type {Record<string, unknown>} */
+  const shadowing = {};
+  for (const name of Object.keys(namespace)) {
+    if (name in globalThis) shadowing[name] = namespace[name];
+    else if (name !== "default") {
+      define(globalThis, { [name]: namespace[name] });
+      lent.push(name);
+    }
+  }
+  return shadowing;
+}
+
+/** @param {unknown} value */
+function kindOf(value) {
+  if (typeof value !== "function") return "value";
+  return Object.prototype.toString.call(value) === "[object AsyncFunction]" ? "async" : "function";
+}
+
+/** @type {Record<string, (call: Call) => Promise<unknown>>} */
+const JOBS = {
+  async snippet({ job, loadErrors }) {
+    let shadowing = {};
+    try {
+      if (job.module) shadowing = lendGlobals((await load(job.module)).namespace);
+    } catch (error) {
+      loadErrors.push(error);
+    }
+    const value = await runSnippet(job.snippet, shadowing);
+    return typeof value === "function" ? value() : value;
+  },
+
+  async invoke({ job }) {
+    const { namespace } = await load(job.module);
+    const exported = namespace[job.export];
+    if (!(job.export in namespace)) throw missingExport(job.module, job.export, namespace, "not_found");
+    if (typeof exported !== "function") {
+      throw new TypeError(`${job.export} in ${job.module} is not a function.`);
+    }
+    return exported(...job.arguments);
+  },
+
+  async describe({ job }) {
+    const { namespace } = await load(job.module);
+    return Object.entries(namespace).map(([name, value]) => {
+      const { description = null, parameters = null } = typeof value === "function" ? value : {};
+      return { name, kind: kindOf(value), description, parameters };
+    });
+  },
+
+  async tests({ job }) {
+    await load(job.module);
+    return job.index === null ? listTests() : runTest(job.index);
+  },
+};
+
+/** @param {Call} call */
+export function runJob(call) {
+  for (const name of lent) Reflect.deleteProperty(globalThis, name);
+  lent = [];
+  startClock(call.job.clock);
+  seedRandom(call.job.seed);
+  return JOBS[call.job.kind](call);
+}

@@ -1,0 +1,118 @@
+// The entry point: takes jobs from the host, one at a time, until its input ends.
+// Deno sends `beforeunload` when nothing is left to run. That is when we block for the host's next frame,
+// and how we know both that a call is over and that a promise can never settle.
+
+import { abandonRequests, encoder, receive, tell } from "./channel.js";
+import { abandonTimers, awaitEvent } from "./clock.js";
+import { describeError, refusal } from "./errors.js";
+import { limitRequests, toResponse } from "./fetch.js";
+import { releaseWriters } from "./files.js";
+import { installGlobals, replacedFetch, startGlobals } from "./globals.js";
+import { runJob } from "./jobs.js";
+import { flushLogs, log, startLogs } from "./logs.js";
+import { startModules } from "./modules.js";
+import { forgetTests } from "./testing.js";
+import { encodeValue } from "./value.js";
+
+/** @typedef {import("./jobs.js").Call} Call */
+
+const NEVER_SETTLES = {
+  code: "exception",
+  message: "The code awaits a promise that can never settle.",
+  hint: "Check that every new Promise calls resolve or reject, and that every stream is ended.",
+};
+const LEFT_PENDING =
+  "(Requests or timers were still pending when the code ended, and were dropped. Await them.)";
+
+const { exit, args } = Deno;
+/** @type {Call | undefined} */
+let current;
+
+/** @param {any} job */
+function begin(job) {
+  /** @type {Call} */
+  const call = current = { job, ended: false, errors: [], loadErrors: [] };
+  startLogs(job.logBytes);
+  startGlobals(job.env);
+  startModules(job.changed, job.remote);
+  limitRequests(job.requestBytes);
+  forgetTests();
+  runJob(call).then((value) => Object.assign(call, { value, ended: true }), (error) => fail(error, call));
+}
+
+/** @param {unknown} error */
+function fail(error, call = current) {
+  if (!call) return;
+  call.errors.push(error);
+  call.ended = true;
+}
+
+/** @param {Call} call @param {boolean} spent Whether the process must not serve another call. */
+function finish(call, spent) {
+  let value = { pieces: /** @type {Uint8Array[]} */ ([]), cut: false };
+  try {
+    releaseWriters();
+    if (!call.errors.length) value = encodeValue(call.value, call.job.valueBytes);
+  } catch (error) {
+    fail(error);
+  }
+  flushLogs();
+  const pending = [abandonRequests(), abandonTimers()].includes(true);
+  if (pending && !spent && !call.errors.length) log(LEFT_PENDING);
+  const [error, loadError] = [call.errors, call.loadErrors].map((all) =>
+    all.length ? describeError(all[0]) : null
+  );
+  spent ||= pending || error?.[0] === "out_of_memory";
+  current = undefined;
+  tell("done", [error, loadError, value.cut, replacedFetch(), spent], value.pieces);
+}
+
+/** `Deno.exit`, for code. */
+function exitCall(status = 0) {
+  if (status) fail(new Error(`The code exited with status ${status}.`));
+  if (current) finish(current, true);
+  exit(0);
+}
+
+function step() {
+  if (current?.ended) finish(current, false);
+  if (!current) {
+    const { id, value } = receive();
+    if (id === 0) begin(value); // anything else answers a call that has ended
+    return;
+  }
+  try {
+    if (!awaitEvent()) fail(refusal(NEVER_SETTLES));
+  } catch (error) {
+    fail(error);
+  }
+}
+
+/** Has Deno load, while nobody is waiting, what it would otherwise load during the first fetch. */
+async function rehearse() {
+  const head = {
+    status: 200,
+    headers: [...new Headers({ accept: "*/*" })],
+    url: new URL("http://host").href,
+  };
+  encodeValue(await toResponse(head, encoder.encode('{"a":["b"]}')).json(), 100);
+}
+
+addEventListener("beforeunload", (event) => {
+  event.preventDefault();
+  try {
+    step();
+  } catch {
+    exit(1); // the code has broken something that we rely on
+  }
+});
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  fail(event.reason);
+});
+addEventListener("error", (event) => {
+  event.preventDefault();
+  fail(event.error);
+});
+installGlobals(exitCall);
+if (args.includes("rehearse")) rehearse();

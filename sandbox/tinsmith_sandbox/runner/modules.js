@@ -1,0 +1,214 @@
+// Links and runs what compiler.py made of the workspace's modules.
+// Compiled code is kept until its file changes; its top level runs anew in every call.
+
+import { isBuiltin, loadBuiltin } from "./builtins.js";
+import { ask, request } from "./channel.js";
+import { refusal, SCRIPT_SCHEME, shiftsByFile, unavailable, writtenAt } from "./errors.js";
+import { ROOT } from "./files.js";
+
+/** @typedef {{ from: string, names: [string, string][], star: boolean, line: number, column: number }} Import */
+/**
+ * @typedef {object} Compiled
+ * @property {string} code
+ * @property {Import[]} imports
+ * @property {string[]} mutable Exports that may be assigned again.
+ * @property {import("./errors.js").Shifts} shifts
+ * @property {string} [json] The text of a JSON file, which has nothing else.
+ * @property {Map<string, Function>} [factories] By the names that each binds.
+ * @property {Error} [syntaxError]
+ */
+/** @typedef {{ namespace: Record<string, any>, mutable: string[], ready?: Promise<unknown> }} Instance */
+/** @typedef {[module: string, asynchronous: string[], blocking: string[]]} Remote */
+
+export const SNIPPET = "<code>";
+const NO_PACKAGES = "There are no packages: use fetch, the standard globals, node: built-ins such as " +
+  "node:assert, and the workspace's own .js files.";
+const globalEval = eval;
+
+/** @type {Map<string, Compiled>} */
+const compiledModules = new Map();
+/** @type {Map<string, import("./errors.js").Refusal>} */
+const refusedModules = new Map();
+/** @type {Map<string, Instance>} */
+const instances = new Map();
+
+/** @param {[string, Compiled | null, import("./errors.js").Refusal][]} changed @param {Remote | null} remote */
+export function startModules(changed, remote) {
+  instances.clear();
+  refusedModules.clear();
+  for (const [path, compiled, refused] of changed) {
+    if (compiled) compiledModules.set(path, compiled);
+    else {
+      compiledModules.delete(path);
+      refusedModules.set(path, refused);
+    }
+  }
+  if (remote) instances.set(remote[0], { namespace: standIns(remote), mutable: [] });
+}
+
+/** @param {Remote} remote */
+function standIns([, asynchronous, blocking]) {
+  /** @type {Record<string, Function>} */
+  const tools = Object.create(null);
+  for (const name of asynchronous) {
+    tools[name] = async (/** @type {unknown[]} */ ...args) => (await request("tool", [name, args])).value;
+  }
+  for (const name of blocking) {
+    tools[name] = (/** @type {unknown[]} */ ...args) => ask("tool", [name, args]).value;
+  }
+  return tools;
+}
+
+/** The path to ask the host for. One that leaves the workspace is the host's to refuse. @param {string} specifier @param {string} importer @param {string} [site] */
+function resolve(specifier, importer, site) {
+  const path = specifier.replace(/^file:\/\//, "");
+  const isRelative = /^\.\.?\//.test(path);
+  const isFile = isRelative || /^\/|^@(library|api)\/|\.(m?js|json|ts)$/.test(path);
+  if (!isFile || /^[a-z][a-z\d+.-]*:/i.test(path)) {
+    throw unavailable(`Importing "${specifier}"`, NO_PACKAGES, site);
+  }
+  if (/\.tsx?$/.test(path)) throw unavailable("TypeScript", "Write JavaScript, in a .js file.", site);
+  const inWorkspace = path.startsWith(`${ROOT}/`);
+  if (!isRelative && !inWorkspace) return path;
+  const parts = isRelative ? importer.split("/").slice(0, -1) : [];
+  for (const part of path.slice(inWorkspace ? ROOT.length : 0).split("/")) {
+    if (part === ".." && parts.length && parts.at(-1) !== "..") parts.pop();
+    else if (part && part !== ".") parts.push(part);
+  }
+  return parts.join("/");
+}
+
+/** @param {string} specifier @param {string[]} importers The nearest last. @param {string} [site] @returns {Promise<Instance>} */
+async function importFrom(specifier, importers, site) {
+  const builtin = specifier.startsWith("node:") ? specifier.slice(5) : isBuiltin(specifier) && specifier;
+  if (builtin) return { namespace: await loadBuiltin(builtin, site), mutable: [] };
+  return load(resolve(specifier, importers[importers.length - 1], site), importers, site);
+}
+
+/** @param {string} path @param {string[]} importers @param {string} [site] */
+export async function load(path, importers = [], site = undefined) {
+  let instance = instances.get(path);
+  if (!instance) {
+    const compiled = compiledModule(path, site);
+    instances.set(path, instance = { namespace: {}, mutable: [] });
+    instance.ready = evaluate(instance, compiled, [...importers, path]);
+  }
+  if (!importers.includes(path)) await instance.ready;
+  return instance;
+}
+
+/** @param {string} path @param {string} [site] @returns {Compiled} */
+function compiledModule(path, site) {
+  const refused = refusedModules.get(path);
+  if (refused) throw refusal(refused, Error, site);
+  const compiled = compiledModules.get(path) ??
+    ask("module", [path], undefined, (refused) => refusal(refused, Error, site)).value;
+  compiledModules.set(path, compiled);
+  return compiled;
+}
+
+/** @param {Compiled} compiled @param {Record<string, unknown>} given Names in scope besides its imports. */
+export async function runSnippet(compiled, given) {
+  /** @type {Instance} */
+  const instance = { namespace: {}, mutable: [] };
+  const value = await evaluate(instance, compiled, [SNIPPET], given);
+  return value === undefined ? instance.namespace.default : value;
+}
+
+/** @param {Instance} instance @param {Compiled} compiled @param {string[]} chain Its importers, then itself. @param {Record<string, unknown>} fixed */
+async function evaluate(instance, compiled, chain, fixed = {}) {
+  const path = chain[chain.length - 1];
+  if (compiled.json !== undefined) {
+    return void (instance.namespace = { default: parseJson(compiled.json, path) });
+  }
+  shiftsByFile.set(path, compiled.shifts);
+  const live = Object.create(null);
+  const starred = [];
+  for (const { from, names, star, line, column } of compiled.imports) {
+    const site = `${path}:${line}:${column}`;
+    const source = await importFrom(from, chain, site);
+    const inCycle = chain.some((importer) => instances.get(importer) === source);
+    for (const [name, local] of names) {
+      const get = () => name === "*" ? source.namespace : source.namespace[name];
+      if (inCycle || source.mutable.includes(name)) {
+        Object.defineProperty(live, local, { get, enumerable: true });
+      } else if (name === "*" || name in source.namespace) fixed[local] = get();
+      else throw missingExport(from, name, source.namespace, "syntax_error", site);
+    }
+    if (star) starred.push(source);
+  }
+  const factory = factoryOf(compiled, path, Object.keys(fixed), Object.keys(live).length > 0) ??
+    await throwSyntaxError(compiled, path);
+  instance.mutable = compiled.mutable;
+  const finished = factory(live, ...Object.values(fixed))(instance, importFunction(path));
+  for (const source of starred) exportAll(instance, source);
+  return await finished;
+}
+
+/** @param {string} module @param {string} name @param {object} namespace @param {string} code @param {string} [site] */
+export function missingExport(module, name, namespace, code, site) {
+  const hint = `It exports: ${Object.keys(namespace).join(", ") || "nothing"}.`;
+  return refusal({ code, message: `${module} has no export named "${name}".`, hint }, SyntaxError, site);
+}
+
+/** @param {Instance} instance @param {Instance} source */
+function exportAll(instance, source) {
+  for (const name of Object.keys(source.namespace)) {
+    if (name === "default" || name in instance.namespace) continue;
+    Object.defineProperty(instance.namespace, name, { get: () => source.namespace[name], enumerable: true });
+  }
+  instance.mutable = [...instance.mutable, ...source.mutable];
+}
+
+/** What `import(…)` and `import.meta` are in this file. @param {string} path */
+function importFunction(path) {
+  const filename = `${ROOT}/${path}`;
+  const dirname = filename.slice(0, filename.lastIndexOf("/"));
+  const meta = { url: `file://${filename}`, filename, dirname, main: path === SNIPPET };
+  const dynamicImport = async (/** @type {unknown} */ specifier) => {
+    const { namespace } = await importFrom(String(specifier), [path]);
+    return namespace;
+  };
+  return Object.assign(dynamicImport, { meta });
+}
+
+/** Nothing if the code does not parse. @param {Compiled} compiled @param {string} path @param {string[]} names @param {boolean} hasLive */
+function factoryOf(compiled, path, names, hasLive) {
+  // `with` slows every use of a global, so it is kept for the imports whose value can change.
+  const head = `(function($live,${names}){${hasLive ? "with($live)" : ""}return `;
+  const factories = compiled.factories ??= new Map();
+  if (!factories.has(head)) {
+    const name = SCRIPT_SCHEME + encodeURIComponent(path).replaceAll("'", "%27");
+    try {
+      factories.set(head, globalEval(`${head}${compiled.code}})\n//# sourceURL=${name}`));
+    } catch (error) {
+      compiled.syntaxError ??= /** @type {Error} */ (error);
+    }
+  }
+  return factories.get(head);
+}
+
+/** `eval` does not say where a mistake is, but importing the same text does. @param {Compiled} compiled @param {string} path @returns {Promise<never>} */
+async function throwSyntaxError(compiled, path) {
+  const error = /** @type {Error & { site?: string }} */ (compiled.syntaxError);
+  if (!error.site) {
+    const url = URL.createObjectURL(new Blob([`(${compiled.code})`], { type: "text/javascript" }));
+    const report = await import(url).then(() => "", (error) => `${error.message}\n${error.stack}`);
+    URL.revokeObjectURL(url);
+    const [, line = 2, column = 1] = /blob:\S+?:(\d+):(\d+)/.exec(report) ?? [];
+    const lastLine = compiled.code.split("\n").length - 1;
+    error.site = writtenAt(path, Math.max(2, Math.min(Number(line), lastLine)), Number(column));
+  }
+  throw refusal({ code: "syntax_error", message: error.message }, SyntaxError, error.site);
+}
+
+/** @param {string} text @param {string} path */
+function parseJson(text, path) {
+  try {
+    return JSON.parse(text);
+  } catch (error) {
+    const { message } = /** @type {Error} */ (error);
+    const [, line = 1, column = 1] = /line (\d+) column (\d+)/.exec(message) ?? [];
+    throw refusal({ code: "syntax_error", message }, SyntaxError, `${path}:${line}:${column}`);
+  }
+}
