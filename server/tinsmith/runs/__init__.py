@@ -1,0 +1,1 @@
+"""Runs: their event logs, tapes and approvals, and the engine that keeps them going."""

@@ -1,0 +1,205 @@
+"""One tool call's part in its run: its tape, its notes, and the rule that an effect happens at most once."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field, replace
+
+from tinsmith.errors import Forbidden, TinsmithError
+from tinsmith.runs.events import ApprovalAsked, ApprovalDecided, Requested
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Approval, Note, Question
+from tinsmith.runs.tape import Answer, Slot, Tape
+
+CATCH_UP_SECONDS = 5.0
+MAX_NOTES = 20
+
+
+class Suspended(Exception):
+    """The call waits for a person. It holds no process, and will run again from the top, on its tape."""
+
+    def __init__(self, approval: Approval) -> None:
+        super().__init__(approval.reason)
+        self.approval = approval
+
+
+class Halted(Exception):
+    """Ends the call with an error that its code cannot catch."""
+
+    def __init__(self, error: TinsmithError) -> None:
+        super().__init__(error.message)
+        self.error = error
+
+
+@dataclass(slots=True)
+class Call:
+    log: RunLog
+    id: str
+    """Unique within the run, and the same when the call resumes."""
+    tool: str
+    tape: Tape
+    notes: list[Note] = field(default_factory=list)
+    in_flight: set["asyncio.Task[Answer]"] = field(default_factory=set)
+
+    def nested(self, tool: str) -> "Call":
+        """The same call, as seen by a tool that it calls in turn."""
+        return replace(self, tool=tool)
+
+    def note(self, code: str, message: str) -> None:
+        note = Note(code=code, message=message)
+        if note not in self.notes and sum(kept.code == code for kept in self.notes) < MAX_NOTES:
+            self.notes.append(note)
+
+    def audit(self, request: Requested) -> None:
+        request.call, request.tool = self.id, self.tool
+        self.log.audit(request)
+        self.log.record(request)
+
+    async def once(
+        self,
+        key: str,
+        perform: Callable[[], Awaitable[Answer]],
+        question: Question,
+        *,
+        granted: bool,
+        request: Requested | None = None,
+    ) -> Answer:
+        """Do something at most once, with a person's consent unless it is `granted`.
+
+        `perform` raises TinsmithError only when nothing happened; any other failure leaves its fate unknown.
+        `request` is audited here, before and after: `perform` only fills in its status and timing.
+        """
+        slot = self.tape.take(key)
+        if slot is None:
+            await self._catch_up()
+            if await self.log.tapes.has_unknown(self.log.run.workspace, key):
+                granted = False
+                reason = f"This was sent before, and nobody knows whether it took effect. {question.reason}"
+                question = question.model_copy(update={"reason": reason})
+            slot = self.tape.add(key, Answer(), f"{question.method} {question.url}" if request else question.kind)
+            if not granted:
+                raise await self._ask(slot, question, request)
+        elif slot.state == "asked":
+            await self._require_consent(slot, request)
+        elif slot.state == "answered":
+            return _unwrap(slot.answer)
+        else:
+            raise await self._unknown(slot)
+        # An effect outlives the code that started it, so that its answer is never lost.
+        task = asyncio.create_task(self._perform(slot, perform, request))
+        self.in_flight.add(task)
+        return _unwrap(await asyncio.shield(task))
+
+    async def settle(self) -> None:
+        """Wait for effects under way. Raises Halted if one's fate is unknown."""
+        tasks = list(self.in_flight)
+        self.in_flight.clear()
+        if tasks:
+            await asyncio.wait(tasks)
+            for failure in [task.exception() for task in tasks]:
+                if failure:
+                    raise failure
+
+    def diverged(self) -> Halted:
+        sent = [slot.effect for slot in self.tape.slots if slot.effect and slot.answer.data.get("sent")]
+        return Halted(
+            TinsmithError(
+                "replay_diverged",
+                "The code went another way when it was resumed, so it was stopped.",
+                "`sent` lists what had already happened. Check the API's state before you write again.",
+                sent=sent,
+            )
+        )
+
+    async def _catch_up(self) -> None:
+        # With concurrent code, a new effect may come a little before the last of the old ones.
+        deadline = time.monotonic() + CATCH_UP_SECONDS
+        while any(slot.state != "asked" for slot in self.tape.effects_ahead):
+            if time.monotonic() > deadline:
+                raise self.diverged()
+            await asyncio.sleep(0.02)
+
+    async def _ask(self, slot: Slot, question: Question, request: Requested | None) -> Suspended:
+        approval = self.log.approvals.prepare(self.log, self.tool, question)
+        slot.state, slot.answer = "asked", Answer({"approval": approval.id})
+        if request:
+            request.decision = "asked"
+            self.audit(request)
+        self.log.record(ApprovalAsked(call=self.id, approval=approval))
+        self.log.approvals.add(approval)
+        await self._save(slot)
+        return Suspended(approval)
+
+    async def _require_consent(self, slot: Slot, request: Requested | None) -> None:
+        approval = await self.log.approvals.get(slot.answer.data["approval"])
+        if approval.decision is None:
+            raise Suspended(approval)
+        self.log.record(ApprovalDecided(call=self.id, approval=approval))
+        consented = approval.decision in ("once", "always")
+        if request:
+            request.decision = "approved" if consented else "denied"
+        if consented:
+            await self.log.tapes.forget_unknown(self.log.run.workspace, slot.key)
+            return
+        if request:
+            self.audit(request)
+        refusal = _refusal(approval)
+        slot.state, slot.answer = "answered", Answer({"error": refusal.as_dict()})
+        self.tape.unsaved[slot.seq] = slot
+        raise refusal
+
+    async def _perform(
+        self, slot: Slot, perform: Callable[[], Awaitable[Answer]], request: Requested | None
+    ) -> Answer:
+        slot.state, slot.answer = "sent", Answer({"sent": True})
+        if request:
+            request.call, request.tool = self.id, self.tool
+            self.log.audit(request.model_copy(update={"error": "outcome_unknown"}))
+        await self._save(slot)
+        try:
+            answer = await perform()
+            slot.answer = Answer({**answer.data, "sent": True}, answer.body)
+        except TinsmithError as error:
+            slot.answer = Answer({"error": error.as_dict()})
+            if request:
+                request.error = error.code
+        except Exception as error:
+            if request:
+                request.error = "outcome_unknown"
+            raise await self._unknown(slot) from error
+        finally:
+            if request:
+                self.audit(request)
+        slot.state = "answered"
+        await self._save(slot)
+        return slot.answer
+
+    async def _unknown(self, slot: Slot) -> Halted:
+        slot.state = "unknown"
+        await self._save(slot)
+        return Halted(
+            TinsmithError(
+                "outcome_unknown",
+                f"{slot.effect} was sent, but no answer came: it may or may not have taken effect.",
+                "Read the API's state to find out. Sending the same write again will ask a person.",
+            )
+        )
+
+    async def _save(self, slot: Slot) -> None:
+        self.tape.unsaved[slot.seq] = slot
+        await self.log.make_durable()
+        self.log.tapes.save(self.log.run, self.id, self.tape)
+        await self.log.commit()
+
+
+def _unwrap(answer: Answer) -> Answer:
+    if "error" in answer.data:
+        raise TinsmithError(**answer.data["error"])
+    return answer
+
+
+def _refusal(approval: Approval) -> Forbidden:
+    if approval.decision != "deny":
+        return Forbidden("approval_expired", "Nobody answered in time, so this was not done.", "Tell the user.")
+    reason = f": {approval.decision_reason}" if approval.decision_reason else "."
+    return Forbidden("denied", f"A person denied this{reason}", "Do not try another way round. Tell the user.")

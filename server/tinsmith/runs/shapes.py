@@ -1,0 +1,107 @@
+"""A run, and the things that hang on it, as every front end shows them."""
+
+import secrets
+import time
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from tinsmith.errors import TinsmithError
+
+Status = Literal["running", "waiting_approval", "succeeded", "failed", "stopped", "cancelled", "skipped"]
+Verdict = Literal["approved", "rejected", "unchecked"]
+UNFINISHED = ("running", "waiting_approval")
+
+
+def new_id(prefix: str) -> str:
+    """Ids sort by age, which keeps inserts at the end of an index and lets a list page by id."""
+    return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
+
+
+class Problem(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    code: str
+    message: str
+    hint: str | None = None
+
+    @classmethod
+    def of(cls, error: TinsmithError) -> "Problem":
+        return cls(**error.as_dict())
+
+
+class Note(BaseModel):
+    code: str
+    message: str
+
+
+class Usage(BaseModel):
+    steps: int = 0
+    tokens: int = 0
+    cost: float | None = Field(0.0, description="US dollars; null when a model's price is unknown")
+    requests: int = 0
+    throttled_seconds: float = 0.0
+
+
+class Question(BaseModel):
+    """What a person is asked, with secrets as names."""
+
+    kind: Literal["request", "confirm", "prompt"] = "request"
+    reason: str
+    method: str | None = None
+    url: str | None = None
+    headers: list[tuple[str, str]] = []
+    body: str | None = None
+    rule: str | None = Field(None, description='The rule that "always" adds to the settings')
+    rule_tool: str | None = Field(None, description="The one tool that the rule is for, in a release")
+    plain: list[str] = Field([], description='The variables that "always" marks as plain')
+
+
+class Approval(Question):
+    id: str = Field(default_factory=lambda: new_id("ask"))
+    run: str
+    workspace: str
+    caller: str
+    tool: str
+    created: float = Field(default_factory=time.time)
+    expires: float
+    decision: Literal["once", "always", "deny", "expired", "cancelled"] | None = None
+    decided_by: str | None = None
+    decision_reason: str | None = None
+
+
+class Run(BaseModel):
+    id: str = Field(default_factory=lambda: new_id("run"))
+    kind: str
+    workspace: str
+    release: int | None = None
+    layer: str | None = None
+    caller: str
+    conversation: str | None = None
+    parent: str | None = None
+    input: dict[str, Any] = {}
+    rehearse: bool = False
+    status: Status = "running"
+    output: Any = None
+    error: Problem | None = None
+    verdict: Verdict = "unchecked"
+    approval: Approval | None = None
+    notes: list[Note] = []
+    plan: list[Question] = Field([], description="The writes that were rehearsed, not sent")
+    usage: Usage = Field(default_factory=Usage)
+    created: float = Field(default_factory=time.time)
+    ended: float | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status not in UNFINISHED
+
+
+class Result(BaseModel):
+    """What a tool call gives, whoever made it."""
+
+    ok: bool
+    result: Any = None
+    error: Problem | None = None
+    logs: list[str] = []
+    notes: list[Note] = []
