@@ -38,6 +38,7 @@ class Call:
     """Unique within the run, and the same when the call resumes."""
     tool: str
     tape: Tape
+    approval_hours: float = 24
     notes: list[Note] = field(default_factory=list)
     in_flight: set["asyncio.Task[Answer]"] = field(default_factory=set)
 
@@ -72,19 +73,22 @@ class Call:
         slot = self.tape.take(key)
         if slot is None:
             await self._catch_up()
-            if await self.log.tapes.has_unknown(self.log.run.workspace, key):
-                granted = False
+            doubtful = await self.log.ledger.tapes.has_unknown(self.log.run.workspace, key)
+            if doubtful:
                 reason = f"This was sent before, and nobody knows whether it took effect. {question.reason}"
                 question = question.model_copy(update={"reason": reason})
-            slot = self.tape.add(key, Answer(), f"{question.method} {question.url}" if request else question.kind)
-            if not granted:
-                raise await self._ask(slot, question, request)
+            slot = self.tape.add(
+                key, Answer(), f"{question.method} {question.url}" if request else question.kind
+            )
+            if doubtful or not granted:
+                raise self._ask(slot, question, request, doubtful=doubtful)
         elif slot.state == "asked":
-            await self._require_consent(slot, request)
+            await self._require_consent(slot, request, granted=granted and not slot.answer.data["doubtful"])
         elif slot.state == "answered":
             return _unwrap(slot.answer)
         else:
             raise await self._unknown(slot)
+        slot.state, slot.answer = "sent", Answer({"sent": True})
         # An effect outlives the code that started it, so that its answer is never lost.
         task = asyncio.create_task(self._perform(slot, perform, request))
         self.in_flight.add(task)
@@ -114,24 +118,36 @@ class Call:
     async def _catch_up(self) -> None:
         # With concurrent code, a new effect may come a little before the last of the old ones.
         deadline = time.monotonic() + CATCH_UP_SECONDS
-        while any(slot.state != "asked" for slot in self.tape.effects_ahead):
+        while self.tape.effects_ahead:
             if time.monotonic() > deadline:
                 raise self.diverged()
             await asyncio.sleep(0.02)
 
-    async def _ask(self, slot: Slot, question: Question, request: Requested | None) -> Suspended:
-        approval = self.log.approvals.prepare(self.log, self.tool, question)
-        slot.state, slot.answer = "asked", Answer({"approval": approval.id})
+    def _ask(self, slot: Slot, question: Question, request: Requested | None, *, doubtful: bool) -> Suspended:
+        run = self.log.run
+        approval = Approval(
+            **question.model_dump(),
+            run=run.id,
+            workspace=run.workspace,
+            caller=run.caller,
+            tool=self.tool,
+            expires=time.time() + self.approval_hours * 3600,
+        )
+        slot.state, slot.answer = "asked", Answer({"approval": approval.id, "doubtful": doubtful})
         if request:
             request.decision = "asked"
             self.audit(request)
+        # One batch holds all three, so an approval is never stored without the tape that it resumes.
         self.log.record(ApprovalAsked(call=self.id, approval=approval))
-        self.log.approvals.add(approval)
-        await self._save(slot)
+        self.log.ledger.approvals.add(approval)
+        self.log.ledger.tapes.save(run, self.id, self.tape)
         return Suspended(approval)
 
-    async def _require_consent(self, slot: Slot, request: Requested | None) -> None:
-        approval = await self.log.approvals.get(slot.answer.data["approval"])
+    async def _require_consent(self, slot: Slot, request: Requested | None, *, granted: bool) -> None:
+        approvals = self.log.ledger.approvals
+        approval = await approvals.get(slot.answer.data["approval"])
+        if approval.decision is None and granted:
+            approval = await approvals.decide(approval, "once", None, "A rule now grants it.")
         if approval.decision is None:
             raise Suspended(approval)
         self.log.record(ApprovalDecided(call=self.id, approval=approval))
@@ -139,7 +155,7 @@ class Call:
         if request:
             request.decision = "approved" if consented else "denied"
         if consented:
-            await self.log.tapes.forget_unknown(self.log.run.workspace, slot.key)
+            await self.log.ledger.tapes.forget_unknown(self.log.run.workspace, slot.key)
             return
         if request:
             self.audit(request)
@@ -151,7 +167,6 @@ class Call:
     async def _perform(
         self, slot: Slot, perform: Callable[[], Awaitable[Answer]], request: Requested | None
     ) -> Answer:
-        slot.state, slot.answer = "sent", Answer({"sent": True})
         if request:
             request.call, request.tool = self.id, self.tool
             self.log.audit(request.model_copy(update={"error": "outcome_unknown"}))
@@ -187,9 +202,13 @@ class Call:
 
     async def _save(self, slot: Slot) -> None:
         self.tape.unsaved[slot.seq] = slot
-        await self.log.make_durable()
-        self.log.tapes.save(self.log.run, self.id, self.tape)
-        await self.log.commit()
+        try:
+            await self.log.make_durable()
+            self.log.ledger.tapes.save(self.log.run, self.id, self.tape)
+            await self.log.commit()
+        except TinsmithError as outage:
+            # Code that caught this could take it for a failed write, and try again.
+            raise Halted(outage) from outage
 
 
 def _unwrap(answer: Answer) -> Answer:
@@ -200,6 +219,10 @@ def _unwrap(answer: Answer) -> Answer:
 
 def _refusal(approval: Approval) -> Forbidden:
     if approval.decision != "deny":
-        return Forbidden("approval_expired", "Nobody answered in time, so this was not done.", "Tell the user.")
+        return Forbidden(
+            "approval_expired", "Nobody answered in time, so this was not done.", "Tell the user."
+        )
     reason = f": {approval.decision_reason}" if approval.decision_reason else "."
-    return Forbidden("denied", f"A person denied this{reason}", "Do not try another way round. Tell the user.")
+    return Forbidden(
+        "denied", f"A person denied this{reason}", "Do not try another way round. Tell the user."
+    )

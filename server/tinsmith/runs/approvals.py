@@ -1,0 +1,72 @@
+"""Questions that wait for a person, and their answers."""
+
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from tinsmith.errors import Conflict, NotFound
+from tinsmith.runs.shapes import Approval
+from tinsmith.store.database import Database
+from tinsmith.store.tables.runs import approvals
+
+
+class Approvals:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, approval: Approval) -> None:
+        self._database.put(
+            approvals,
+            **approval.model_dump(include={"id", "run", "workspace", "caller", "expires"}),
+            state="pending",
+            data=approval.model_dump_json(),
+        )
+
+    async def get(self, approval_id: str) -> Approval:
+        for approval in await self._select(approvals.c.id == approval_id):
+            return approval
+        raise NotFound("not_found", f"There is no approval {approval_id!r}.", "GET /approvals lists them.")
+
+    async def pending(
+        self, *, limit: int | None = None, before: str | None = None, **equal: Any
+    ) -> list[Approval]:
+        conditions = [approvals.c[name] == value for name, value in equal.items() if value is not None]
+        if before:
+            conditions.append(approvals.c.id < before)
+        return await self._select(approvals.c.state == "pending", *conditions, limit=limit)
+
+    async def overdue(self) -> list[Approval]:
+        return await self._select(approvals.c.state == "pending", approvals.c.expires < time.time())
+
+    async def decide(
+        self, approval: Approval, decision: str, by: str | None, reason: str | None = None
+    ) -> Approval:
+        """The first answer wins, on any replica."""
+        decided = approval.model_copy(
+            update={"decision": decision, "decided_by": by, "decision_reason": reason}
+        )
+        change = approvals.update().where(approvals.c.id == approval.id, approvals.c.state == "pending")
+        if not await self._database.execute(change.values(state="decided", data=decided.model_dump_json())):
+            raise already_decided(await self.get(approval.id))
+        return decided
+
+    async def unheard(self, run: str | None = None) -> set[str]:
+        """The runs that have not yet woken to a decision."""
+        query = sa.select(approvals.c.run).where(approvals.c.state == "decided")
+        return {
+            row.run
+            for row in await self._database.rows(query.where(approvals.c.run == run) if run else query)
+        }
+
+    async def mark_heard(self, run: str) -> None:
+        change = approvals.update().where(approvals.c.run == run, approvals.c.state == "decided")
+        await self._database.execute(change.values(state="heard"))
+
+    async def _select(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Approval]:
+        query = sa.select(approvals.c.data).where(*conditions).order_by(approvals.c.id.desc()).limit(limit)
+        return [Approval.model_validate_json(row.data) for row in await self._database.rows(query)]
+
+
+def already_decided(approval: Approval) -> Conflict:
+    return Conflict("already_decided", f"This approval is closed: {approval.decision}.")

@@ -1,0 +1,176 @@
+"""Reading runs: one, a page of them, their events as they happen, and the audit."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Protocol
+
+import orjson
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from tinsmith.errors import NotFound
+from tinsmith.runs.approvals import Approvals
+from tinsmith.runs.events import Event, RunEnded, RunStarted, RunWaiting, TextDelta, load_event
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run
+from tinsmith.runs.tapes import Tapes
+from tinsmith.store.database import Database
+from tinsmith.store.tables.runs import audit, events, runs
+
+POLL_SECONDS = 1.0
+
+
+class KeepsRunsGoing(Protocol):
+    async def keep_going(self, run_id: str) -> None: ...
+
+
+class AuditRow(BaseModel):
+    id: str
+    time: float
+    workspace: str
+    caller: str
+    run: str
+    tool: str
+    method: str
+    url: str
+    host: str
+    operation: str | None
+    decision: str
+    status: int | None
+    error: str | None
+
+
+class Ledger:
+    def __init__(self, database: Database, node: str) -> None:
+        self.database = database
+        self.node = node
+        self.approvals = Approvals(database)
+        self.tapes = Tapes(database)
+        self.engine: KeepsRunsGoing | None = None
+        self.live: dict[str, RunLog] = {}
+        """The runs that this process is advancing."""
+        self._watchers: dict[str, set[asyncio.Queue[Event]]] = defaultdict(set)
+
+    async def get(self, run_id: str) -> Run:
+        for run in await self.select(runs.c.id == run_id):
+            return run
+        raise NotFound("not_found", f"There is no run {run_id!r}.", "GET /runs lists them.")
+
+    async def select(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Run]:
+        """Newest first."""
+        query = sa.select(runs.c.data).where(*conditions).order_by(runs.c.id.desc()).limit(limit)
+        return [Run.model_validate_json(row.data) for row in await self.database.rows(query)]
+
+    async def page(self, *, limit: int | None, before: str | None = None, **equal: Any) -> list[Run]:
+        return await self.select(*_filters(runs, before, equal), limit=limit)
+
+    async def audit(
+        self, *, limit: int, before: str | None = None, host: str | None = None, **equal: Any
+    ) -> list[AuditRow]:
+        query = audit.select().where(*_filters(audit, before, equal)).order_by(audit.c.id.desc()).limit(limit)
+        if host:
+            query = query.where((audit.c.host == host) | audit.c.host.startswith(f"{host}:", autoescape=True))
+        return [AuditRow(**row._mapping) for row in await self.database.rows(query)]
+
+    async def events(self, *run_ids: str, after: int = 0, types: tuple[str, ...] = ()) -> list[Event]:
+        query = sa.select(events.c.data).where(events.c.run.in_(run_ids), events.c.seq > after)
+        if types:
+            query = query.where(events.c.type.in_(types))
+        rows = await self.database.rows(query.order_by(events.c.run, events.c.seq))
+        return [load_event(orjson.loads(row.data)) for row in rows]
+
+    async def load(self, run_id: str) -> RunLog:
+        return RunLog(self, await self.get(run_id), await self.events(run_id))
+
+    def broadcast(self, run_id: str, event: Event) -> None:
+        for queue in self._watchers.get(run_id, ()):
+            queue.put_nowait(event)
+
+    async def wait(self, run_id: str, *, through_approvals: bool = False) -> Run:
+        """The run, once it has ended or waits for a person."""
+        with self._watch(run_id) as queue:
+            while True:
+                log = self.live.get(run_id)
+                run = log.run if log else await self.get(run_id)
+                paused = log.held_up if log else run.status == "waiting_approval"
+                if (run.finished and not log) or (paused and not through_approvals):
+                    return run
+                async for event in self._heard(run_id, queue):
+                    if isinstance(event, RunEnded):
+                        return event.run
+                    if isinstance(event, RunWaiting):
+                        break
+
+    async def follow(
+        self, run_id: str, after: int = 0, *, through_approvals: bool = False
+    ) -> AsyncGenerator[Event]:
+        """The run's events after number `after`, up to its end or until it waits for a person."""
+        with self._watch(run_id) as queue:
+            log = self.live.get(run_id)
+            # The text so far belongs after the events so far; the queue holds whatever comes later.
+            draft, so_far = ("".join(log.draft), list(log.events)) if log else ("", None)
+            run = await self.get(run_id)
+            yield RunStarted(run=run)
+            announced = None
+            while True:
+                if so_far is None or run.status != "running":
+                    so_far, draft = await self.events(run_id, after=after), ""
+                for event in so_far:
+                    if event.seq > after:
+                        after = event.seq
+                        yield event
+                so_far = None
+                if run.finished:
+                    yield RunEnded(run=run)
+                    return
+                if run.status == "waiting_approval" or (log and log.held_up):
+                    if announced != [run.approval]:
+                        announced = [run.approval]
+                        yield RunWaiting(run=run)
+                    if not through_approvals:
+                        return
+                if draft:
+                    yield TextDelta(text=draft)
+                    draft = ""
+                async for event in self._heard(run_id, queue):
+                    if isinstance(event, RunEnded | RunWaiting):
+                        break
+                    if isinstance(event, TextDelta):
+                        yield event
+                    elif event.seq > after:
+                        # A number that a client has seen must not be given out again after a crash.
+                        await self.database.commit()
+                        after = event.seq
+                        yield event
+                log, run = self.live.get(run_id), await self.get(run_id)
+
+    async def _heard(self, run_id: str, queue: asyncio.Queue[Event]) -> AsyncGenerator[Event]:
+        """Broadcast events. It ends when it is time to look in the database for a run advanced elsewhere."""
+        while True:
+            if run_id in self.live or not queue.empty():
+                yield await queue.get()
+                continue
+            event = None
+            with suppress(TimeoutError):
+                event = await asyncio.wait_for(queue.get(), POLL_SECONDS)
+            if event is None:
+                return
+            yield event
+
+    @contextmanager
+    def _watch(self, run_id: str) -> Iterator[asyncio.Queue[Event]]:
+        queue: asyncio.Queue[Event] = asyncio.Queue()
+        self._watchers[run_id].add(queue)
+        try:
+            yield queue
+        finally:
+            self._watchers[run_id].discard(queue)
+            if not self._watchers[run_id]:
+                del self._watchers[run_id]
+
+
+def _filters(table: sa.Table, before: str | None, equal: dict[str, Any]) -> list[sa.ColumnElement[bool]]:
+    conditions = [table.c[name] == value for name, value in equal.items() if value is not None]
+    return [*conditions, table.c.id < before] if before else conditions

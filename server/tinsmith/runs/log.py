@@ -1,0 +1,104 @@
+"""A run in progress: the one object through which its events are written."""
+
+from __future__ import annotations
+
+import asyncio
+from typing import TYPE_CHECKING, TypeVar
+
+from tinsmith.runs.events import Event, Requested, TextDelta
+from tinsmith.runs.shapes import Note, Run
+from tinsmith.store.tables.runs import audit, events, runs
+
+if TYPE_CHECKING:
+    from tinsmith.runs.ledger import Ledger
+
+E = TypeVar("E", bound=Event)
+MAX_RUN_NOTES = 100
+
+
+class RunLog:
+    def __init__(self, ledger: Ledger, run: Run, past: list[Event] | None = None) -> None:
+        self.ledger = ledger
+        self.run = run
+        self.events = past or []
+        self.resumed = past is not None
+        """Whether the run was read back from the database, so that its calls may have tapes."""
+        self.draft: list[str] = []
+        """The answer being written, for a watcher who joins in the middle of it."""
+        self.held_up = False
+        """Whether the run is queued behind one that waits for a person."""
+        self.durable = False
+        self._enrolment: asyncio.Future[None] | None = None
+
+    def of(self, kind: type[E]) -> list[E]:
+        return [event for event in self.events if isinstance(event, kind)]
+
+    def record(self, event: E) -> E:
+        event.seq = self.events[-1].seq + 1 if self.events else 1
+        data = event.model_dump_json()
+        self.events.append(event)
+        self.draft.clear()
+        self.ledger.database.put(events, run=self.run.id, seq=event.seq, type=event.type, data=data)
+        self.ledger.broadcast(self.run.id, event)
+        return event
+
+    def say(self, text: str) -> None:
+        self.draft.append(text)
+        self.ledger.broadcast(self.run.id, TextDelta(text=text))
+
+    def note(self, *notes: Note) -> None:
+        for note in notes:
+            if note not in self.run.notes and len(self.run.notes) < MAX_RUN_NOTES:
+                self.run.notes.append(note)
+
+    def audit(self, request: Requested) -> None:
+        self.ledger.database.put(
+            audit,
+            id=request.id,
+            time=request.time,
+            run=self.run.id,
+            workspace=self.run.workspace,
+            caller=self.run.caller,
+            tool=request.tool,
+            method=request.method,
+            url=request.url,
+            host=request.host,
+            operation=request.operation,
+            decision=request.decision,
+            status=request.status,
+            error=request.error,
+        )
+
+    def save(self) -> None:
+        """Store the run's own fields with the next batch."""
+        run = self.run
+        self.ledger.database.put(
+            runs,
+            id=run.id,
+            kind=run.kind,
+            workspace=run.workspace,
+            caller=run.caller,
+            conversation=run.conversation,
+            parent=run.parent,
+            status=run.status,
+            created=run.created,
+            node=self.ledger.node,
+            durable=self.durable,
+            data=run.model_dump_json(),
+        )
+
+    async def make_durable(self) -> None:
+        """Have the engine see to it that this run goes on after a crash."""
+        if self.ledger.engine and not self.durable:
+            self._enrolment = self._enrolment or asyncio.ensure_future(
+                self.ledger.engine.keep_going(self.run.id)
+            )
+            try:
+                await asyncio.shield(self._enrolment)
+            finally:
+                self._enrolment = None
+            self.durable = True
+
+    async def commit(self) -> None:
+        self.save()
+        await self.ledger.database.commit()

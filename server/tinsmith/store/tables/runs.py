@@ -1,0 +1,83 @@
+"""Runs and what they leave behind. `data` holds a whole shape as JSON; other columns are for finding it."""
+
+import sqlalchemy as sa
+
+from tinsmith.store.tables import Label, metadata
+
+runs = sa.Table(
+    "runs",
+    metadata,
+    sa.Column("id", Label, primary_key=True),
+    sa.Column("kind", Label, nullable=False),
+    sa.Column("workspace", Label, nullable=False),
+    sa.Column("caller", Label, nullable=False),
+    sa.Column("conversation", Label),
+    sa.Column("parent", Label),
+    sa.Column("status", Label, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Column("node", Label, nullable=False),
+    sa.Column("durable", sa.Boolean, nullable=False),
+    sa.Column("data", sa.Text, nullable=False),
+    sa.Index(None, "workspace", "id"),
+    sa.Index(None, "caller", "id"),
+    sa.Index(None, "conversation", "id"),
+    sa.Index(None, "parent", "id"),
+    sa.Index(None, "status", "id"),
+)
+
+events = sa.Table(
+    "events",
+    metadata,
+    sa.Column("run", Label, primary_key=True),
+    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("type", Label, nullable=False),
+    sa.Column("data", sa.Text, nullable=False),
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("id", Label, primary_key=True),
+    sa.Column("time", sa.Double, nullable=False),
+    sa.Column("run", Label, nullable=False, index=True),
+    sa.Column("workspace", Label, nullable=False),
+    sa.Column("caller", Label, nullable=False),
+    sa.Column("tool", Label, nullable=False),
+    sa.Column("method", Label, nullable=False),
+    sa.Column("url", Label, nullable=False),
+    sa.Column("host", Label, nullable=False),
+    sa.Column("operation", Label),
+    sa.Column("decision", Label, nullable=False),
+    sa.Column("status", sa.Integer),
+    sa.Column("error", Label),
+    sa.Index(None, "workspace", "id"),
+)
+
+approvals = sa.Table(
+    "approvals",
+    metadata,
+    sa.Column("id", Label, primary_key=True),
+    sa.Column("run", Label, nullable=False, index=True),
+    sa.Column("workspace", Label, nullable=False),
+    sa.Column("caller", Label, nullable=False),
+    # pending, then decided, then heard once its run has woken to the decision
+    sa.Column("state", Label, nullable=False),
+    sa.Column("expires", sa.Double, nullable=False),
+    sa.Column("data", sa.Text, nullable=False),
+    sa.Index(None, "state", "expires"),
+)
+
+tapes = sa.Table(
+    "tapes",
+    metadata,
+    sa.Column("run", Label, primary_key=True),
+    sa.Column("call", Label, primary_key=True),
+    sa.Column("seq", sa.Integer, primary_key=True),
+    sa.Column("workspace", Label, nullable=False),
+    sa.Column("key", Label, nullable=False),
+    sa.Column("fingerprint", Label, index=True),
+    sa.Column("state", Label, nullable=False),
+    sa.Column("effect", Label),
+    sa.Column("data", sa.Text, nullable=False),
+    sa.Column("body", sa.LargeBinary, nullable=False),
+)
