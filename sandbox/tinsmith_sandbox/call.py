@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tinsmith_sandbox.compiler import compile_snippet
+from tinsmith_sandbox.confinement import RUNNER
 from tinsmith_sandbox.host import Host, HostError
 from tinsmith_sandbox.jobs import Describe, Invoke, Job, Limits, Outcome, ScriptError, Snippet, Tests
 from tinsmith_sandbox.process import Process
@@ -38,7 +39,7 @@ class Call:
         self._loop = asyncio.get_running_loop()
         self._context = contextvars.copy_context()
         self._outcome = Outcome()
-        self._ended: asyncio.Future[Frame | Exception | None] = self._loop.create_future()
+        self._ended: asyncio.Future[Frame | BaseException | None] = self._loop.create_future()
         self._deadline = asyncio.timeout(limits.seconds)
         self._seconds_left = 0.0
         self._pauses = 0
@@ -66,8 +67,10 @@ class Call:
             self._end(None)
             if not reusable:
                 self._process.kill()
-            await self._stop_requests()
-            await self._services.discard()
+            try:
+                await self._stop_requests()
+            finally:
+                await self._services.discard()
         return self._outcome
 
     async def _begin(self, job: Job) -> None:
@@ -111,7 +114,7 @@ class Call:
     def on_lost(self, fault: BadFrame | None) -> None:
         self._end(fault)
 
-    def _end(self, ending: Frame | Exception | None) -> None:
+    def _end(self, ending: Frame | BaseException | None) -> None:
         """From here on the process may ask for nothing."""
         self._process.listener = None
         if self._alarm:
@@ -120,9 +123,10 @@ class Call:
             self._ended.set_result(ending)
 
     def _log(self, line: str, cut: bool) -> None:
-        self._log_room -= len(line.encode()) + 1
-        if self._outcome.logs_cut or self._log_room < -1:
+        size = len(line.encode())
+        if self._outcome.logs_cut or size > self._log_room or not (self._log_room or cut):
             raise BadFrame("logs past their limit")
+        self._log_room = max(0, self._log_room - size - 1)
         self._outcome.logs_cut = cut
         if line or not cut:
             self._outcome.logs.append(line)
@@ -165,7 +169,9 @@ class Call:
                 header, body = [frame.id, None, refusal(error)], b""
             if self._close_request(frame.id):
                 self._answer(header, body)
-        except Exception as error:
+        except asyncio.CancelledError:
+            raise
+        except BaseException as error:
             self._end(error)
 
     def _answer(self, header: list[Any], body: bytes = b"") -> None:
@@ -189,10 +195,10 @@ class Call:
     def _clock_is_ours(self) -> bool:
         return not self._ended.done() and not self._deadline.expired()
 
-    async def _conclude(self, ending: Frame | Exception | None) -> bool:
+    async def _conclude(self, ending: Frame | BaseException | None) -> bool:
         """Fills the outcome in, and says whether the process may serve another call."""
         try:
-            if isinstance(ending, Exception):
+            if isinstance(ending, BaseException):
                 raise ending
             if ending:
                 return await self._accept(ending)
@@ -208,8 +214,8 @@ class Call:
             raise BadFrame("a value past its limit")
         error, load_error, outcome.value_cut, outcome.replaced_fetch, spent = done.arguments
         outcome.value = parse_json(done.body) if done.body else None
-        outcome.error = ScriptError(*error) if error else None
-        outcome.load_error = ScriptError(*load_error) if load_error else None
+        outcome.error = _script_error(error)
+        outcome.load_error = _script_error(load_error)
         await self._stop_requests()
         if not outcome.error:
             await self._services.close_writers()
@@ -232,6 +238,14 @@ def _job_fields(job: Job) -> dict[str, Any]:
             return {"kind": "describe"}
         case Tests():
             return {"kind": "tests", "index": job.index}
+
+
+def _script_error(fields: list[Any] | None) -> ScriptError | None:
+    if fields is None:
+        return None
+    # Deno's own loader, which code can reach through `eval`, names the runner's folder.
+    scrubbed: list[Any] = [f.replace(str(RUNNER), "/runner") if isinstance(f, str) else f for f in fields]
+    return ScriptError(*scrubbed)
 
 
 def _timed_out(limits: Limits) -> ScriptError:

@@ -16,15 +16,16 @@ from tree_sitter import Language, Node, Parser, Query, QueryCursor
 
 from tinsmith_sandbox.host import HostError
 
-MAX_SOURCE_BYTES = 2_000_000
+MAX_SOURCE_BYTES = 1_000_000
 LANGUAGE = Language(tree_sitter_javascript.language())
 PARSER = Parser(LANGUAGE)
+START = (0, 1, 1)  # offset, line, column
 NOT_STATEMENTS = ("comment", "empty_statement", "hash_bang_line")
 # Where the parser lost its way, these would hide the real mistake behind "Unexpected token 'export'".
 STRAY_MODULE_SYNTAX = re.compile(r"^export(?: +default)?(?= )|^import\b[^;\n]*[\"'];?[ \r]*$", re.MULTILINE)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=128)
 def compile_module(source: str) -> dict[str, Any]:
     return _Compiler(source).compile(returns_last=False)
 
@@ -43,6 +44,7 @@ class _Compiler:
         self._imports: list[dict[str, Any]] = []
         self._exports: dict[str, str] = {}
         self._mutable: set[str] = set()
+        self._last_position = START
 
     def compile(self, *, returns_last: bool) -> dict[str, Any]:
         root = PARSER.parse(self._source).root_node
@@ -152,8 +154,12 @@ class _Compiler:
 
     def _position(self, offset: int) -> tuple[int, int]:
         """Line and column as V8 counts them: from 1, in UTF-16 units."""
-        before = self._source[self._source.rfind(b"\n", 0, offset) + 1 : offset]
-        return self._source.count(b"\n", 0, offset) + 1, len(before.decode().encode("utf-16-le")) // 2 + 1
+        start, line, column = self._last_position if offset >= self._last_position[0] else START
+        *whole_lines, rest = self._source[start:offset].decode().split("\n")
+        line += len(whole_lines)
+        column = (1 if whole_lines else column) + len(rest.encode("utf-16-le")) // 2
+        self._last_position = offset, line, column  # counting on from here keeps a long file linear
+        return line, column
 
 
 @cache

@@ -22,8 +22,10 @@ FLAGS = (
     *("--no-prompt", "--no-config", "--no-lock", "--no-remote", "--no-npm", "--cached-only"),
     *(f"--deny-{right}" for right in ("read", "write", "net", "env", "sys", "run", "ffi", "import")),
 )
+# V8 does not know of the kernel's cap, and left to itself lets garbage grow past it.
+HEAP_FLAGS = "--max-semi-space-size=8,--heap-growing-percent=20"
 # An idle Deno already counts this much against RLIMIT_DATA, nearly all of it reserved code space.
-IDLE_DATA_MB = 550
+IDLE_DATA_MB = 560
 # Deno's code cache stops growing after this many runs.
 PRIMING_RUNS = 3
 LIBRARY_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
@@ -47,7 +49,10 @@ class Launcher:
         }
         # Children join this shell's process group. Its input ends when we do, however that happens.
         self._watchdog = subprocess.Popen(
-            ["/bin/sh", "-c", "read _; kill -s KILL 0"], stdin=subprocess.PIPE, env={}, process_group=0
+            ["/bin/sh", "-c", "trap '' HUP INT TERM; read _; kill -s KILL 0"],
+            stdin=subprocess.PIPE,
+            env={},
+            process_group=0,
         )
         self._spawner = ThreadPoolExecutor(1, "sandbox-spawner")
         self._reaper = ThreadPoolExecutor(1, "sandbox-reaper")
@@ -95,7 +100,7 @@ class Launcher:
         self._reaper.shutdown()
 
     def _spawn(self, memory_mb: int, arguments: list[str], channel: int, stderr: int) -> Child:
-        heap = f"--v8-flags=--max-old-space-size={memory_mb}"
+        heap = f"--v8-flags=--max-old-space-size={memory_mb},{HEAP_FLAGS}"
         return subprocess.Popen(
             [self._deno, "run", *FLAGS, heap, str(RUNNER / "main.js"), *arguments],
             stdin=channel,

@@ -13,7 +13,7 @@ from tinsmith_sandbox.process import Process
 from tinsmith_sandbox.turns import Turns
 
 IDLE_SECONDS = 300
-SWEEP_SECONDS = 2.0
+SWEEP_SECONDS = 5.0
 # Whatever code leaves in its globals goes away with the process.
 CALLS_PER_PROCESS = 5000
 
@@ -36,7 +36,7 @@ class Pool:
 
     async def start(self) -> None:
         """Returns at once; priming and warming go on in the background."""
-        if self._warm_target and not self._upkeep:
+        if not self._upkeep:
             self._upkeep = asyncio.create_task(self._keep_up())
 
     async def close(self) -> None:
@@ -157,7 +157,8 @@ class Pool:
 
     async def _keep_up(self) -> None:
         self._warm_up()
-        await self._open_launcher().prime(self._warm_memory_mb)
+        if self._warm_target:
+            await self._open_launcher().prime(self._warm_memory_mb)
         while True:
             await asyncio.sleep(SWEEP_SECONDS)
             self._sweep()

@@ -92,10 +92,10 @@ class Process:
         return False
 
     def is_running_code(self) -> bool:
-        """Whether the kernel has it on a processor, or waiting for one. False where there is no /proc."""
+        """Whether the kernel has any of its threads running. False where there is no /proc."""
         with suppress(OSError):
-            status = Path(f"/proc/{self._launch.result().pid}/stat").read_text()
-            return status.rpartition(") ")[2].startswith("R")
+            threads = Path(f"/proc/{self._launch.result().pid}/task").glob("*/stat")
+            return any(thread.read_text().rpartition(") ")[2].startswith("R") for thread in threads)
         return False
 
     def _on_launched(self, launch: asyncio.Future[Child]) -> None:

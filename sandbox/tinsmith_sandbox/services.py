@@ -144,6 +144,8 @@ class Services:
     async def _use_handle(self, frame: Frame) -> Answer:
         [handle] = frame.arguments
         if handle in self._in_use:
+            if frame.operation == "release":  # its pull was cancelled, and is still closing the body
+                return False, b""
             raise BadFrame("two requests at once on one handle")
         self._in_use.add(handle)
         try:

@@ -87,12 +87,20 @@ function read(length) {
   return bytes;
 }
 
+/** @param {number} length */
+function readText(length) {
+  const bytes = read(length);
+  const text = decoder.decode(bytes);
+  if (length > CHUNK_BYTES) bytes.buffer.transfer(0); // frees them now, to leave room for the parsed value
+  return text;
+}
+
 /** Blocks for one frame, and settles the request that it answers. @returns {Answer} */
 export function receive() {
   const prefix = read(PREFIX_BYTES);
   const lengths = new DataView(prefix.buffer, prefix.byteOffset);
   const bodyLength = lengths.getUint32(4);
-  const [id, value, refused] = parse(decoder.decode(read(lengths.getUint32(0))));
+  const [id, value, refused] = parse(readText(lengths.getUint32(0)));
   const bytes = bodyLength ? read(bodyLength) : NO_BYTES;
   const answer = { id, value, refused, body: bytes.buffer === inbox.buffer ? bytes.slice() : bytes };
   forget(id)?.resolve(answer);
@@ -145,12 +153,13 @@ export function ask(operation, args, body = NO_BYTES, toError = refusal) {
 }
 
 /**
- * Asks the host. A `background` request does not count as work left pending when the call ends.
+ * Asks the host. A `background` request reads a file, and is never work left pending.
  * @param {string} operation @param {unknown[]} args
  * @param {{ body?: Uint8Array, signal?: AbortSignal | null, background?: boolean, site?: Error }} options
+ * @param {typeof refusal} toError
  * @returns {Promise<Answer>}
  */
-export function request(operation, args, options = {}) {
+export function request(operation, args, options = {}, toError = refusal) {
   // By the time of the answer, the code's own line is no longer on the stack.
   const { body = NO_BYTES, signal, background = false, site = new Error() } = options;
   return new Promise((resolve, reject) => {
@@ -166,7 +175,7 @@ export function request(operation, args, options = {}) {
       background,
       resolve(answer) {
         signal?.removeEventListener("abort", abort);
-        if (answer.refused) reject(refusal(answer.refused, Error, site));
+        if (answer.refused) reject(toError(answer.refused, site));
         else resolve(answer);
       },
     });
@@ -176,6 +185,9 @@ export function request(operation, args, options = {}) {
 }
 
 export const awaitsAnswers = () => open.size + heldBack.size > 0;
+
+export const onlyReadsFiles = () =>
+  open.size > 0 && !heldBack.size && open.values().every((request) => request.background);
 
 /** Gives up on every request, and says whether the code was waiting for any. */
 export function abandonRequests() {

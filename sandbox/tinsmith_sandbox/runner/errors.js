@@ -14,10 +14,10 @@ const refusals = new WeakMap();
 
 /**
  * @param {Refusal} refused
- * @param {new (message: string) => Error} Kind
  * @param {Error | string} [site] Where the code asked: an error made there, or `file:line:column`.
+ * @param {new (message: string) => Error} Kind
  */
-export function refusal(refused, Kind = Error, site = undefined) {
+export function refusal(refused, site = undefined, Kind = Error) {
   const error = Object.assign(new Kind(refused.message), { code: refused.code, hint: refused.hint });
   refusals.set(error, refused);
   if (site) {
@@ -31,7 +31,6 @@ export function refusal(refused, Kind = Error, site = undefined) {
 export function unavailable(what, hint, site) {
   return refusal(
     { code: "unavailable", message: `${what} is not available in the sandbox.`, hint },
-    Error,
     site,
   );
 }
@@ -47,7 +46,7 @@ export function writtenAt(file, line, column) {
 
 /** @param {Error} error @param {any[]} callSites */
 function formatStack(error, callSites) {
-  let stack = `${error.name}: ${error.message}`;
+  let stack = Error.prototype.toString.call(error);
   for (const site of callSites) {
     const script = site.getScriptNameOrSourceURL();
     if (!script?.startsWith(SCRIPT_SCHEME) || site.getLineNumber() < 2) continue;

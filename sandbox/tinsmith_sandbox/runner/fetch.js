@@ -21,7 +21,7 @@ export function limitRequests(bytes) {
 function checkBodyLength(length, site) {
   if (length <= maxBodyBytes) return;
   const message = `The request's body is over the limit of ${maxBodyBytes} bytes.`;
-  throw refusal({ code: "too_large", message, hint: "Send it in smaller parts." }, Error, site);
+  throw refusal({ code: "too_large", message, hint: "Send it in smaller parts." }, site);
 }
 
 /** The usual request, without the cost of a Request and its streams. @param {RequestInit} init @returns {Outgoing | undefined} */

@@ -21,10 +21,10 @@ const SYSTEM_ERRORS = {
 /** @type {Set<FileWriter>} */
 const openWriters = new Set();
 
-/** @param {import("./errors.js").Refusal} refused */
-export function fileError(refused) {
+/** @param {import("./errors.js").Refusal} refused @param {Error | string} [site] */
+export function fileError(refused, site) {
   const [Kind, code] = SYSTEM_ERRORS[refused.code] ?? [Error, refused.code];
-  return Object.assign(refusal(refused, Kind), { code });
+  return Object.assign(refusal(refused, site, Kind), { code });
 }
 
 /** @param {string} operation @param {unknown[]} args @param {Uint8Array} [body] */
@@ -105,7 +105,7 @@ export function readAll(path) {
 export async function* chunks(path, offset = 0, end = Infinity) {
   const readNext = () => {
     const size = Math.min(CHUNK_BYTES, end - offset);
-    const answer = request("read", [hostPath(path), offset, size], { background: true });
+    const answer = request("read", [hostPath(path), offset, size], { background: true }, fileError);
     answer.catch(() => {}); // the code may stop before it needs this one
     return answer;
   };

@@ -2,7 +2,7 @@
 // Deno sends `beforeunload` when nothing is left to run. That is when we block for the host's next frame,
 // and how we know both that a call is over and that a promise can never settle.
 
-import { abandonRequests, encoder, receive, tell } from "./channel.js";
+import { abandonRequests, encoder, onlyReadsFiles, receive, tell } from "./channel.js";
 import { abandonTimers, awaitEvent } from "./clock.js";
 import { describeError, refusal } from "./errors.js";
 import { limitRequests, toResponse } from "./fetch.js";
@@ -75,6 +75,8 @@ function exitCall(status = 0) {
 }
 
 function step() {
+  // A file stream that nothing awaits, as with `lines.on("close", …)`, is still read to its end.
+  if (current?.ended && !current.errors.length && onlyReadsFiles()) return void receive();
   if (current?.ended) finish(current, false);
   if (!current) {
     const { id, value } = receive();

@@ -100,9 +100,9 @@ export async function load(path, importers = [], site = undefined) {
 /** @param {string} path @param {string} [site] @returns {Compiled} */
 function compiledModule(path, site) {
   const refused = refusedModules.get(path);
-  if (refused) throw refusal(refused, Error, site);
+  if (refused) throw refusal(refused, site);
   const compiled = compiledModules.get(path) ??
-    ask("module", [path], undefined, (refused) => refusal(refused, Error, site)).value;
+    ask("module", [path], undefined, (refused) => refusal(refused, site)).value;
   compiledModules.set(path, compiled);
   return compiled;
 }
@@ -148,7 +148,7 @@ async function evaluate(instance, compiled, chain, fixed = {}) {
 /** @param {string} module @param {string} name @param {object} namespace @param {string} code @param {string} [site] */
 export function missingExport(module, name, namespace, code, site) {
   const hint = `It exports: ${Object.keys(namespace).join(", ") || "nothing"}.`;
-  return refusal({ code, message: `${module} has no export named "${name}".`, hint }, SyntaxError, site);
+  return refusal({ code, message: `${module} has no export named "${name}".`, hint }, site, SyntaxError);
 }
 
 /** @param {Instance} instance @param {Instance} source */
@@ -199,7 +199,7 @@ async function throwSyntaxError(compiled, path) {
     const lastLine = compiled.code.split("\n").length - 1;
     error.site = writtenAt(path, Math.max(2, Math.min(Number(line), lastLine)), Number(column));
   }
-  throw refusal({ code: "syntax_error", message: error.message }, SyntaxError, error.site);
+  throw refusal({ code: "syntax_error", message: error.message }, error.site, SyntaxError);
 }
 
 /** @param {string} text @param {string} path */
@@ -209,6 +209,6 @@ function parseJson(text, path) {
   } catch (error) {
     const { message } = /** @type {Error} */ (error);
     const [, line = 1, column = 1] = /line (\d+) column (\d+)/.exec(message) ?? [];
-    throw refusal({ code: "syntax_error", message }, SyntaxError, `${path}:${line}:${column}`);
+    throw refusal({ code: "syntax_error", message }, `${path}:${line}:${column}`, SyntaxError);
   }
 }

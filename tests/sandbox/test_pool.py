@@ -1,0 +1,188 @@
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.sandbox.memory_host import MemoryHost
+from tinsmith_sandbox import Limits, Pool, PoolBusy, Snippet
+
+SERVER = """
+import sys, pathlib, uvloop
+from tests.sandbox.memory_host import MemoryHost
+from tinsmith_sandbox import Limits, Pool, Snippet
+
+class Host(MemoryHost):
+    async def mkdir(self, pid):
+        print(pid, flush=True)
+
+job = Snippet("Deno.mkdirSync(String(Deno.pid)); for (;;);")
+uvloop.run(Pool(pathlib.Path(sys.argv[1])).run(job, Host(), owner="a", limits=Limits()))
+"""
+
+
+@pytest.fixture
+async def pool(cache_dir):
+    pool = Pool(cache_dir, size=4, warm=0)
+    yield pool
+    await pool.close()
+
+
+@pytest.fixture
+def call(pool, host):
+    async def call(code, owner="a", seconds=60, **options):
+        return await pool.run(Snippet(code), host, owner=owner, limits=Limits(seconds=seconds), **options)
+
+    return call
+
+
+def is_running(pid):
+    try:
+        os.kill(pid, 0)
+        status = Path(f"/proc/{pid}/stat")
+        return not status.exists() or ") Z" not in status.read_text()
+    except OSError:
+        return False
+
+
+async def until(condition):
+    async with asyncio.timeout(30):
+        while not condition():
+            await asyncio.sleep(0.01)
+
+
+async def test_a_process_has_one_owner(pool, call):
+    await call("globalThis.mark = 1")
+    assert (await call("typeof mark")).value == "number"
+    assert (await call("typeof mark", owner="b")).value == "undefined"
+    assert (await call("typeof mark", fresh=True)).value == "undefined"
+    assert pool.process_count == 3
+    pool.drop("a")
+    assert pool.process_count == 1
+
+
+async def test_the_longest_idle_makes_room(pool, call):
+    pids = [(await call("Deno.pid", owner=str(n))).value for n in range(5)]
+    assert pool.process_count == 4
+    await until(lambda: not is_running(pids[0]))
+    assert (await call("Deno.pid", owner="1")).value == pids[1]
+
+
+async def test_old_and_idle_processes_go_and_warm_ones_come(monkeypatch, cache_dir, host):
+    monkeypatch.setattr("tinsmith_sandbox.pool.CALLS_PER_PROCESS", 2)
+    monkeypatch.setattr("tinsmith_sandbox.pool.SWEEP_SECONDS", 0.02)
+    pool = Pool(cache_dir, warm=2)
+    await pool.start()
+    await until(lambda: pool.process_count == 2)
+    pids = [(await pool.run(Snippet("Deno.pid"), host, owner="a", limits=Limits())).value for _ in range(3)]
+    assert pids[0] == pids[1] != pids[2]
+    monkeypatch.setattr("tinsmith_sandbox.pool.IDLE_SECONDS", 0)
+    await until(lambda: not is_running(pids[2]) and pool.process_count == 2)
+    await pool.close()
+    assert pool.process_count == 0
+
+
+async def test_pending_work_never_runs_on(pool, call, host):
+    outcome = await call("setTimeout(() => fetch('https://api.test/'), 1); 'early'")
+    assert (outcome.value, pool.process_count, host.requests) == ("early", 0, [])
+    assert "Await them" in outcome.logs[0]
+    await call("await fetch('https://api.test/', { signal: AbortSignal.timeout(30_000) })")
+    assert pool.process_count == 1
+
+
+async def test_a_thousand_callers_that_nest_never_deadlock(cache_dir):
+    pool = Pool(cache_dir, size=6, warm=0)
+    most = 0
+
+    class Nesting(MemoryHost):
+        async def test(self, options):
+            return await descend(options["depth"] + 1)
+
+    async def descend(depth):
+        nonlocal most
+        most = max(most, pool.process_count)
+        code = "'bottom'" if depth == 3 else f"tinsmith.test({{ depth: {depth} }})"
+        return (await pool.run(Snippet(code), Nesting(), owner="a", limits=Limits(), depth=depth)).value
+
+    assert await asyncio.gather(*(descend(0) for _ in range(1000))) == ["bottom"] * 1000
+    await pool.close()
+    assert most <= 6
+
+
+async def test_a_busy_group_does_not_starve_another(call, host):
+    await asyncio.gather(*(call(f"fetch('https://api.test/{name}')", group=name) for name in "aaaaaab"))
+    assert [request.url[-1] for request in host.requests].index("b") == 2
+
+
+async def test_the_queue_is_bounded_and_a_caller_may_leave_it(monkeypatch, call):
+    monkeypatch.setattr("tinsmith_sandbox.turns.MAX_WAITING", 2)
+    running, leaving, staying = (asyncio.create_task(call(code)) for code in ("for (;;);", "1", "2"))
+    await asyncio.sleep(0)
+    with pytest.raises(PoolBusy):
+        await call("3")
+    leaving.cancel()
+    running.cancel()
+    assert (await staying).value == 2
+
+
+async def test_cancelling_kills_the_process(call, host):
+    code = "Deno.createSync('out'); Deno.writeTextFileSync('pid', String(Deno.pid)); for (;;);"
+    running = asyncio.create_task(call(code))
+    await until(lambda: "pid" in host.files)
+    running.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    await until(lambda: not is_running(int(host.files["pid"])))
+    assert host.aborted == ["out"]
+
+
+@pytest.mark.parametrize("failure", [LookupError, TimeoutError])
+async def test_an_exception_from_the_host_ends_the_call(pool, call, host, failure):
+    cancelled = []
+
+    async def answer(request):
+        if request.method == "POST":
+            raise failure
+        try:
+            await asyncio.Event().wait()
+        finally:
+            cancelled.append(request.method)
+
+    host.answer = answer
+    code = """Deno.createSync("out");
+        await Promise.allSettled(["GET", "POST"].map((method) => fetch("https://api.test/", { method })))"""
+    with pytest.raises(failure):
+        await call(code)
+    assert (cancelled, host.aborted, pool.process_count) == (["GET"], ["out"], 0)
+
+
+async def test_time_spent_on_the_model_is_not_counted(call, host):
+    async def llm(prompt, schema):
+        await asyncio.sleep(1.1)
+
+    host.llm = llm
+    await call("1")
+    outcome = await call(
+        "await Promise.all([llm('a'), llm('b')]); console.log('answered'); for (;;);", seconds=1
+    )
+    assert (outcome.logs, outcome.error.code) == (["answered"], "timeout")
+
+
+async def test_closing_ends_calls_in_flight(pool, call, host):
+    running = asyncio.create_task(call("await fetch('https://api.test/'); for (;;);"))
+    await until(lambda: host.requests)
+    await pool.close()
+    assert (await running).error.code == "sandbox_died"
+
+
+async def test_a_spinning_child_dies_with_a_killed_server_on_uvloop(cache_dir):
+    server = await asyncio.create_subprocess_exec(
+        sys.executable, "-c", SERVER, cache_dir, stdout=asyncio.subprocess.PIPE, cwd=Path(__file__).parents[2]
+    )
+    child = int(await server.stdout.readline())
+    assert is_running(child)
+    await asyncio.sleep(0.1)
+    server.kill()
+    await server.wait()
+    await until(lambda: not is_running(child))
