@@ -1,4 +1,4 @@
-"""Rewrites a module or snippet as one async function, which runner/modules.js links and calls.
+"""Rewrites a module or snippet as the body of a function, which runner/modules.js links and calls.
 
 Deno's own loader costs each process 20 ms and never frees a module. A function is cheap enough to run
 anew for every call, so that a call in a used process does just what its replay in a new one will do.
@@ -7,18 +7,22 @@ Edits keep every line and column in place, or are listed in `shifts`. V8 has the
 
 import json
 import re
+import time
 from collections.abc import Iterator
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import tree_sitter_javascript
-from tree_sitter import Language, Node, Parser, Query, QueryCursor
+from tree_sitter import Language, Node, Parser, Point
 
 from tinsmith_sandbox.host import HostError
 
 MAX_SOURCE_BYTES = 1_000_000
-LANGUAGE = Language(tree_sitter_javascript.language())
-PARSER = Parser(LANGUAGE)
+# Some text, such as thousands of unclosed comments, takes the parser quadratic time.
+MAX_CPU_SECONDS = 1.0
+PARSER = Parser(Language(tree_sitter_javascript.language()))
+PARSER_READ_BYTES = 4096
+IMPORT_EXPRESSION = re.compile(rb"\bimport(?=\s*[(.])")
 START = (0, 1, 1)  # offset, line, column
 NOT_STATEMENTS = ("comment", "empty_statement", "hash_bang_line")
 # Where the parser lost its way, these would hide the real mistake behind "Unexpected token 'export'".
@@ -45,9 +49,11 @@ class _Compiler:
         self._exports: dict[str, str] = {}
         self._mutable: set[str] = set()
         self._last_position = START
+        self._give_up_at = time.thread_time() + MAX_CPU_SECONDS
 
     def compile(self, *, returns_last: bool) -> dict[str, Any]:
-        root = PARSER.parse(self._source).root_node
+        root = PARSER.parse(self._read).root_node
+        self._check_time()
         if self._source.startswith(b"#!"):
             self._edits.append((0, 2, "//"))
         statements = _statements(root)
@@ -59,13 +65,22 @@ class _Compiler:
         if root.has_error:
             body = STRAY_MODULE_SYNTAX.sub(lambda match: _blank(match[0]), body)
         getters = "".join(f"get {json.dumps(name)}(){{return {to}}}," for name, to in self._exports.items())
-        prologue = f'"use strict";let $default;$module.namespace={{__proto__:null,{getters}}};'
         return {
-            "code": f"async function($module,$mport){{{prologue}\n{body}\n}}",
+            "body": f"let $default;$module.namespace={{__proto__:null,{getters}}};\n{body}\n",
             "imports": self._imports,
             "mutable": [name for name, local in self._exports.items() if local in self._mutable],
             "shifts": shifts,
         }
+
+    def _read(self, offset: int, _: Point) -> bytes:
+        """The parser's input, which ends early once time is up."""
+        in_time = time.thread_time() < self._give_up_at
+        return self._source[offset : offset + PARSER_READ_BYTES] if in_time else b""
+
+    def _check_time(self) -> None:
+        if time.thread_time() >= self._give_up_at:
+            hint = "Look for unclosed comments and brackets, or split it into smaller files."
+            raise HostError("too_large", "The code takes too long to parse.", hint)
 
     def _rewrite_module_syntax(self, root: Node, statements: list[Node]) -> None:
         for statement in statements:
@@ -75,10 +90,11 @@ class _Compiler:
                 self._export(statement)
             else:
                 self._declare(statement)
-        if re.search(rb"import\s*[(.]", self._source):
-            for node in QueryCursor(_import_expressions()).captures(root).get("import", []):
-                if _text(node).startswith("import"):
-                    self._edits.append((node.start_byte, node.start_byte + 1, "$"))
+        for match in IMPORT_EXPRESSION.finditer(self._source):
+            self._check_time()
+            node = root.descendant_for_byte_range(*match.span())
+            if node and node.type == "import":
+                self._edits.append((node.start_byte, node.start_byte + 1, "$"))  # the runner's `$mport`
 
     def _import(self, statement: Node) -> None:
         names: list[tuple[str, str]] = []
@@ -160,11 +176,6 @@ class _Compiler:
         column = (1 if whole_lines else column) + len(rest.encode("utf-16-le")) // 2
         self._last_position = offset, line, column  # counting on from here keeps a long file linear
         return line, column
-
-
-@cache
-def _import_expressions() -> Query:
-    return Query(LANGUAGE, "[(import) (meta_property)] @import")
 
 
 def _final_expressions(statement: Node) -> Iterator[Node]:

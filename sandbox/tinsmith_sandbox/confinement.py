@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import resource
 import socket
 import subprocess
@@ -23,7 +22,7 @@ FLAGS = (
     *(f"--deny-{right}" for right in ("read", "write", "net", "env", "sys", "run", "ffi", "import")),
 )
 # V8 does not know of the kernel's cap, and left to itself lets garbage grow past it.
-HEAP_FLAGS = "--max-semi-space-size=8,--heap-growing-percent=20"
+HEAP_FLAGS = "--max-semi-space-size=8,--heap-growing-percent=20,--expose-gc"
 # An idle Deno already counts this much against RLIMIT_DATA, nearly all of it reserved code space.
 IDLE_DATA_MB = 560
 # Deno's code cache stops growing after this many runs.
@@ -132,7 +131,7 @@ def _confine_thread(deno: Path, cache: Path) -> int:
         return 0
     from py_landlock import AccessFs, Landlock, LandlockError, get_abi_version
 
-    programs = [deno, *filter(os.path.exists, LIBRARY_FOLDERS)]
+    programs = [deno, *(folder for folder in map(Path, LIBRARY_FOLDERS) if folder.exists())]
     try:
         rules = Landlock(strict=False)
         rules.add_path_rule(*programs, access=AccessFs.READ_FILE | AccessFs.EXECUTE)

@@ -170,7 +170,8 @@ class Services:
             raise HostError("bad_resource", "The file is closed.", "Open it again.")
         try:
             if frame.operation == "write":
-                return await writer.write(frame.body)
+                await writer.write(frame.body)
+                return
             if frame.operation == "close":
                 await writer.close()
             else:

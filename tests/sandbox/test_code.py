@@ -54,6 +54,8 @@ def place(error):
         ("import { createHash } from 'node:crypto'; createHash('md5').digest('hex').slice(0, 4)", "d41d"),
         ("import z from 'node:zlib'; z.gunzipSync(z.gzipSync('hi')).toString()", "hi"),
         ("import { setTimeout as sleep } from 'node:timers/promises'; sleep(1, 'up')", "up"),
+        ("import { promisify } from 'node:util'; promisify(setTimeout)(1, 'up')", "up"),
+        ("import { Readable } from 'node:stream'; Readable.from(['a']).pipe(process.stdout); 1", 1),
         ("Buffer.from('hi').toString('base64')", "aGk="),
         (
             "await import('node:util'); [process.cwd(), Object.keys(process.env)]",
@@ -84,7 +86,9 @@ async def test_every_form_of_import_and_export(value, host):
         "@library/greet.js": "export const greet = () => 'hi'",
     }
     code = """
-        import url, { one, uno, all, Thing, x, z, others, count, bump, "two words" as seven } from "./lib/a.js";
+        import url, {
+          one, uno, all, Thing, x, z, others, count, bump, "two words" as seven,
+        } from "./lib/a.js";
         import * as again from "/workspace/lib/../lib/a.js";
         bump();
         const { greet } = await import("@library/greet.js");
@@ -128,6 +132,8 @@ async def test_exports_are_globals_until_they_are_removed(value, host):
         ("export const a = 1;\nexport function f( {\n  return 1;\n}\nexport const b = 2;", "syntax_error", 3),
         ("import 'node:path';\nexport function f() {\n  g(1;\n}\nexport default 3;", "syntax_error", 3),
         ("export function f() {\n  if (1) {\n}", "syntax_error", 3),
+        ("export function f() {}\nexport function f() {}\n1", "syntax_error", 2),
+        ("export function f() {\n}} 1;\n2;\n3", "syntax_error", 2),
         ("export const a = 1;\nthrow new Error('no');", "exception", 2),
         ("\nimport { nope } from 'node:path';", "syntax_error", 2),
     ],
@@ -222,6 +228,11 @@ async def test_logs_are_cut_at_their_limit(run):
 
 async def test_code_past_its_limit_is_refused(run):
     assert (await run("1;" * 600_000)).error.code == "too_large"
+    assert (await run("/* " * 300_000)).error.code == "too_large"
+
+
+async def test_long_code_with_wide_characters_is_read_whole(value):
+    assert await value("let n = 0, 日本 = 1;\n" + "n += 日本; // 😀\n" * 5000 + "n") == 5000
 
 
 async def test_logs_outlive_a_timeout(run):
@@ -252,7 +263,7 @@ async def test_deno_tests_are_listed_and_run_one_at_a_time(run, value, host):
           await t.step("bad", () => assert.strictEqual(1, 2));
           await t.step("good", () => console.log("went on"));
         } });
-        Deno.test(function swaps() { const real = fetch; globalThis.fetch = () => {}; globalThis.fetch = real; });
+        Deno.test(function swaps() { const real = fetch; self.fetch = () => {}; self.fetch = real; });
         Deno.test("skipped", { ignore: true }, () => {});
     """
     listed = await value(sandbox.Tests("tools.test.js"))

@@ -58,7 +58,8 @@ async def test_a_form_is_sent_as_multipart(value, host):
 async def test_a_response_is_a_real_one(value, host):
     answer_with(host, 404, [("Link", "<next>")], b"gone", redirected=True)
     code = f"""const r = await fetch("{URL}", {{ redirect: "manual" }});
-        [r instanceof Response, r.ok, r.statusText, r.url, r.redirected, r.headers.get("link"), await r.text()]"""
+        [r instanceof Response, r.ok, r.statusText, r.url, r.redirected,
+         r.headers.get("link"), await r.text()]"""
     assert await value(code) == [True, False, "Not Found", URL, True, "<next>", "gone"]
     assert host.requests[0].redirect == "manual"
 
@@ -105,6 +106,28 @@ async def test_a_signal_stops_a_request(value, host):
     assert cancelled == [URL]
 
 
+async def test_a_timer_that_falls_due_during_a_blocking_call_still_fires(value, host):
+    async def answer(request):
+        if request.url.endswith("hangs"):
+            await asyncio.Event().wait()
+        return Response(204, request.url, [])
+
+    host.answer = answer
+    host.mkdir = lambda path: asyncio.sleep(0.2)
+    code = f"""
+        const hanging = fetch("{URL}/hangs", {{ signal: AbortSignal.timeout(100) }}).catch((e) => e.name);
+        await fetch("{URL}"); Deno.mkdirSync("slow"); hanging"""
+    assert await value(code, seconds=20) == "TimeoutError"
+
+
+async def test_loading_a_built_in_moves_neither_clock_nor_chance(value):
+    code = """
+        const names = "assert crypto events fs path readline stream stream/web timers/promises url util zlib";
+        for (const name of names.split(" ")) await import(`node:${name}`);
+        [performance.now(), Math.random()]"""
+    assert await value(code, fresh=True) == await value(code)
+
+
 @pytest.mark.parametrize("use", ["", "await r.body.cancel()", "for await (const _ of r.body) break"])
 async def test_an_endless_body_is_pulled_only_as_it_is_read_and_is_closed(value, host, use):
     pulled = []
@@ -130,7 +153,8 @@ async def test_a_body_can_be_cancelled_while_it_is_being_read(value, host):
 
     answer_with(host, rest=rest())
     code = f"""const reader = (await fetch("{URL}")).body.getReader(); const reading = reader.read();
-        await new Promise((resolve) => setTimeout(resolve, 10)); await reader.cancel(); (await reading).done"""
+        await new Promise((resolve) => setTimeout(resolve, 10)); await reader.cancel();
+        (await reading).done"""
     assert await value(code) is True
 
 
@@ -168,8 +192,8 @@ async def test_a_call_run_again_sends_the_same_bytes(value, host):
         while (Date.now() - waitedFrom < 50);
         await new Promise((resolve) => setTimeout(resolve, 5));
         body.set("all", JSON.stringify([
-          state(), new Date(), Date(), performance.now(), Temporal.Now.instant(), Math.random(), randomBytes(4),
-          crypto.randomUUID(), crypto.getRandomValues(new Uint32Array(2)),
+          state(), new Date(), Date(), performance.now(), Temporal.Now.instant(), Math.random(),
+          randomBytes(4), crypto.randomUUID(), crypto.getRandomValues(new Uint32Array(2)),
           new Intl.DateTimeFormat("en", {{ fractionalSecondDigits: 3 }}).format(),
         ]));
         await fetch("{URL}", {{ method: "POST", body }});

@@ -20,8 +20,8 @@ def files(host):
         ("Deno.realPathSync('data/../a.txt')", "/workspace/a.txt"),
         ("new Response((await Deno.open('a.txt')).readable).text()", "one\ntwo\n"),
         (
-            "using f = await Deno.open('a.txt'); const b = new Uint8Array(9); await f.seek(-2, Deno.SeekMode.End);"
-            "[await f.read(b), b[0], await f.read(b)]",
+            "using f = await Deno.open('a.txt'); const b = new Uint8Array(9);"
+            "await f.seek(-2, Deno.SeekMode.End); [await f.read(b), b[0], await f.read(b)]",
             [2, ord("o"), None],
         ),
         ("Deno.open('none').catch((e) => e instanceof Deno.errors.NotFound)", True),
@@ -36,6 +36,10 @@ def files(host):
             [True, False, True],
         ),
         (FS + "fsp.readdir('.', { recursive: true })", ["a.txt", "data", "data/b.txt"]),
+        (
+            FS + "await using f = await fsp.open('a.txt'); await Array.fromAsync(f.readLines())",
+            ["one", "two"],
+        ),
         (FS + "fsp.readdir('a.txt').catch((e) => e.code)", "ENOTDIR"),
         (FS + "new Promise((resolve) => fs.readFile('none', (e) => resolve(e.code)))", "ENOENT"),
         (FS + "const b = Buffer.alloc(3); fs.readSync(fs.openSync('a.txt'), b, 0, 3, 4); String(b)", "two"),
@@ -85,8 +89,8 @@ async def test_writing(value, host, code, expected):
 
 async def test_folders_are_made_and_removed(value, host):
     await value(
-        FS
-        + "await Deno.mkdir('new'); fs.rmSync('none', { force: true }); fs.rmSync('data', { recursive: true })"
+        FS + "await Deno.mkdir('new'); fs.rmSync('none', { force: true });"
+        "fs.rmSync('data', { recursive: true })"
     )
     assert (list(host.files), host.folders) == (["a.txt"], {".", "new"})
 
@@ -124,8 +128,8 @@ async def test_leaving_a_stream_early_costs_nothing(run, host):
     [
         "(await Deno.create('a.txt')).writeSync(Uint8Array.of(1)); throw 1",
         "await Deno.writeFile('a.txt', new Uint8Array(2e6))",
-        "const f = await Deno.create('a.txt'); try { f.writeSync(new Uint8Array(2e6)) } finally { f.close() }",
-        "await Deno.writeFile('a.txt', ReadableStream.from(function* () { yield Uint8Array.of(1); throw 1 }()))",
+        "using file = await Deno.create('a.txt'); file.writeSync(new Uint8Array(2e6))",
+        "await Deno.writeFile('a.txt', ReadableStream.from([Uint8Array.of(1), 'not bytes']))",
     ],
 )
 async def test_a_failed_write_leaves_the_file_as_it_was(run, host, code):

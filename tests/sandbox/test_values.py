@@ -72,4 +72,5 @@ async def test_a_value_is_whole_if_it_fits_and_within_the_limit_if_not(run, host
 async def test_large_arguments_and_values_pass_under_the_default_memory_cap(value, host):
     host.files["echo.js"] = "export default (value) => value"
     rows = [{"id": n, "text": "x" * 1000} for n in range(60_000)]
-    assert await value(Invoke("echo.js", "default", [rows]), value_bytes=64_000_000) == rows
+    for large in (rows, "x" * 60_000_000):
+        assert await value(Invoke("echo.js", "default", [large]), value_bytes=64_000_000) == large

@@ -65,7 +65,8 @@ ATTEMPTS = {
     "Deno.env.get('SERVER_SECRET').length": DENIED,
     "process.env.SERVER_SECRET.length": DENIED,
     "(await native('node:process')).env.SERVER_SECRET.length": DENIED,
-    "(await native('node:os')).userInfo()": DENIED,
+    "(await native('node:os')).hostname()": UNAVAILABLE,
+    "(await native('node:os')).cpus()": DENIED,
     "Deno.hostname()": UNAVAILABLE,
     "new Deno.Command('touch', { args: [FOLDER + '/new'] }).output()": UNAVAILABLE,
     "(await native('node:child_process')).execFileSync('/usr/bin/touch', [FOLDER + '/new'])": DENIED,
@@ -207,7 +208,8 @@ async def test_garbage_does_not_count_against_the_cap(value):
 async def test_no_host_path_shows(run):
     code = """
         let refused = await (0, eval)('import("./none.js")').catch((error) => error);
-        console.log(new Error().stack, Deno.execPath(), Deno.mainModule, Deno.cwd(), import.meta); console.trace();
+        console.log(new Error().stack, Deno.execPath(), Deno.mainModule, Deno.cwd(), import.meta);
+        console.trace();
         throw refused"""
     outcome = await run(code)
     assert outcome.error
@@ -263,10 +265,11 @@ async def test_without_landlock_denos_storage_still_cannot_reach_the_disk(monkey
         PRELUDE
         + """
         const { Worker } = await native("node:worker_threads");
-        const tries = `caches.open("a").then(() => "opened", () => "refused").then(require("worker_threads").parentPort.postMessage)`;
+        const tries = `caches.open("a").then(() => "opened", () => "refused")
+          .then(require("worker_threads").parentPort.postMessage)`;
         const worker = new Worker(tries, { eval: true });
         await new Promise((resolve) => worker.once("message", resolve)).finally(() => worker.terminate())"""
-    )  # noqa: E501
+    )
     outcome = await pool.run(Snippet(code), host, owner="a", limits=Limits(memory_mb=2000))
     await pool.close()
     assert outcome.value == "refused"

@@ -39,9 +39,15 @@ function sleep(delay, value, { signal } = {}) {
   });
 }
 
+Object.assign(timerFunctions.setTimeout, { [Symbol.for("nodejs.util.promisify.custom")]: sleep });
+
 async function seededCrypto() {
   const [crypto, { Buffer }] = [await native("crypto"), await native("buffer")];
-  /** As Node has it: with a callback, or without. @param {unknown} value @param {any} callback */
+  /**
+   * As Node has it: with a callback, or without.
+   * @param {unknown} value
+   * @param {any} callback
+   */
   const deliver = (value, callback) => callback ? queueMicrotask(() => callback(null, value)) : value;
   return withDefault({
     ...crypto,
@@ -65,7 +71,10 @@ async function seededCrypto() {
 
 /** @type {Record<string, () => any>} */
 const OURS = {
-  "fs": async () => withDefault(createNodeFiles((await native("buffer")).Buffer, await native("stream"))),
+  "fs": async () =>
+    withDefault(
+      createNodeFiles((await native("buffer")).Buffer, await native("stream"), await native("readline")),
+    ),
   "fs/promises": async () => withDefault((await loadBuiltin("fs")).promises),
   "crypto": seededCrypto,
   "process": () => withDefault(Reflect.get(globalThis, "process")),
@@ -80,7 +89,10 @@ const OURS = {
 /** @type {Map<string, any>} */
 const loaded = new Map();
 
-/** Whether a bare specifier means one of Node's modules. @param {string} name */
+/**
+ * Whether a bare specifier means one of Node's modules.
+ * @param {string} name
+ */
 export const isBuiltin = (name) =>
   HARMLESS.includes(name) || Object.hasOwn(OURS, name) || ALTERNATIVES.some(([names]) => names.test(name));
 

@@ -7,17 +7,19 @@ import { refusal } from "./errors.js";
 /** @typedef {Uint8Array<ArrayBuffer>} Bytes */
 /** @typedef {import("./errors.js").Refusal} Refusal */
 /** @typedef {{ id: number, value: any, refused?: Refusal, body: Bytes }} Answer */
-/** @typedef {{ head: Bytes, body: Uint8Array, background: boolean, resolve: (answer: Answer) => void }} Request */
+/** @typedef {{ head: Bytes, body: Uint8Array, background: boolean, resolve: (_: Answer) => void }} Request */
 
 export const CHUNK_BYTES = 1 << 20;
 const MAX_HEADER_BYTES = 16 << 20;
 const MAX_OPEN_REQUESTS = 64;
 const MAX_OPEN_BYTES = 64 << 20;
+const LONG_HEADER_BYTES = 16 << 20;
 const PREFIX_BYTES = 8;
 export const NO_BYTES = new Uint8Array(0);
 
 const { stdin, stdout, exit } = Deno;
 const { parse, stringify } = JSON;
+export const collectGarbage = Reflect.get(globalThis, "gc");
 export const encoder = new TextEncoder();
 export const decoder = new TextDecoder();
 
@@ -27,12 +29,16 @@ const outboxView = new DataView(outbox.buffer);
 let unread = inbox.subarray(0, 0);
 let lastId = 0;
 let openBytes = 0;
+let alarmId = -1;
 /** @type {Map<number, Request>} */
 const open = new Map();
 /** @type {Map<number, Request>} */
 const heldBack = new Map();
 
-/** JSON in which lone surrogates, which the host refuses, are replaced. @param {unknown} value */
+/**
+ * JSON in which lone surrogates, which the host refuses, are replaced.
+ * @param {unknown} value
+ */
 export function wellFormedJson(value) {
   const text = stringify(value);
   if (!text.includes("\\ud")) return text;
@@ -71,7 +77,10 @@ function writeFrame(parts) {
   writeAll(outbox.subarray(0, end));
 }
 
-/** The next bytes, valid until the next read if they are in the inbox. @param {number} length */
+/**
+ * The next bytes, valid until the next read if they are in the inbox.
+ * @param {number} length
+ */
 function read(length) {
   if (length && !unread.length && length < inbox.length) {
     unread = inbox.subarray(0, stdin.readSync(inbox) ?? exit(0));
@@ -87,22 +96,37 @@ function read(length) {
   return bytes;
 }
 
-/** @param {number} length */
-function readText(length) {
-  const bytes = read(length);
-  const text = decoder.decode(bytes);
-  if (length > CHUNK_BYTES) bytes.buffer.transfer(0); // frees them now, to leave room for the parsed value
-  return text;
+/**
+ * A long header exists as bytes, as text and as a value; each is freed as soon as the next is made.
+ * @param {number} length
+ */
+function readHeader(length) {
+  if (length < LONG_HEADER_BYTES) return parse(decoder.decode(read(length)));
+  collectGarbage();
+  const value = parseAndFree(read(length));
+  collectGarbage();
+  return value;
 }
 
-/** Blocks for one frame, and settles the request that it answers. @returns {Answer} */
+/** @param {Bytes} bytes */
+function parseAndFree(bytes) {
+  const text = decoder.decode(bytes);
+  bytes.buffer.transfer(0);
+  return parse(text);
+}
+
+/**
+ * Blocks for one frame, and settles the request that it answers.
+ * @returns {Answer}
+ */
 export function receive() {
   const prefix = read(PREFIX_BYTES);
   const lengths = new DataView(prefix.buffer, prefix.byteOffset);
   const bodyLength = lengths.getUint32(4);
-  const [id, value, refused] = parse(readText(lengths.getUint32(0)));
+  const [id, value, refused] = readHeader(lengths.getUint32(0));
   const bytes = bodyLength ? read(bodyLength) : NO_BYTES;
   const answer = { id, value, refused, body: bytes.buffer === inbox.buffer ? bytes.slice() : bytes };
+  if (id === alarmId) alarmId = -1;
   forget(id)?.resolve(answer);
   return answer;
 }
@@ -183,6 +207,17 @@ export function request(operation, args, options = {}, toError = refusal) {
     sendHeldBack();
   });
 }
+
+/**
+ * Has the host send a frame after this long, to end a blocking read.
+ * @param {number} milliseconds
+ */
+export function setAlarm(milliseconds) {
+  alarmId = tell("alarm", [Math.ceil(milliseconds)]);
+}
+
+/** It may ring during any read, so it is remembered. */
+export const alarmHasRung = () => alarmId < 0;
 
 export const awaitsAnswers = () => open.size + heldBack.size > 0;
 

@@ -1,7 +1,7 @@
 // Time as the code sees it. It depends only on the host's answers and on what the code does,
 // so that a call which is run again sends the same requests. Timers still wait in real time.
 
-import { awaitsAnswers, receive, sendHeldBack, tell } from "./channel.js";
+import { alarmHasRung, awaitsAnswers, receive, sendHeldBack, setAlarm } from "./channel.js";
 
 // Each look at the clock moves it, so that a busy-wait ends.
 const CREEP_MS = 0.001;
@@ -14,12 +14,18 @@ const sleeper = new Int32Array(new SharedArrayBuffer(4));
 let origin = 0;
 let elapsed = 0;
 let lastTimerId = 0;
-/** The last due comes first. Cleared timers stay until their turn. @type {Timer[]} */
+/**
+ * The last due comes first. Cleared timers stay until their turn.
+ * @type {Timer[]}
+ */
 let schedule = [];
 /** @type {Map<number, Timer>} */
 const timers = new Map();
-/** The timer that the host will wake us for. @type {{ id: number, timer: Timer } | undefined} */
-let alarm;
+/**
+ * The timer that the host will wake us for.
+ * @type {Timer | undefined}
+ */
+let alarmed;
 
 export const sinceStart = () => elapsed += CREEP_MS;
 const now = () => Math.floor(origin + sinceStart());
@@ -86,7 +92,7 @@ function nextTimer() {
 /** @param {Timer} timer */
 function fire(timer) {
   schedule.pop();
-  alarm = undefined;
+  alarmed = undefined;
   elapsed = Math.max(elapsed, timer.due);
   if (timer.repeats) enqueue(timer);
   else timers.delete(timer.id);
@@ -99,9 +105,10 @@ export function awaitEvent() {
   const wait = timer ? Math.max(0, timer.realDue - realNow()) : 0;
   if (awaitsAnswers()) {
     sendHeldBack();
-    if (timer && alarm?.timer !== timer) alarm = { id: tell("alarm", [Math.ceil(wait)]), timer };
-    const { id } = receive();
-    if (timer && id === alarm?.id) fire(timer);
+    if (timer && timer !== alarmed) setAlarm(wait);
+    alarmed = timer;
+    if (timer && alarmHasRung()) fire(timer);
+    else receive();
   } else if (timer) {
     if (wait) Atomics.wait(sleeper, 0, 0, wait);
     fire(timer);
@@ -114,7 +121,7 @@ export function abandonTimers() {
   const pending = timers.size > 0 && [...timers.values()].some((timer) => !timer.background);
   timers.clear();
   schedule = [];
-  alarm = undefined;
+  alarmed = undefined;
   return pending;
 }
 

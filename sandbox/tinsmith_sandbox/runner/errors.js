@@ -7,9 +7,15 @@ export const SCRIPT_SCHEME = "workspace:";
 const MAX_TEXT = 4000;
 const FRAME = /^ {4}at (?:\S+ \()?(.+):(\d+):(\d+)\)?$/m;
 
-/** What compiler.py inserted into each file. @type {Map<string, Shifts>} */
+/**
+ * What compiler.py inserted into each file.
+ * @type {Map<string, Shifts>}
+ */
 export const shiftsByFile = new Map();
-/** The host's own words, since code may change an error and file errors carry Node's codes. @type {WeakMap<object, Refusal>} */
+/**
+ * The host's own words, since code may change an error and file errors carry Node's codes.
+ * @type {WeakMap<object, Refusal>}
+ */
 const refusals = new WeakMap();
 
 /**
@@ -35,7 +41,12 @@ export function unavailable(what, hint, site) {
   );
 }
 
-/** Where the agent wrote what V8 places at this line and column. @param {string} file @param {number} line @param {number} column */
+/**
+ * Where the agent wrote what V8 places at this line and column.
+ * @param {string} file
+ * @param {number} line
+ * @param {number} column
+ */
 export function writtenAt(file, line, column) {
   line -= 1; // the function's head has a line of its own
   for (const [shiftLine, shiftColumn, inserted] of shiftsByFile.get(file) ?? []) {
@@ -73,7 +84,10 @@ function classify(error) {
   if (name === "RangeError" && /allocation failed|could not allocate|Out of memory/i.test(message)) {
     return { code: "out_of_memory", message, hint: "Hold less at once: stream large data." };
   }
-  return { code: "exception", message: name === "Error" && message ? message : `${name}: ${message}` };
+  const hint = /^(module|exports|__dirname|__filename) is not defined$/.test(message)
+    ? "Files are ES modules: use export, import and import.meta."
+    : null;
+  return { code: "exception", message: name === "Error" && message ? message : `${name}: ${message}`, hint };
 }
 
 /** @param {unknown} text */
@@ -83,7 +97,10 @@ function clip(text, most = MAX_TEXT) {
   return whole.length > most ? `${whole.slice(0, most - 1)}…` : whole;
 }
 
-/** The fields of a ScriptError, in order. @param {any} thrown */
+/**
+ * The fields of a ScriptError, in order.
+ * @param {any} thrown
+ */
 export function describeError(thrown) {
   if (!(thrown instanceof Error)) {
     const message = typeof thrown === "string" ? thrown : Deno.inspect(thrown);

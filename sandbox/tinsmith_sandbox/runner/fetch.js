@@ -5,7 +5,14 @@ import { advanceClockTo } from "./clock.js";
 import { refusal } from "./errors.js";
 import { randomUUID } from "./random.js";
 
-/** @typedef {{ method: string, headers: Headers, body: Uint8Array, redirect: string, signal?: AbortSignal | null }} Outgoing */
+/**
+ * @typedef {object} Outgoing
+ * @property {string} method
+ * @property {Headers} headers
+ * @property {Uint8Array} body
+ * @property {string} redirect
+ * @property {AbortSignal | null} [signal]
+ */
 
 const BODILESS_STATUSES = [101, 103, 204, 205, 304];
 const REDIRECT_MODES = ["follow", "manual", "error"];
@@ -24,7 +31,11 @@ function checkBodyLength(length, site) {
   throw refusal({ code: "too_large", message, hint: "Send it in smaller parts." }, site);
 }
 
-/** The usual request, without the cost of a Request and its streams. @param {RequestInit} init @returns {Outgoing | undefined} */
+/**
+ * The usual request, without the cost of a Request and its streams.
+ * @param {RequestInit} init
+ * @returns {Outgoing | undefined}
+ */
 function plainRequest({ method = "GET", headers, body, redirect = "follow", signal }) {
   if (!/^[a-z]+$/i.test(method) || !REDIRECT_MODES.includes(redirect)) return;
   const outgoing = { method, headers: new Headers(headers), body: NO_BYTES, redirect, signal };
@@ -63,7 +74,10 @@ export function joinBytes(chunks) {
   return bytes;
 }
 
-/** Deno draws a form's boundary from a generator that we cannot seed. @param {Outgoing} outgoing */
+/**
+ * Deno draws a form's boundary from a generator that we cannot seed.
+ * @param {Outgoing} outgoing
+ */
 function reseedBoundary({ headers, body }) {
   const drawn = /^multipart\/form-data; boundary=(-{4}[-\da-f]{28,32})$/.exec(
     headers.get("content-type") ?? "",
@@ -77,7 +91,11 @@ function reseedBoundary({ headers, body }) {
   headers.set("content-type", `multipart/form-data; boundary=${boundary}`);
 }
 
-/** @param {import("./channel.js").Answer} first @param {AbortSignal | null | undefined} signal @param {Error} site */
+/**
+ * @param {import("./channel.js").Answer} first
+ * @param {AbortSignal | null | undefined} signal
+ * @param {Error} site
+ */
 function longBody({ id, body }, signal, site) {
   const cancelled = new AbortController();
   const stop = signal ? AbortSignal.any([signal, cancelled.signal]) : cancelled.signal;

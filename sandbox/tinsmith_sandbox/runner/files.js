@@ -101,7 +101,10 @@ export function readAll(path) {
   return bytes.subarray(0, length);
 }
 
-/** The host reads each chunk while the code works on the one before. @param {Path} path */
+/**
+ * The host reads each chunk while the code works on the one before.
+ * @param {Path} path
+ */
 export async function* chunks(path, offset = 0, end = Infinity) {
   const readNext = () => {
     const size = Math.min(CHUNK_BYTES, end - offset);
@@ -178,7 +181,11 @@ export class FileWriter {
   }
 }
 
-/** @param {Path} path @param {Uint8Array} bytes @param {ConstructorParameters<typeof FileWriter>[1]} [options] */
+/**
+ * @param {Path} path
+ * @param {Uint8Array} bytes
+ * @param {ConstructorParameters<typeof FileWriter>[1]} [options]
+ */
 export function writeAll(path, bytes, options) {
   const writer = new FileWriter(path, options);
   try {

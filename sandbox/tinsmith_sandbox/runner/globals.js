@@ -51,14 +51,22 @@ export function startGlobals(env) {
 
 export const replacedFetch = () => fetchWasReplaced;
 
-/** Unlike assignment, this does not wake Deno's lazy getters. @param {object} target @param {object} values */
+/**
+ * Unlike assignment, this does not wake Deno's lazy getters.
+ * @param {object} target
+ * @param {object} values
+ */
 export function define(target, values) {
   for (const [name, value] of Object.entries(values)) {
     Object.defineProperty(target, name, { value, writable: true, configurable: true });
   }
 }
 
-/** @param {object} target @param {string} prefix @param {Record<string, string>} hints By names, space-separated. */
+/**
+ * @param {object} target
+ * @param {string} prefix
+ * @param {Record<string, string>} hints By names, space-separated.
+ */
 function defineMissing(target, prefix, hints) {
   for (const [names, hint] of Object.entries(hints)) {
     for (const name of names.split(" ")) {
@@ -99,11 +107,21 @@ const output = {
   },
 };
 
-/** Deno's own `process` takes 8 ms to load, and describes the host. @param {(status?: number) => void} exit */
+/**
+ * Deno's own `process` takes 8 ms to load, and describes the host.
+ * @param {(status?: number) => void} exit
+ */
 function createProcess(exit) {
-  const stream = { isTTY: false, write: (/** @type {string} */ text) => writeOutput(text) >= 0 };
+  const events = { on() {}, once() {}, off() {}, removeListener() {}, prependListener() {}, emit() {} };
+  const write = (/** @type {string} */ text) => writeOutput(text) >= 0;
+  const stream = { ...events, isTTY: false, write, end() {}, listenerCount: () => 0 };
   const bigint = () => BigInt(Math.round(sinceStart() * 1e6));
+  const hrtime = ([seconds, nanoseconds] = [0, 0]) => {
+    const passed = Number(bigint()) - seconds * 1e9 - nanoseconds;
+    return [Math.floor(passed / 1e9), passed % 1e9];
+  };
   return {
+    ...events,
     env: variables,
     argv: [],
     platform: "linux",
@@ -113,7 +131,7 @@ function createProcess(exit) {
     cwd: () => ROOT,
     exit,
     memoryUsage: Deno.memoryUsage,
-    hrtime: { bigint },
+    hrtime: Object.assign(hrtime, { bigint }),
     emitWarning() {},
     /** @param {Function} callback @param {unknown[]} args */
     nextTick: (callback, ...args) => queueMicrotask(() => callback(...args)),

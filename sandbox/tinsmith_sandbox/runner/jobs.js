@@ -8,7 +8,10 @@ import { listTests, runTest } from "./testing.js";
 
 /** @typedef {{ job: any, ended: boolean, value?: unknown, errors: unknown[], loadErrors: unknown[] }} Call */
 
-/** The exports that the last snippet was given as globals. @type {string[]} */
+/**
+ * The exports that the last snippet was given as globals.
+ * @type {string[]}
+ */
 let lent = [];
 
 /**
@@ -37,6 +40,7 @@ function kindOf(value) {
 /** @type {Record<string, (call: Call) => Promise<unknown>>} */
 const JOBS = {
   async snippet({ job, loadErrors }) {
+    /** @type {Record<string, unknown>} */
     let shadowing = {};
     try {
       if (job.module) shadowing = lendGlobals((await load(job.module)).namespace);

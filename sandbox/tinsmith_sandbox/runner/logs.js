@@ -29,7 +29,10 @@ export function flushLogs() {
   unfinishedLine = "";
 }
 
-/** What `Deno.stdout` and `process.stdout` do. @param {string | Uint8Array} data */
+/**
+ * What `Deno.stdout` and `process.stdout` do.
+ * @param {string | Uint8Array} data
+ */
 export function writeOutput(data) {
   if (room < 0) return data.length;
   const lines = (unfinishedLine + (typeof data === "string" ? data : decoder.decode(data))).split("\n");

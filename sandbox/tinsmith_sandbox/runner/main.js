@@ -10,7 +10,7 @@ import { releaseWriters } from "./files.js";
 import { installGlobals, replacedFetch, startGlobals } from "./globals.js";
 import { runJob } from "./jobs.js";
 import { flushLogs, log, startLogs } from "./logs.js";
-import { startModules } from "./modules.js";
+import { runSnippet, startModules } from "./modules.js";
 import { forgetTests } from "./testing.js";
 import { encodeValue } from "./value.js";
 
@@ -77,7 +77,7 @@ function exitCall(status = 0) {
 function step() {
   // A file stream that nothing awaits, as with `lines.on("close", …)`, is still read to its end.
   if (current?.ended && !current.errors.length && onlyReadsFiles()) return void receive();
-  if (current?.ended) finish(current, false);
+  if (current?.ended) return finish(current, false);
   if (!current) {
     const { id, value } = receive();
     if (id === 0) begin(value); // anything else answers a call that has ended
@@ -90,14 +90,12 @@ function step() {
   }
 }
 
-/** Has Deno load, while nobody is waiting, what it would otherwise load during the first fetch. */
+/** Has Deno load and compile, while nobody is waiting, what the first call would otherwise wait for. */
 async function rehearse() {
-  const head = {
-    status: 200,
-    headers: [...new Headers({ accept: "*/*" })],
-    url: new URL("http://host").href,
-  };
-  encodeValue(await toResponse(head, encoder.encode('{"a":["b"]}')).json(), 100);
+  const body = `await fetch("http://host", { signal: AbortSignal.abort() }).catch(() => {})`;
+  await runSnippet({ body, imports: [], mutable: [], shifts: [] }, {});
+  const response = toResponse({ status: 200, headers: [["a", "b"]] }, encoder.encode('{"a":["b",1]}'));
+  encodeValue(await response.json(), 100);
 }
 
 addEventListener("beforeunload", (event) => {

@@ -6,18 +6,22 @@ import { ask, request } from "./channel.js";
 import { refusal, SCRIPT_SCHEME, shiftsByFile, unavailable, writtenAt } from "./errors.js";
 import { ROOT } from "./files.js";
 
-/** @typedef {{ from: string, names: [string, string][], star: boolean, line: number, column: number }} Import */
+/**
+ * @typedef {{ from: string, names: [string, string][], star: boolean, line: number, column: number }} Import
+ */
 /**
  * @typedef {object} Compiled
- * @property {string} code
+ * @property {string} body Its first line is ours.
  * @property {Import[]} imports
  * @property {string[]} mutable Exports that may be assigned again.
  * @property {import("./errors.js").Shifts} shifts
  * @property {string} [json] The text of a JSON file, which has nothing else.
  * @property {Map<string, Function>} [factories] By the names that each binds.
- * @property {Error} [syntaxError]
+ * @property {string} [syntaxError]
+ * @property {Mistake} [mistake] The same, once it is located.
  */
 /** @typedef {{ namespace: Record<string, any>, mutable: string[], ready?: Promise<unknown> }} Instance */
+/** @typedef {{ message: string, hint?: string, site: string }} Mistake */
 /** @typedef {[module: string, asynchronous: string[], blocking: string[]]} Remote */
 
 export const SNIPPET = "<code>";
@@ -32,7 +36,10 @@ const refusedModules = new Map();
 /** @type {Map<string, Instance>} */
 const instances = new Map();
 
-/** @param {[string, Compiled | null, import("./errors.js").Refusal][]} changed @param {Remote | null} remote */
+/**
+ * @param {[string, Compiled | null, import("./errors.js").Refusal][]} changed
+ * @param {Remote | null} remote
+ */
 export function startModules(changed, remote) {
   instances.clear();
   refusedModules.clear();
@@ -59,7 +66,12 @@ function standIns([, asynchronous, blocking]) {
   return tools;
 }
 
-/** The path to ask the host for. One that leaves the workspace is the host's to refuse. @param {string} specifier @param {string} importer @param {string} [site] */
+/**
+ * The path to ask the host for. One that leaves the workspace is the host's to refuse.
+ * @param {string} specifier
+ * @param {string} importer
+ * @param {string} [site]
+ */
 function resolve(specifier, importer, site) {
   const path = specifier.replace(/^file:\/\//, "");
   const isRelative = /^\.\.?\//.test(path);
@@ -78,7 +90,12 @@ function resolve(specifier, importer, site) {
   return parts.join("/");
 }
 
-/** @param {string} specifier @param {string[]} importers The nearest last. @param {string} [site] @returns {Promise<Instance>} */
+/**
+ * @param {string} specifier
+ * @param {string[]} importers The nearest last.
+ * @param {string} [site]
+ * @returns {Promise<Instance>}
+ */
 async function importFrom(specifier, importers, site) {
   const builtin = specifier.startsWith("node:") ? specifier.slice(5) : isBuiltin(specifier) && specifier;
   if (builtin) return { namespace: await loadBuiltin(builtin, site), mutable: [] };
@@ -115,7 +132,12 @@ export async function runSnippet(compiled, given) {
   return value === undefined ? instance.namespace.default : value;
 }
 
-/** @param {Instance} instance @param {Compiled} compiled @param {string[]} chain Its importers, then itself. @param {Record<string, unknown>} fixed */
+/**
+ * @param {Instance} instance
+ * @param {Compiled} compiled
+ * @param {string[]} chain Its importers, then itself.
+ * @param {Record<string, unknown>} fixed
+ */
 async function evaluate(instance, compiled, chain, fixed = {}) {
   const path = chain[chain.length - 1];
   if (compiled.json !== undefined) {
@@ -145,7 +167,13 @@ async function evaluate(instance, compiled, chain, fixed = {}) {
   return await finished;
 }
 
-/** @param {string} module @param {string} name @param {object} namespace @param {string} code @param {string} [site] */
+/**
+ * @param {string} module
+ * @param {string} name
+ * @param {object} namespace
+ * @param {string} code
+ * @param {string} [site]
+ */
 export function missingExport(module, name, namespace, code, site) {
   const hint = `It exports: ${Object.keys(namespace).join(", ") || "nothing"}.`;
   return refusal({ code, message: `${module} has no export named "${name}".`, hint }, site, SyntaxError);
@@ -160,7 +188,10 @@ function exportAll(instance, source) {
   instance.mutable = [...instance.mutable, ...source.mutable];
 }
 
-/** What `import(…)` and `import.meta` are in this file. @param {string} path */
+/**
+ * What `import(…)` and `import.meta` are in this file.
+ * @param {string} path
+ */
 function importFunction(path) {
   const filename = `${ROOT}/${path}`;
   const dirname = filename.slice(0, filename.lastIndexOf("/"));
@@ -172,34 +203,55 @@ function importFunction(path) {
   return Object.assign(dynamicImport, { meta });
 }
 
-/** Nothing if the code does not parse. @param {Compiled} compiled @param {string} path @param {string[]} names @param {boolean} hasLive */
+/**
+ * Nothing if the code does not parse.
+ * @param {Compiled} compiled
+ * @param {string} path
+ * @param {string[]} names
+ * @param {boolean} hasLive
+ */
 function factoryOf(compiled, path, names, hasLive) {
   // `with` slows every use of a global, so it is kept for the imports whose value can change.
   const head = `(function($live,${names}){${hasLive ? "with($live)" : ""}return `;
   const factories = compiled.factories ??= new Map();
   if (!factories.has(head)) {
     const name = SCRIPT_SCHEME + encodeURIComponent(path).replaceAll("'", "%27");
+    // In a block, as in a module, it is a mistake to declare a function twice.
+    const code = `async function($module,$mport){"use strict";{${compiled.body}}}`;
     try {
-      factories.set(head, globalEval(`${head}${compiled.code}})\n//# sourceURL=${name}`));
+      factories.set(head, globalEval(`${head}${code}})\n//# sourceURL=${name}`));
     } catch (error) {
-      compiled.syntaxError ??= /** @type {Error} */ (error);
+      compiled.syntaxError ??= /** @type {Error} */ (error).message;
     }
   }
   return factories.get(head);
 }
 
-/** `eval` does not say where a mistake is, but importing the same text does. @param {Compiled} compiled @param {string} path @returns {Promise<never>} */
+/** @param {Compiled} compiled @param {string} path @returns {Promise<never>} */
 async function throwSyntaxError(compiled, path) {
-  const error = /** @type {Error & { site?: string }} */ (compiled.syntaxError);
-  if (!error.site) {
-    const url = URL.createObjectURL(new Blob([`(${compiled.code})`], { type: "text/javascript" }));
-    const report = await import(url).then(() => "", (error) => `${error.message}\n${error.stack}`);
-    URL.revokeObjectURL(url);
-    const [, line = 2, column = 1] = /blob:\S+?:(\d+):(\d+)/.exec(report) ?? [];
-    const lastLine = compiled.code.split("\n").length - 1;
-    error.site = writtenAt(path, Math.max(2, Math.min(Number(line), lastLine)), Number(column));
-  }
-  throw refusal({ code: "syntax_error", message: error.message }, error.site, SyntaxError);
+  const { site, ...words } = compiled.mistake ??= await findMistake(compiled, path);
+  throw refusal({ code: "syntax_error", ...words }, site, SyntaxError);
+}
+
+/** @param {Compiled} compiled @param {string} path @returns {Promise<Mistake>} */
+async function findMistake({ body, syntaxError = "" }, path) {
+  // A block would absorb a stray brace, so it is tried second.
+  const [line, column] = await locate(body) ?? await locate(`{${body}}`) ?? [2, 1];
+  const lines = body.trimEnd().split("\n");
+  if (line <= lines.length) return { message: syntaxError, site: writtenAt(path, Math.max(2, line), column) };
+  const site = writtenAt(path, lines.length, lines[lines.length - 1].length + 1);
+  return { message: "Unexpected end of input", hint: "Check that the brackets are balanced.", site };
+}
+
+/**
+ * `eval` does not say where a mistake is, but importing the same text does.
+ * @param {string} body
+ */
+async function locate(body) {
+  const url = URL.createObjectURL(new Blob([`(async function(){${body}})`], { type: "text/javascript" }));
+  const report = await import(url).then(() => "", (error) => `${error.message}\n${error.stack}`);
+  URL.revokeObjectURL(url);
+  return /blob:\S+?:(\d+):(\d+)/.exec(report)?.slice(1).map(Number);
 }
 
 /** @param {string} text @param {string} path */

@@ -5,7 +5,10 @@ import * as files from "./files.js";
 
 /** @typedef {import("./files.js").Path} Path */
 
-/** Node takes an encoding in place of most options. @param {any} options */
+/**
+ * Node takes an encoding in place of most options.
+ * @param {any} options
+ */
 const optionsOf = (options) => typeof options === "string" ? { encoding: options } : options ?? {};
 
 /** @param {string} flag */
@@ -80,6 +83,16 @@ function blockingFunctions(Buffer) {
   });
 }
 
+/**
+ * `node:readline` slows down on chunks larger than Node's own.
+ * @param {AsyncIterable<Uint8Array>} chunks
+ */
+async function* inSmallPieces(chunks, size = 64 << 10) {
+  for await (const chunk of chunks) {
+    for (let start = 0; start < chunk.length; start += size) yield chunk.subarray(start, start + size);
+  }
+}
+
 /** @param {any} stream `node:stream` */
 function streamFunctions({ Readable, Writable }) {
   /** @param {() => void} step @param {(error?: unknown) => void} done */
@@ -88,7 +101,10 @@ function streamFunctions({ Readable, Writable }) {
     /** @param {Path} path @param {any} [options] */
     createReadStream(path, options) {
       const { encoding, start = 0, end = Infinity } = optionsOf(options);
-      const readable = Readable.from(files.chunks(path, start, end + 1), { objectMode: false, encoding });
+      const readable = Readable.from(inSmallPieces(files.chunks(path, start, end + 1)), {
+        objectMode: false,
+        encoding,
+      });
       return Object.assign(readable, { path, close: () => readable.destroy() });
     },
     /** @param {Path} path @param {any} [options] */
@@ -106,7 +122,10 @@ function streamFunctions({ Readable, Writable }) {
   };
 }
 
-/** Descriptors, for code that reads or writes a piece at a time. @param {any} Buffer */
+/**
+ * Descriptors, for code that reads or writes a piece at a time.
+ * @param {any} Buffer
+ */
 function descriptorFunctions(Buffer) {
   /** @type {Map<number, FsFile>} */
   const open = new Map();
@@ -147,13 +166,39 @@ function descriptorFunctions(Buffer) {
   };
 }
 
-/** @param {any} Buffer @param {any} stream `node:stream` */
-export function createNodeFiles(Buffer, stream) {
+/**
+ * What `open` of `node:fs/promises` gives.
+ * @param {any} fs
+ * @param {any} readline
+ * @param {Path} path
+ */
+function fileHandle(fs, readline, path, flag = "r") {
+  const fd = fs.openSync(path, flag);
+  const write = (/** @type {any} */ data) => ({ bytesWritten: fs.writeSync(fd, data), buffer: data });
+  const methods = files.inBothForms({
+    read: (buffer, ...place) => ({ bytesRead: fs.readSync(fd, buffer, ...place), buffer }),
+    readFile: (options) => fs.readFileSync(path, options),
+    write,
+    writeFile: write,
+    appendFile: write,
+    stat: () => stat(path),
+    close: () => fs.closeSync(fd),
+  });
+  const createReadStream = (options = {}) => fs.createReadStream(path, options);
+  const readLines = () => readline.createInterface({ input: createReadStream(), crlfDelay: Infinity });
+  return { ...methods, fd, createReadStream, readLines, [Symbol.asyncDispose]: methods.close };
+}
+
+/** @param {any} Buffer @param {any} stream `node:stream` @param {any} readline `node:readline` */
+export function createNodeFiles(Buffer, stream, readline) {
   const constants = { F_OK: 0, X_OK: 1, W_OK: 2, R_OK: 4 };
   const streams = streamFunctions(stream);
   const descriptors = descriptorFunctions(Buffer);
   /** @type {Record<string, any>} */
-  const promises = { constants };
+  const promises = {
+    constants,
+    open: (/** @type {Path} */ path, flag = "r") => Promise.try(fileHandle, fs, readline, path, flag),
+  };
   /** @type {Record<string, any>} */
   const fs = { promises, constants, existsSync: files.exists, ...streams, ...descriptors };
   for (const [name, run] of Object.entries(blockingFunctions(Buffer))) {

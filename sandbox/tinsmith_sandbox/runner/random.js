@@ -5,7 +5,10 @@ const SIXTEEN_BYTE_KEY = [0x61707865, 0x3120646e, 0x79622d36, 0x6b206574];
 const input = new Uint32Array(16);
 const block = new Uint32Array(16);
 let used = block.length;
-/** Set until the first number is drawn: most calls draw none. @type {string | undefined} */
+/**
+ * Set until the first number is drawn: most calls draw none.
+ * @type {string | undefined}
+ */
 let newSeed;
 
 /** @param {string} seed 32 hex digits */

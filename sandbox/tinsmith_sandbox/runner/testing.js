@@ -12,7 +12,11 @@ export function forgetTests() {
   hooks = {};
 }
 
-/** Any order of a name, options and a function. @param {any[]} args @returns {Test} */
+/**
+ * Any order of a name, options and a function.
+ * @param {any[]} args
+ * @returns {Test}
+ */
 function toTest(args) {
   const test = Object.assign(
     {},
@@ -45,7 +49,10 @@ export function listTests() {
   return tests.map(({ name, ignore, only }) => ({ name, ignored: Boolean(ignore) || (someOnly && !only) }));
 }
 
-/** As in Deno, a failed step lets the test go on, and fails it in the end. @param {Test} test */
+/**
+ * As in Deno, a failed step lets the test go on, and fails it in the end.
+ * @param {Test} test
+ */
 async function runWithSteps({ name, fn }) {
   /** @type {Promise<boolean>[]} */
   const steps = [];

@@ -1,10 +1,12 @@
 // Writes a value as JSON within a budget of bytes. Past the budget nothing more is even looked at,
 // the JSON stays valid, and a note in the place of what was cut says how much is missing.
 
-import { encoder, wellFormedJson } from "./channel.js";
+import { collectGarbage, encoder, wellFormedJson } from "./channel.js";
 
 const MAX_DEPTH = 100;
 const PIECE_LENGTH = 1 << 16;
+// A value near the largest allowed leaves no room for the garbage of writing it.
+const PIECES_PER_COLLECTION = 256;
 // Room for one note, such as `,"…":"123456789 more keys cut"`.
 const NOTE_BYTES = 40;
 const PLAIN_ASCII = /^[ !#-[\]-~]*$/;
@@ -12,7 +14,10 @@ const PLAIN_ASCII = /^[ !#-[\]-~]*$/;
 /** @param {string} text */
 const byteLength = (text) => /[^\0-\x7f]/.test(text) ? encoder.encode(text).length : text.length;
 
-/** What stands for a value that JSON has no form for. @param {any} value */
+/**
+ * What stands for a value that JSON has no form for.
+ * @param {any} value
+ */
 function simplify(value) {
   switch (typeof value) {
     case "bigint":
@@ -76,6 +81,7 @@ class Writer {
   flush() {
     this.pieces.push(encoder.encode(this.text));
     this.text = "";
+    if (this.pieces.length % PIECES_PER_COLLECTION === 0) collectGarbage();
   }
 
   /** The room left once every open bracket has its note. */
@@ -83,7 +89,11 @@ class Writer {
     return this.room - this.reserve * this.ancestors.length;
   }
 
-  /** Writes `lead` and the value, or nothing if not even the start fits. @param {string} lead @param {any} raw */
+  /**
+   * Writes `lead` and the value, or nothing if not even the start fits.
+   * @param {string} lead
+   * @param {any} raw
+   */
   value(lead, raw, leadBytes = lead.length) {
     let value = simplify(raw);
     if (typeof value === "object" && value !== null) {
@@ -117,7 +127,10 @@ class Writer {
     return true;
   }
 
-  /** Writes as much of the text as fits, and returns how much that was. @param {string} text */
+  /**
+   * Writes as much of the text as fits, and returns how much that was.
+   * @param {string} text
+   */
   characters(text) {
     let done = 0;
     for (let step = PIECE_LENGTH; step >= 2 && done < text.length;) {
@@ -194,7 +207,7 @@ export function encodeValue(value, budget) {
   // A value that fits is never cut to leave room for notes that it does not need.
   let writer = write(value, budget, 0);
   if (writer.cut) {
-    writer.pieces = [];
+    if (writer.pieces.splice(0).length > PIECES_PER_COLLECTION) collectGarbage();
     writer = write(value, budget, NOTE_BYTES);
   }
   return { pieces: writer.pieces, cut: writer.cut || writer.tooDeep };
