@@ -1,4 +1,4 @@
-"""An HTTP server on loopback with a thread and event loop of its own, so sync and async code can both use it."""
+"""An HTTP server on loopback with an event loop of its own, so that sync and async code can use it."""
 
 import asyncio
 import socket

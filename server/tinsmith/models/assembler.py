@@ -1,0 +1,190 @@
+"""Joins a provider's chunks into one reply, however loosely the server follows OpenAI's format."""
+
+import secrets
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any
+
+from tinsmith.models import catalog, failures, history
+from tinsmith.models.shapes import Json, Reply, Request, ToolCall, encode, is_json_object
+from tinsmith.workspace.settings import Settings
+
+# What a provider yields when the server has said that the reply is whole.
+END: Json = {"choices": []}
+_BYTES_PER_TOKEN = 4
+_TEXT_FIELDS = frozenset({"content", "reasoning_content", "reasoning"})
+_BLOCK_FIELDS = frozenset({"thinking_blocks", "reasoning_details", "reasoning_items"})
+_SIGNATURE_FIELDS = ("provider_specific_fields", "extra_content")
+
+
+@dataclass
+class _Call:
+    id: str
+    name: str
+    repeats_previous: bool
+    pieces: list[str] = field(default_factory=list)
+    signatures: Json = field(default_factory=dict)
+
+    def is_followed_by(self, call_id: str, name: str) -> bool:
+        """Some servers give every call one index or id; others repeat the name in every fragment."""
+        if not (name and self.name):
+            return False
+        if name != self.name or (call_id and self.id and call_id != self.id):
+            return True
+        closed = bool(self.pieces) and self.pieces[-1].rstrip().endswith("}")
+        return closed and is_json_object("".join(self.pieces))
+
+
+class Assembler:
+    def __init__(self, request: Request) -> None:
+        self._request = request
+        self._texts: defaultdict[str, list[str]] = defaultdict(list)
+        self._blocks: defaultdict[str, list[Json]] = defaultdict(list)
+        self._calls: list[_Call] = []
+        self._open_calls: dict[int | str, _Call] = {}
+        self._usage: Json = {}
+        self._finish_reason = ""
+        self._answered = self._ended = False
+
+    def add(self, chunk: Json) -> str:
+        """Takes a stream chunk or a whole completion, and returns the text that it adds."""
+        try:
+            return self._add(chunk)
+        except (AttributeError, LookupError, TypeError):
+            raise failures.garbled(str(chunk)) from None
+
+    def reply(self, settings: Settings) -> Reply:
+        if not (self._answered and (self._finish_reason or self._ended)):
+            raise failures.cut_short()
+        calls = self._tool_calls()
+        message: Json = {"role": "assistant", **{key: "".join(parts) for key, parts in self._texts.items()}}
+        text = message.setdefault("content", None if calls else "") or ""
+        message |= self._blocks | ({"tool_calls": calls} if calls else {})
+        reason = self._finish_reason or "stop"
+        return Reply(
+            model=self._request.model,
+            message=history.signed(message, self._request.model),
+            text=text,
+            tool_calls=[ToolCall(id=call["id"], **call["function"]) for call in calls],
+            finish_reason="tool_calls" if calls and reason == "stop" else reason,
+            **self._spent(message, settings),
+        )
+
+    def _add(self, chunk: Json) -> str:
+        if error := chunk.get("error"):
+            raise failures.from_error_field(self._request.model, error)
+        if usage := chunk.get("usage"):
+            self._usage |= {key: value for key, value in usage.items() if value}
+        if not (choices := chunk.get("choices")):
+            self._ended |= chunk is END
+            return ""
+        choice = choices[0]
+        if reason := choice.get("finish_reason"):
+            self._finish_reason = str(reason)
+        if reason == "error":
+            raise failures.cut_short(str(choice.get("error", "")))
+        self._answered = True
+        return self._add_delta((choice["delta"] if "delta" in choice else choice.get("message")) or {})
+
+    def _add_delta(self, delta: Json) -> str:
+        text = ""
+        for key, value in delta.items():
+            if not value:
+                continue
+            if key in ("content", "refusal"):
+                text += _text_of(value)
+            elif key in _TEXT_FIELDS:
+                self._texts[key].append(_text_of(value))
+            elif key in _BLOCK_FIELDS:
+                for fragment in value:
+                    _add_block(self._blocks[key], fragment)
+            elif key == "tool_calls":
+                for fragment in value:
+                    self._add_call(fragment)
+        if text:
+            self._texts["content"].append(text)
+        return text
+
+    def _add_call(self, fragment: Json) -> None:
+        function = fragment.get("function") or {}
+        call = self._call_for(
+            fragment.get("index"), str(fragment.get("id") or ""), function.get("name") or ""
+        )
+        if (arguments := function.get("arguments")) not in (None, ""):
+            call.pieces.append(arguments if isinstance(arguments, str) else encode(arguments).decode())
+        call.signatures |= {key: fragment[key] for key in _SIGNATURE_FIELDS if fragment.get(key)}
+
+    def _call_for(self, index: int | None, call_id: str, name: str) -> _Call:
+        key = call_id if index is None else index
+        call = self._open_calls.get(key)
+        if self._calls and (key == "" or (call is None and not name and (index is None or not call_id))):
+            call = self._calls[-1]
+        if call is None or call.is_followed_by(call_id, name):
+            repeats = call is not None and name == call.name and call_id in ("", call.id)
+            call = _Call(call_id, "", repeats)
+            self._calls.append(call)
+        call.id, call.name = call.id or call_id, call.name or _text_of(name)
+        self._open_calls[key] = call
+        return call
+
+    def _tool_calls(self) -> list[Json]:
+        """Results and approvals are matched to calls by id, so no id may come twice in a conversation."""
+        taken = history.call_ids(self._request.messages) if self._calls else set()
+        calls = []
+        for call in self._calls:
+            if not call.pieces and (call.repeats_previous or not call.name):
+                continue
+            if not call.name:
+                raise failures.garbled("a tool call without a name")
+            call_id = call.id if call.id and call.id not in taken else f"call_{secrets.token_hex(8)}"
+            taken.add(call_id)
+            # A call that the output limit cut off must not pass for one that takes no arguments.
+            arguments = "".join(call.pieces) or ("" if self._finish_reason == "length" else "{}")
+            function = {"name": call.name, "arguments": arguments}
+            calls.append({"id": call_id, "type": "function", "function": function, **call.signatures})
+        return calls
+
+    def _spent(self, message: Json, settings: Settings) -> Json:
+        usage, request = self._usage, self._request
+        counted = _count(usage, "prompt_tokens"), _count(usage, "completion_tokens")
+        read = counted[0] or _estimate(request.body())
+        written = counted[1] or _estimate(message)
+        cached = _count(usage.get("prompt_tokens_details"), "cached_tokens")
+        stored = _count(usage, "cache_creation_input_tokens")
+        price = catalog.price(request.model, settings, read)
+        return {
+            "input_tokens": read,
+            "output_tokens": written,
+            "cached_tokens": cached,
+            "estimated": not all(counted),
+            "cost": price.cost(read, written, cached, stored) if price else None,
+        }
+
+
+def _text_of(content: Any) -> str:
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return "".join(part["text"] for part in content if part.get("type") == "text")
+    raise TypeError(content)
+
+
+def _add_block(blocks: list[Json], fragment: Json) -> None:
+    """Reasoning comes in fragments. A signature closes a block, and encrypted blocks come whole."""
+    fragment = {key: value for key, value in fragment.items() if value is not None}
+    last = blocks[-1] if blocks else {}
+    continues = all(last.get(key) == fragment.get(key) for key in ("type", "index"))
+    if not last or not continues or any(last.get(key) for key in ("signature", "data", "encrypted_content")):
+        blocks.append(fragment)
+        return
+    for key, value in fragment.items():
+        last[key] = last.get(key, "") + value if key in ("thinking", "text", "summary") else value
+
+
+def _count(usage: Any, key: str) -> int:
+    count = usage.get(key) if isinstance(usage, dict) else None
+    return max(int(count), 0) if isinstance(count, int | float) else 0
+
+
+def _estimate(value: Json) -> int:
+    return len(encode(value)) // _BYTES_PER_TOKEN

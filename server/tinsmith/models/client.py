@@ -1,0 +1,197 @@
+"""`Models`: one reply from the first model in a chain that can give one."""
+
+import asyncio
+import logging
+import random
+import time
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from tinsmith.errors import Invalid
+from tinsmith.models import catalog, failures, history, via_litellm
+from tinsmith.models.assembler import Assembler
+from tinsmith.models.failures import Failure
+from tinsmith.models.pacing import Pace
+from tinsmith.models.shapes import Json, Provider, Reply, Request
+from tinsmith.models.watcher import Watcher
+from tinsmith.workspace.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Patience:
+    """All in seconds."""
+
+    quiet: float = 300  # without a byte from the model
+    reply: float = 1800  # for one whole attempt
+    backoff: float = 0.5  # before the first retry; doubled for each further one
+    waiting: float = 300  # between attempts, in all, for the last model in a chain
+    waiting_with_fallback: float = 10
+
+
+@dataclass
+class _Call:
+    """What one `reply` carries from attempt to attempt and from model to model."""
+
+    settings: Settings
+    watcher: Watcher | None
+    attempts: int = 0
+    throttled_seconds: float = 0.0
+
+
+class Models:
+    def __init__(self, environ: Mapping[str, str], patience: Patience | None = None) -> None:
+        self._environ = environ
+        self._patience = patience or Patience()
+        self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self._direct: Provider | None = None
+        self._litellm: Provider | None = None
+        self._opening = asyncio.Lock()
+
+    def names(self, settings: Settings) -> list[str]:
+        """The model and its fallbacks, in order."""
+        listed = settings.model or self._environ.get("TINSMITH_MODEL", "").split(",")
+        if names := [name.strip() for name in listed if name.strip()]:
+            return names
+        raise _no_model()
+
+    def context_size(self, name: str, settings: Settings) -> int:
+        return catalog.context_size(name, settings)
+
+    def price(self, name: str, settings: Settings) -> catalog.Price | None:
+        return catalog.price(name, settings)
+
+    def warm_up(self, names: Sequence[str]) -> None:
+        if not all(map(self._is_direct, names)):
+            via_litellm.start_import()
+
+    async def reply(
+        self,
+        names: Sequence[str],
+        messages: list[Json],
+        *,
+        tools: Sequence[Json] = (),
+        settings: Settings,
+        schema: Json | None = None,
+        on_text: Callable[[str], None] | None = None,
+    ) -> Reply:
+        """`schema` guides providers that can be guided; `structured.ask` is what enforces one.
+
+        If an attempt fails part-way, `on_text` is not given the same text twice. Should the next attempt say
+        something else, it gets a blank line and then the new answer whole. `Reply.text` is that answer alone.
+        """
+        if not names:
+            raise _no_model()
+        began = time.monotonic()
+        call = _Call(settings, Watcher(on_text) if on_text else None)
+        # Providers take only an object at the top of a schema.
+        schema = schema if isinstance(schema, dict) and schema.get("type") == "object" else None
+        failed: dict[str, Failure] = {}
+        for position, name in enumerate(names, 1):
+            request = Request(name, history.prepare(messages, name), tools, schema, watched=bool(on_text))
+            try:
+                reply = await self._persist(request, call, has_fallback=position < len(names))
+            except Failure as failure:
+                failed[name] = failure
+                continue
+            for skipped, reason in failed.items():
+                log.warning(
+                    "%s %s answered instead.", failures.describe(skipped, reason, self._environ), name
+                )
+            reply.attempts, reply.throttled_seconds = call.attempts, call.throttled_seconds
+            reply.seconds = time.monotonic() - began
+            return reply
+        raise failures.as_error(
+            failed, self._environ, attempts=call.attempts, throttled_seconds=call.throttled_seconds
+        )
+
+    async def close(self) -> None:
+        for provider in (self._direct, self._litellm):
+            if provider:
+                await provider.close()
+        self._direct = self._litellm = None
+
+    async def _persist(self, request: Request, call: _Call, *, has_fallback: bool) -> Reply:
+        """The retry loop, for one model."""
+        pace = self._paces[request.model]
+        patience = self._patience.waiting_with_fallback if has_fallback else self._patience.waiting
+        if has_fallback and pace.paused_for > patience:
+            raise failures.throttled(f"is rate limited for another {pace.paused_for:.0f} s")
+        retried: Counter[str] = Counter()
+        while True:
+            call.throttled_seconds += await pace.turn(
+                catalog.configured(request.model, call.settings).per_minute
+            )
+            try:
+                return await self._attempt(request, call)
+            except Failure as failure:
+                if request.schema and failure.code == "model_refused" and failure.status in (400, 422):
+                    request = replace(
+                        request, schema=None
+                    )  # Each provider takes its own subset of JSON Schema.
+                    continue
+                wait = self._wait_after(failure, retried[failure.code])
+                if failure.throttled and failure.retry_after and wait <= self._patience.waiting:
+                    pace.pause(failure.retry_after)
+                retried[failure.code] += 1
+                if retried[failure.code] > failure.retries or (patience := patience - wait) < 0:
+                    raise
+                await asyncio.sleep(wait)
+                call.throttled_seconds += wait if failure.throttled else 0
+
+    def _wait_after(self, failure: Failure, retried: int) -> float:
+        # The random part keeps runs that failed together from coming back together.
+        backoff = min(self._patience.backoff * 2.0**retried, 30) * random.uniform(0.5, 1)
+        return backoff if failure.retry_after is None else failure.retry_after + backoff / 4
+
+    async def _attempt(self, request: Request, call: _Call) -> Reply:
+        provider = await self._provider(request.model)
+        assembler, watcher = Assembler(request), call.watcher
+        call.attempts += 1
+        if watcher:
+            watcher.restart()
+        try:
+            async with asyncio.timeout(self._patience.reply), aclosing(provider.chunks(request)) as chunks:
+                async for chunk in chunks:
+                    if (text := assembler.add(chunk)) and watcher:
+                        watcher.show(text)
+        except TimeoutError:
+            raise failures.unavailable(f"did not finish in {self._patience.reply:g} s", retries=0) from None
+        reply = assembler.reply(call.settings)
+        if watcher:
+            watcher.finish()
+        return reply
+
+    def _is_direct(self, name: str) -> bool:
+        return name.startswith("openai/") and bool(self._environ.get("OPENAI_BASE_URL"))
+
+    async def _provider(self, name: str) -> Provider:
+        if self._is_direct(name):
+            return self._direct or await self._open_direct()
+        if self._litellm is None:
+            litellm = await asyncio.wrap_future(via_litellm.start_import())
+            self._litellm = via_litellm.LiteLLMProvider(litellm, self._environ, self._patience.quiet)
+        return self._litellm
+
+    async def _open_direct(self) -> Provider:
+        def load() -> Provider:
+            from tinsmith.models.direct import DirectProvider
+
+            return DirectProvider(self._environ, self._patience.quiet)
+
+        async with self._opening:
+            self._direct = self._direct or await asyncio.to_thread(load)
+            return self._direct
+
+
+def _no_model() -> Invalid:
+    return Invalid(
+        "no_model",
+        "No model is set.",
+        "Set TINSMITH_MODEL and the provider's key, such as TINSMITH_MODEL=anthropic/claude-sonnet-4-5 and "
+        "ANTHROPIC_API_KEY; or, for an OpenAI-compatible server, TINSMITH_MODEL=openai/NAME and "
+        "OPENAI_BASE_URL=http://localhost:8080/v1. `model` in tinsmith.toml sets one for a workspace.",
+    )
