@@ -42,7 +42,7 @@ class DirectProvider:
             async with aclosing(self._body(response)) as body:
                 if not response.is_success:
                     raise _refusal(request.model, response, b"".join([data async for data in body]))
-                async with aclosing(_parse(body)) as chunks:
+                async with aclosing(parse_chunks(body)) as chunks:
                     async for chunk in chunks:
                         yield chunk
         except Failure as failure:
@@ -85,7 +85,7 @@ class DirectProvider:
             raise failures.cut_short() from None
 
 
-async def _parse(body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
+async def parse_chunks(body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
     """Server-sent events or, from a server that ignores `stream`, one JSON document.
 
     Content types are often wrong, so the body decides. httpx's `aiter_lines` would also split at U+2028,

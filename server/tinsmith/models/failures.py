@@ -93,7 +93,7 @@ def error_text(error: Any) -> str:
 def _classify(model: str, status: int, said: str) -> Failure:
     if status == 402 or _NO_CREDIT.search(said):
         return Failure("model_refused", "has no credit left", "Check the account's billing.", said)
-    if status in (429, 529):
+    if status in (429, 529) or (status >= 500 and "overloaded" in said.lower()):
         return throttled("is rate limited or overloaded", said)
     if status in (401, 403):
         provider = provider_of(model)
