@@ -1,0 +1,71 @@
+"""One request and its answer as a tape holds them: with placeholders, never values."""
+
+import base64
+import hashlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from tinsmith.egress.outgoing import Headers
+from tinsmith.egress.target import parse_target
+from tinsmith.runs.tape import Answer
+
+VERSION = 1
+MAX_KEPT_REQUEST_BYTES = 1 << 20
+REHEARSED_HEADER = "x-tinsmith-rehearsed"
+
+
+@dataclass(slots=True)
+class Exchange:
+    method: str
+    url: str
+    request_body: bytes = b""
+    """Empty once taped, if it was over MAX_KEPT_REQUEST_BYTES; `key` still tells it from others."""
+    rule: str = ""
+    operation: str | None = None
+    spec: str | None = None
+    write: bool = False
+    rehearsed: bool = False
+    status: int = 0
+    headers: Headers = field(default_factory=list)
+    body: bytes = b""
+    time: float = 0.0
+    scrubbed: list[str] = field(default_factory=list)
+    """The secrets that were taken out of the response."""
+    streamed: bool = False
+    """The body was too long or too slow to keep."""
+    failure: dict[str, Any] | None = None
+    """The error that code got in place of a response."""
+    key: str = ""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or key_for(self.method, self.url, self.request_body)
+
+
+_PLAIN_FIELDS = [name for name in Exchange.__slots__ if name not in ("request_body", "body")]  # type: ignore[attr-defined]
+
+
+def key_for(method: str, url: str, body: bytes = b"") -> str:
+    """What a request is found by on a tape."""
+    return normal_key(method.upper(), parse_target(url).url, body)
+
+
+def normal_key(method: str, url: str, body: bytes) -> str:
+    """`key_for`, where the method and URL are already normalised."""
+    return f"{method} {url} {hashlib.sha256(body).hexdigest()[:32]}" if body else f"{method} {url}"
+
+
+def to_answer(exchange: Exchange) -> Answer:
+    data = {name: getattr(exchange, name) for name in _PLAIN_FIELDS}
+    kept = exchange.request_body if len(exchange.request_body) <= MAX_KEPT_REQUEST_BYTES else b""
+    data["request_body"] = base64.b64encode(kept).decode()
+    data["exchange"] = VERSION
+    return Answer(data, b"" if exchange.streamed else exchange.body)
+
+
+def from_answer(answer: Answer) -> Exchange | None:
+    """None for a tape's other slots: clocks, model calls, and writes that were never answered."""
+    if answer.data.get("exchange") != VERSION:
+        return None
+    fields = {name: answer.data[name] for name in _PLAIN_FIELDS}
+    fields["headers"] = [(name, value) for name, value in fields["headers"]]
+    return Exchange(**fields, request_body=base64.b64decode(answer.data["request_body"]), body=answer.body)

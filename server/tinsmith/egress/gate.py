@@ -1,0 +1,204 @@
+"""The way out. Every request that code makes passes here, and nothing else holds a secret's value."""
+
+import re
+import string
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import quote
+from weakref import WeakKeyDictionary
+
+from aiohttp.abc import AbstractResolver
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.egress.hop import Hop, Passage, Traffic
+from tinsmith.egress.jar import Jar
+from tinsmith.egress.outgoing import Outgoing, header, prepare
+from tinsmith.egress.pacing import Pacer
+from tinsmith.egress.policy import Policy, parse_rules
+from tinsmith.egress.scope import Scope
+from tinsmith.egress.scrub import PLACEHOLDER, placeholder
+from tinsmith.egress.transport import Transport
+from tinsmith.egress.vault import Vault
+from tinsmith.errors import Invalid, TinsmithError, Unavailable
+from tinsmith.runs.call import Call
+from tinsmith.runs.events import Requested
+from tinsmith.runs.tape import Tape
+from tinsmith.workspace.settings import SETTINGS_FILE, Settings
+from tinsmith_sandbox import Request, Response
+
+if TYPE_CHECKING:
+    import httpx
+
+__all__ = ["Gate", "Scope"]
+
+MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
+_MAX_KEPT = 4096
+Kept = TypeVar("Kept")
+
+
+class Gate:
+    def __init__(self, environ: Mapping[str, str], *, resolver: AbstractResolver | None = None) -> None:
+        self.own_ports: set[int] = set()
+        """The server's, which no request may reach."""
+        ceiling = [text for text in environ.get("TINSMITH_ALLOW", "").split(",") if text.strip()]
+        self._ceiling = parse_rules(ceiling, "TINSMITH_ALLOW") or None
+        self._values = {
+            name: value
+            for name, value in environ.items()
+            if name.startswith("NL_") and PLACEHOLDER.fullmatch(placeholder(name))
+        }
+        self._transport = Transport(environ, self.own_ports, resolver)
+        self._pacer = Pacer()
+        # Settings are keyed by identity, and kept beside what is made of them so that no id is used again.
+        self._policies: OrderedDict[Hashable, tuple[Settings, Policy]] = OrderedDict()
+        self._vaults: OrderedDict[Hashable, tuple[Settings, Vault]] = OrderedDict()
+        self._jars: OrderedDict[Hashable, Jar] = OrderedDict()
+        self._traffic: WeakKeyDictionary[Tape, Traffic] = WeakKeyDictionary()
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    def env(self, scope: Scope, call: Call | None = None) -> Mapping[str, str]:
+        """The `NL_*` that code sees. Given its call, they stay the same when it resumes."""
+        env = self._vault(scope).env
+        if call is None or not env:
+            return env
+        # "Always" may mark a variable plain while the call waits, and the code would then go another way.
+        hidden = call.tape.constant("hidden", lambda: " ".join(n for n in env if env[n] == placeholder(n)))
+        return {**env, **{name: placeholder(name) for name in hidden.split()}}
+
+    def hosts(self, settings: Settings) -> list[str]:
+        return list(dict.fromkeys(rule.listing for rule in self._policy(settings).listed))
+
+    def check(self, settings: Settings) -> None:
+        """Raises Invalid for settings that would not do what they say."""
+        self._policy(settings)
+        self._vault(Scope("", "", settings)).check(settings.secrets)
+        for name, host in settings.hosts.items():
+            paths = [path for path in (host.client_cert, host.client_key) if path]
+            if paths and not (host.client_cert and all(Path(p).expanduser().is_absolute() for p in paths)):
+                message = f"{SETTINGS_FILE}: hosts.{name}: client_cert and client_key must be absolute paths."
+                raise Invalid(
+                    "bad_settings", message, "Keep them outside the workspace, which the agent reads."
+                )
+
+    def scrub(self, scope: Scope, text: str) -> str:
+        scrubber = self._vault(scope).scrubber
+        jar = self._jars.get((scope.workspace, scope.session))
+        return (jar.scrubber(scrubber) if jar else scrubber).scrub_text(text)
+
+    def client(self, settings: Settings) -> "httpx.AsyncClient":
+        """For the host's own requests. It raises TinsmithError, and closing it is optional."""
+        import httpx
+
+        from tinsmith.egress.client import GuardedTransport
+
+        transport = GuardedTransport(self._transport, self._policy(settings))
+        return httpx.AsyncClient(transport=transport, trust_env=False)
+
+    async def fetch(self, request: Request, scope: Scope, call: Call) -> Response:
+        """Raises TinsmithError, which code may catch, or Suspended or Halted, which end the call."""
+        passage = self._passage(scope, call)
+        outgoing = _prepare(request, passage)
+        written: Exchange | None = None
+        for redirects in range(MAX_REDIRECTS + 1):
+            try:
+                hop = Hop(outgoing, passage)
+                exchange = await _answer(hop, passage)
+                written = exchange if exchange.write and not exchange.rehearsed else written
+                location = exchange.status in _REDIRECTS and header(exchange.headers, "location")
+                if not location or request.redirect == "manual":
+                    status, headers, body = exchange.status, exchange.headers, exchange.body
+                    return Response(
+                        status, exchange.url, headers, body, hop.rest, redirects > 0, exchange.time
+                    )
+                if hop.rest:
+                    await hop.rest.aclose()
+                outgoing = _follow(outgoing, exchange.status, location, request.redirect, redirects)
+            except TinsmithError as error:
+                raise _after(written, error) from None
+        raise AssertionError("the last redirect is refused")
+
+    def finish(self, call: Call) -> None:
+        """Adds the notes that are known only when a call has ended."""
+        if traffic := self._traffic.pop(call.tape, None):
+            traffic.observer.finish(call)
+
+    def _passage(self, scope: Scope, call: Call) -> Passage:
+        traffic = self._traffic.get(call.tape)
+        if traffic is None:
+            traffic = self._traffic[call.tape] = Traffic({slot.key for slot in call.tape.effects_ahead})
+        jar = _keep(self._jars, (scope.workspace, scope.session), Jar)
+        policy, vault = self._policy(scope.settings), self._vault(scope)
+        return Passage(self._transport, self._pacer, policy, vault, jar, scope, call, traffic)
+
+    def _policy(self, settings: Settings) -> Policy:
+        return _keep(self._policies, id(settings), lambda: (settings, Policy(settings, self._ceiling)))[1]
+
+    def _vault(self, scope: Scope) -> Vault:
+        settings = scope.settings
+        key = id(settings), *scope.values.items()
+        return _keep(self._vaults, key, lambda: (settings, Vault(settings, self._values, scope.values)))[1]
+
+
+def _keep(kept: OrderedDict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
+    """Keeps the most recently used."""
+    if key in kept:
+        kept.move_to_end(key)
+    else:
+        kept[key] = make()
+        if len(kept) > _MAX_KEPT:
+            kept.popitem(last=False)
+    return kept[key]
+
+
+def _prepare(request: Request, passage: Passage) -> Outgoing:
+    url, headers, body = passage.vault.disguise(request.url, request.headers, request.body)
+    try:
+        return prepare(request.method, url, headers, body)
+    except TinsmithError as error:
+        # A password before the host is as secret as any other.
+        method, shown = request.method[:20], re.sub(r"//[^/?#]*@", "//", url)[:2000]
+        shown = quote(shown, safe=string.punctuation, errors="replace")
+        row = Requested(
+            method=quote(method, errors="replace"), url=shown, host="", decision="refused", error=error.code
+        )
+        if not passage.call.tape.sealed:
+            passage.count(lambda: row)
+            passage.call.audit(row)
+        passage.traffic.observer.failed(shown, f"{row.method} {shown[:300]}", f"failed: {error.message}")
+        raise
+
+
+async def _answer(hop: Hop, passage: Passage) -> Exchange:
+    observer, request = passage.traffic.observer, hop.request
+    try:
+        exchange = await hop.take()
+        if exchange.failure:
+            raise TinsmithError(**exchange.failure)
+    except TinsmithError as error:
+        observer.failed(hop.key, f"{request.method} {request.target.url[:300]}", f"failed: {error.message}")
+        raise
+    observer.saw(request, exchange, passage.call, passage.scope.catalog)
+    return exchange
+
+
+def _follow(request: Outgoing, status: int, location: str, mode: str, followed: int) -> Outgoing:
+    if mode == "error":
+        raise Unavailable("redirected", f'{request.target.url[:300]} redirects, and `redirect` is "error".')
+    if followed == MAX_REDIRECTS:
+        raise Unavailable(
+            "too_many_redirects", f"The request was redirected more than {MAX_REDIRECTS} times."
+        )
+    return request.redirected(status, location)
+
+
+def _after(written: Exchange | None, error: TinsmithError) -> TinsmithError:
+    """An error on the way from a write's redirect must not pass for a write that failed."""
+    if written is None:
+        return error
+    done = f"{written.method} {written.url[:300]} was sent and answered {written.status}, a redirect."
+    return TinsmithError(error.code, f"{done} {error.message}", error.hint)

@@ -1,0 +1,174 @@
+"""Reads a response into what code may see: decompressed, within its limit, and with no secret in it."""
+
+import asyncio
+import re
+import time
+from collections.abc import AsyncGenerator, Callable
+from contextlib import suppress
+
+import aiohttp
+
+from tinsmith.egress.exchange import REHEARSED_HEADER, Exchange
+from tinsmith.egress.jar import Jar
+from tinsmith.egress.outgoing import Headers, media_type
+from tinsmith.egress.scrub import Scrubber, StreamScrubber
+from tinsmith.egress.target import Target
+from tinsmith.egress.vault import Credential
+from tinsmith.errors import Forbidden, TinsmithError, TooLarge, Unavailable
+from tinsmith_sandbox import HostError
+
+MAX_WHOLE_BYTES = 8 << 20
+MAX_WHOLE_SECONDS = 5.0
+"""Past either, the body streams to the code and is not kept. A watch or a followed log never ends."""
+_TEXT_TYPE = re.compile(r"text/.*|.*(json|[/+]xml|yaml|toml|javascript|graphql|urlencoded)")
+_HIDDEN_HEADERS = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED_HEADER})
+
+
+def headers_of(response: aiohttp.ClientResponse) -> Headers:
+    return [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in response.raw_headers]
+
+
+class Source:
+    """A response's body, as it comes."""
+
+    def __init__(self, response: aiohttp.ClientResponse, limit_mb: float) -> None:
+        self.response = response
+        self._limit_mb = limit_mb
+        self._length = 0
+
+    @property
+    def ended(self) -> bool:
+        return self.response.content.at_eof()
+
+    async def read(self) -> bytes:
+        try:
+            chunk = await self.response.content.readany()
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError):
+            message = f"The response ({self.response.status}) broke off before its end."
+            raise Unavailable("response_broken", message) from None
+        self._length += len(chunk)
+        if max(self._length, self._declared(chunk)) > self._limit_mb * (1 << 20):
+            message = f"The response ({self.response.status}) is over the limit of {self._limit_mb:g} MB."
+            raise TooLarge("response_too_large", message, "Ask for less, or raise limits.response_mb.")
+        return chunk
+
+    async def read_start(self) -> bytes:
+        """All of it, unless it is long or slow."""
+        if self.response.content.is_eof():
+            chunks = [await self.read()]
+            if self.ended:
+                return chunks[0]
+        else:
+            chunks = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._patience()):
+                while not self.ended and self._length <= MAX_WHOLE_BYTES:
+                    chunks.append(await self.read())
+        return b"".join(chunks)
+
+    def _declared(self, chunk: bytes) -> int:
+        return (self.response.content_length or 0) if chunk else 0  # HEAD declares a length too
+
+    def _patience(self) -> float | None:
+        if self.response.content_length is not None:
+            return None
+        return 0.25 if self.response.content_type == "text/event-stream" else MAX_WHOLE_SECONDS
+
+
+class Incoming:
+    def __init__(
+        self, source: Source, target: Target, scrubber: Scrubber, jar: Jar, used: list[Credential]
+    ) -> None:
+        self._source = source
+        self._target = target
+        self._known = scrubber
+        self._jar = jar
+        self._used = used
+        self._is_text = False
+        self._stream: StreamScrubber
+
+    async def fill(self, exchange: Exchange, headers: Headers) -> None:
+        """If this leaves the exchange `streamed`, `rest` has the remainder."""
+        response = self._source.response
+        exchange.status, exchange.time = response.status, time.time()
+        try:
+            start = await self._source.read_start()
+            exchange.streamed = not self._source.ended
+            exchange.headers, exchange.body = self._clean(headers, start)
+            exchange.scrubbed = sorted(self._stream.found)
+        except BaseException:
+            exchange.streamed = False
+            response.close()
+            raise
+
+    async def rest(self, on_scrubbed: Callable[[set[str]], None]) -> AsyncGenerator[bytes, None]:
+        chunks = self._chunks(on_scrubbed)
+        await anext(chunks)  # a generator that never began would skip its `finally` when closed
+        return chunks
+
+    async def _chunks(self, on_scrubbed: Callable[[set[str]], None]) -> AsyncGenerator[bytes, None]:
+        try:
+            yield b""
+            ended = False
+            while not ended:
+                chunk = await self._source.read()
+                ended = self._source.ended
+                clean = self._scrub(chunk)
+                on_scrubbed(self._stream.found)
+                if clean:
+                    yield clean
+        except TinsmithError as error:
+            raise HostError(error.code, error.message, error.hint) from None
+        finally:
+            self._source.response.close()
+
+    def _clean(self, headers: Headers, start: bytes) -> tuple[Headers, bytes]:
+        encodings = ",".join(value for name, value in headers if name == "content-encoding").lower()
+        if start and encodings not in ("", "identity", "gzip", "deflate", "br", "zstd", "utf-8", "none"):
+            message = "The response has a Content-Encoding that cannot be searched for secrets."
+            raise Unavailable("response_unreadable", message)
+        kind = media_type(headers)
+        self._is_text = bool(_TEXT_TYPE.fullmatch(kind))
+        headers = [
+            (name, self._take_issued(name, value)) for name, value in headers if name not in _HIDDEN_HEADERS
+        ]
+        with_tokens_hidden = (
+            self._take_tokens(start, form=kind.endswith("urlencoded")) if self._is_text or not kind else start
+        )
+        scrubber = self._jar.scrubber(self._known)
+        self._stream = StreamScrubber(scrubber)
+        body = self._scrub(with_tokens_hidden)
+        if start and (encodings or self._stream.altered or with_tokens_hidden != start):
+            headers = [pair for pair in headers if pair[0] not in ("content-length", "content-encoding")]
+        return _scrub_headers(headers, scrubber, self._stream.found), body
+
+    def _take_issued(self, name: str, value: str) -> str:
+        if name == "set-cookie":
+            return self._jar.take_cookie(value, self._target)
+        if name == "location":
+            return self._take_tokens(value.encode("latin-1"), form=True).decode("latin-1")
+        return value
+
+    def _take_tokens(self, data: bytes, *, form: bool) -> bytes:
+        return self._jar.take_tokens(data, self._target, self._used, self._known, form=form)
+
+    def _scrub(self, chunk: bytes) -> bytes:
+        clean = self._stream.feed(chunk, last=self._source.ended)
+        if self._stream.altered and not self._is_text:
+            names = ", ".join(sorted(self._stream.found))
+            message = (
+                f"The response holds the value of {names}. It is not text, so scrubbing would corrupt it."
+            )
+            raise Forbidden("secret_in_response", message, "Ask the API for it as text or JSON.")
+        return clean
+
+
+def _scrub_headers(headers: Headers, scrubber: Scrubber, found: set[str]) -> Headers:
+    def scrub(text: str) -> str:
+        return scrubber.scrub(text.encode("latin-1"), found).decode("latin-1")
+
+    # One search of them all is enough for nearly every response.
+    together = "\n".join([f"{name}\n{value}" for name, value in headers])
+    if not scrubber.names or scrub(together) == together:
+        return headers
+    return [(scrub(name), scrub(value)) for name, value in headers]

@@ -1,0 +1,91 @@
+"""What the host saw of one call's requests, so that page one or a failure never passes for the whole."""
+
+from contextlib import suppress
+from itertools import chain, islice
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.egress.outgoing import Outgoing
+from tinsmith.egress.paging import MENTIONS_PAGES, NextPage, Visit, next_page
+from tinsmith.runs.call import MAX_NOTES, Call
+
+if TYPE_CHECKING:
+    from tinsmith.workspace.catalog import Catalog
+
+MAX_ADVISED = 3
+_MAX_VISIT_BYTES = 16_384
+_FAILURE_MARKS = (b'"errors"', b'"ok"')
+_MALFORMED = (400, 401, 404, 405, 406, 415, 422)
+
+
+class Observer:
+    def __init__(self) -> None:
+        self._visits: list[Visit] = []
+        self._next_pages: list[tuple[int, NextPage]] = []
+        self._failures: dict[str, str] = {}
+        self._advice: dict[str, list[str]] = {}
+
+    def failed(self, key: str, what: str, how: str) -> None:
+        if len(self._failures) < 1000:
+            self._failures[key] = f"{what} {how}"
+
+    def saw(self, request: Outgoing, exchange: Exchange, call: Call, catalog: "Catalog | None") -> None:
+        what = f"{exchange.method} {exchange.url[:300]}"
+        note_scrubbed(call, exchange.scrubbed)
+        if exchange.rehearsed:
+            call.note("rehearsed", f"{what} was rehearsed: it was not sent, and its answer is made up.")
+        elif exchange.status >= 400:
+            self.failed(exchange.key, what, f"answered {exchange.status}.")
+            if catalog and exchange.status in _MALFORMED and len(self._advice) < MAX_ADVISED:
+                advice = catalog.advise(request.method, exchange.url, request.headers, request.body)
+                self._advice[exchange.key] = advice
+        else:
+            self._failures.pop(exchange.key, None)
+            self._advice.pop(exchange.key, None)
+            self._read(exchange, what)
+
+    def finish(self, call: Call) -> None:
+        for message in islice(self._failures.values(), MAX_NOTES):
+            call.note("request_failed", message)
+        for message in chain.from_iterable(self._advice.values()):
+            call.note("spec_advice", message)
+        unfetched = (page for at, page in self._next_pages if not self._was_fetched(page, at))
+        for page in islice(unfetched, MAX_NOTES):
+            message = f"{page.after.url[:300]} has a next page (see its {page.source}) that was not fetched."
+            call.note("more_pages", message)
+
+    def _read(self, exchange: Exchange, what: str) -> None:
+        document = _envelope(exchange.body)
+        if isinstance(document, dict) and (document.get("ok") is False or _has_graphql_errors(document)):
+            self.failed(exchange.key, what, f"answered {exchange.status}, with an error in its body.")
+        if not exchange.write or exchange.method == "POST":  # a search that the settings do not name
+            visit = Visit(exchange.url, exchange.request_body[-_MAX_VISIT_BYTES:])
+            self._visits.append(visit)
+            if page := next_page(visit, exchange.headers, document):
+                self._next_pages.append((len(self._visits), page))
+
+    def _was_fetched(self, page: NextPage, at: int) -> bool:
+        # The next request is the likeliest. Pages fetched at once can come in any order, if they are named.
+        order = chain(range(at, len(self._visits)), range(at - 2, -1, -1) if page.cursor else ())
+        return any(page.is_fetched_by(self._visits[index]) for index in order)
+
+
+def note_scrubbed(call: Call, names: list[str] | set[str]) -> None:
+    for name in names:
+        if name.startswith("NL_"):
+            message = f"A response held the value of {name}, which was replaced by its placeholder."
+            call.note("secret_scrubbed", message)
+
+
+def _envelope(body: bytes) -> Any:
+    is_object = body[:64].lstrip().startswith(b"{")
+    if is_object and (any(mark in body for mark in _FAILURE_MARKS) or MENTIONS_PAGES.search(body)):
+        with suppress(orjson.JSONDecodeError):
+            return orjson.loads(body)
+    return None
+
+
+def _has_graphql_errors(document: dict[str, Any]) -> bool:
+    return bool(document.get("errors")) and document.keys() <= {"data", "errors", "extensions"}

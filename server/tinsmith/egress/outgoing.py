@@ -1,0 +1,87 @@
+"""A request as code made it, cleaned of what only the host may set. Its secrets are still placeholders."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import parse_qsl, urljoin
+
+from tinsmith.egress.rules import METHODS
+from tinsmith.egress.target import Target, parse_target
+from tinsmith.errors import Forbidden, Invalid
+
+Headers = list[tuple[str, str]]
+
+_HEADER_NAME = re.compile(r"[a-z0-9!#$%&'*+.^_`|~-]+")
+UNFIT_FOR_HEADER = re.compile(r"[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+_SET_BY_HOST = re.compile(
+    r"host|content-length|transfer-encoding|connection|keep-alive|upgrade|te|trailer|expect|accept-encoding|proxy-.*"
+)
+_REROUTING = re.compile(r"forwarded|x-host|x-(original|rewrite|forwarded)-(url|uri|path|prefix|host|server)")
+_METHOD_OVERRIDE = re.compile(r"(x-)?(http-)?method(-override)?|\$?http-?method|[-.]method", re.IGNORECASE)
+_METHOD_FIELD = re.compile(rb"""(name=["']?|")(_|\\u005f)method\b""", re.IGNORECASE)
+# Any other header may hold a credential under a name that we do not know.
+_CROSS_ORIGIN = frozenset({"accept", "accept-language", "content-type", "range", "user-agent"})
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    method: str
+    target: Target
+    headers: Headers
+    body: bytes
+
+    @property
+    def media_type(self) -> str:
+        return media_type(self.headers)
+
+    @property
+    def overrides_method(self) -> bool:
+        """Whether a web framework might take it for another method than its own."""
+        if any(_METHOD_OVERRIDE.fullmatch(name.replace("_", "-")) for name, _ in self.headers):
+            return True
+        fields = parse_qsl(self.target.query.replace(";", "&")) if self.target.query else []
+        if self.body and self.media_type in ("", "application/x-www-form-urlencoded"):
+            fields += parse_qsl(self.body.decode("latin-1"))
+        # A field called plain "method" is JSON-RPC's, or Flickr's, and no override.
+        names = (name.replace("_", "-") for name, _ in fields if name.lower() != "method")
+        return any(map(_METHOD_OVERRIDE.fullmatch, names)) or bool(_METHOD_FIELD.search(self.body))
+
+    def redirected(self, status: int, location: str) -> "Outgoing":
+        try:
+            target = parse_target(urljoin(self.target.url, location))
+        except ValueError:
+            raise Invalid("bad_url", "The redirect does not lead to a URL.") from None
+        method, headers, body = self.method, self.headers, self.body
+        if (status == 303 and method != "HEAD") or (status in (301, 302) and method == "POST"):
+            method, body = "GET", b""
+            headers = [(name, value) for name, value in headers if not name.startswith("content-")]
+        if target.origin != self.target.origin:
+            headers = [(name, value) for name, value in headers if name in _CROSS_ORIGIN]
+        return Outgoing(method, target, headers, body)
+
+
+def prepare(method: str, url: str, headers: Headers, body: bytes) -> Outgoing:
+    if method.upper() not in METHODS:
+        hint = f"Use one of {', '.join(sorted(METHODS))}."
+        raise Invalid("bad_method", f"{method[:40]!r} is not a method that can be sent.", hint)
+    kept = []
+    for spelled, value in headers:
+        name = spelled.lower()
+        if not _HEADER_NAME.fullmatch(name) or UNFIT_FOR_HEADER.search(value):
+            raise Invalid("bad_header", f"The header {name[:80]!r} has a character that HTTP does not allow.")
+        if _REROUTING.fullmatch(name.replace("_", "-")):
+            message = f"The header {name} could lead the request to a place that no rule has checked."
+            raise Forbidden("bad_header", message, "Leave it out, and put the real host and path in the URL.")
+        if not _SET_BY_HOST.fullmatch(name):
+            kept.append((name, value))
+    return Outgoing(method.upper(), parse_target(url), kept, body)
+
+
+def header(headers: Headers, name: str) -> str:
+    for found, value in headers:
+        if found == name:
+            return value
+    return ""
+
+
+def media_type(headers: Headers) -> str:
+    return header(headers, "content-type").partition(";")[0].strip().lower()

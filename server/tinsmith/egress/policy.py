@@ -1,0 +1,122 @@
+"""What one workspace's settings say about a request: refused, a read, or a write that is granted or not."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from tinsmith.egress.mutations import mutations
+from tinsmith.egress.outgoing import Outgoing
+from tinsmith.egress.rules import ANY_METHOD, READ_METHODS, Rule, grants, parse_rule
+from tinsmith.egress.target import Target
+from tinsmith.errors import Forbidden, Invalid
+from tinsmith.workspace.settings import SETTINGS_FILE, HostSettings, Settings
+
+_NO_HOST_SETTINGS = HostSettings()
+
+
+@dataclass(frozen=True, slots=True)
+class Write:
+    method: str
+    """As rules see it. A request that overrides its method could be any, so only a `*` rule grants it."""
+    fields: frozenset[str] = frozenset()
+
+
+def parse_rules(texts: Iterable[str], place: str) -> tuple[Rule, ...]:
+    try:
+        return tuple(parse_rule(text) for text in texts)
+    except Invalid as error:
+        raise Invalid(error.code, f"{place}: {error.message}", error.hint) from None
+
+
+def parse_hosts(texts: Iterable[str], place: str) -> tuple[Rule, ...]:
+    rules = parse_rules(texts, place)
+    if any(rule.method or rule.path is not None or rule.fields for rule in rules):
+        message = f"{place}: this takes hosts, with no method or path."
+        raise Invalid("bad_rule", message, 'A host looks like "api.example.com" or "localhost:3000".')
+    return rules
+
+
+class Policy:
+    def __init__(self, settings: Settings, ceiling: Sequence[Rule] | None) -> None:
+        self._ceiling = ceiling
+        own = parse_rules(settings.allow or (), f"{SETTINGS_FILE}: allow")
+        self._allow = (ceiling or ()) if settings.allow is None else own
+        self._reads = parse_rules(settings.reads, f"{SETTINGS_FILE}: reads")
+        self._graphql = parse_rules(settings.graphql, f"{SETTINGS_FILE}: graphql")
+        self._tools = {
+            name: parse_rules(tool.allow, f"{SETTINGS_FILE}: tools.{name}.allow")
+            for name, tool in settings.tools.items()
+        }
+        hosts = parse_hosts(settings.hosts, f"{SETTINGS_FILE}: hosts")
+        self._hosts = list(zip(hosts, settings.hosts.values(), strict=True))
+        if any(rule.method is None for rule in self._reads):
+            message = f"{SETTINGS_FILE}: reads: each rule needs a method."
+            raise Invalid("bad_rule", message, 'Write it as "POST api.example.com/search".')
+        self.listed = _within(self._allow, ceiling)
+        """The rules whose hosts are in force."""
+
+    def admit(self, target: Target) -> None:
+        """Raises unless the target may be reached at all."""
+        if self._ceiling is not None and not _lists(self._ceiling, target):
+            hint = f'Whoever runs the server can add "{_listing(self._ceiling, target)}" to TINSMITH_ALLOW.'
+        elif not _lists(self._allow, target):
+            hint = f'A person can add "{_listing(self._allow, target)}" to `allow` in {SETTINGS_FILE}.'
+        else:
+            return
+        raise Forbidden("host_not_allowed", f"{target.origin}{target.path[:200]} is not allowed.", hint)
+
+    def as_write(self, request: Outgoing) -> Write | None:
+        """None for a read."""
+        method, target = request.method, request.target
+        if request.overrides_method:
+            return Write(ANY_METHOD)
+        if method not in ("HEAD", "OPTIONS") and any(rule.matches("POST", target) for rule in self._graphql):
+            fields = mutations(request)
+            if fields == frozenset():
+                return None
+            return Write("POST" if method in READ_METHODS else method, fields or frozenset())
+        if method in READ_METHODS or any(rule.matches(method, target) for rule in self._reads):
+            return None
+        return Write(method)
+
+    def grants(self, write: Write, target: Target, tool: str, seen: frozenset[str] | None) -> bool:
+        def granted_by(rules: Iterable[Rule]) -> bool:
+            return grants(rules, write.method, target, write.fields)
+
+        if seen is None:
+            return granted_by(self._allow)
+        if granted_by(self._tools.get(tool, ())):
+            return True
+        return granted_by(self._allow) and granted_by(map(parse_rule, seen))
+
+    def host_settings(self, target: Target) -> HostSettings:
+        return next((found for rule, found in self._hosts if rule.names_host(target)), _NO_HOST_SETTINGS)
+
+
+def _lists(rules: Sequence[Rule], target: Target) -> bool:
+    named = [rule for rule in rules if rule.names_host(target)]
+    if target.scheme == "http" and not target.is_loopback:
+        named = [rule for rule in named if rule.plain_http]
+    # A rule for reads that has a path narrows the host to the paths that rules name.
+    if any(rule.method is None or rule.method in READ_METHODS for rule in named):
+        return any(rule.names_path(target) for rule in named)
+    return bool(named)
+
+
+def _listing(rules: Sequence[Rule], target: Target) -> str:
+    narrowed = any(rule.path is not None and rule.names_host(target) for rule in rules)
+    return target.listing + (target.path[:200] if narrowed else "")
+
+
+def _within(rules: Sequence[Rule], ceiling: Sequence[Rule] | None) -> list[Rule]:
+    if ceiling is None:
+        return list(rules)
+    under = [rule for rule in rules if any(_spans(top, rule) for top in ceiling)]
+    return under + [top for top in ceiling if any(rule.subdomains and _spans(rule, top) for rule in rules)]
+
+
+def _spans(wide: Rule, narrow: Rule) -> bool:
+    default = 80 if narrow.plain_http else 443
+    if (wide.port or default) != (narrow.port or default):
+        return False
+    same = (wide.host, wide.subdomains) == (narrow.host, narrow.subdomains)
+    return same or (wide.subdomains and narrow.host.endswith(f".{wide.host}"))

@@ -1,0 +1,192 @@
+"""Rules, as the settings spell them: `[METHOD] [http://]host[:port][/path][#field,field]`."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
+
+from tinsmith.egress.target import DEFAULT_PORTS, Target, parse_host, parse_target, spell_authority
+from tinsmith.errors import Invalid
+
+if TYPE_CHECKING:
+    from tinsmith.workspace.catalog import Catalog
+
+ANY_METHOD = "*"
+READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
+WRITE_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
+_WEBDAV_METHODS = {"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH"}
+METHODS = READ_METHODS | WRITE_METHODS | _WEBDAV_METHODS | {"PURGE", "MERGE", "LIST", "LINK", "UNLINK"}
+
+_RULE = re.compile(
+    r"(?:(?P<method>[A-Za-z]+|\*)\s+)?(?:(?P<scheme>https?)://)?"
+    r"(?P<subdomains>\*\.)?(?P<host>\[[^\]]+\]|[^\s/:#?@]+)(?::(?P<port>[0-9]{1,5}))?"
+    r"(?P<path>/[^\s#?]*)?(?:#(?P<fields>\w+(?:,\w+)*))?"
+)
+_VARIABLE = re.compile(r"(\{[^{}]*\})+")
+_SEPARATOR = re.compile(r"[/\\?#\x00-\x1f]")
+_HINT = 'A rule looks like "api.example.com", "localhost:3000" or "POST api.example.com/repos/*/issues".'
+
+Glob = tuple[str, ...]
+"""The literal text around the stars of one segment."""
+_ANY_DEPTH: Glob = ("", "", "")
+
+
+@dataclass(frozen=True, slots=True)
+class Rule:
+    method: str | None
+    plain_http: bool
+    host: str
+    subdomains: bool
+    port: int | None
+    path: tuple[Glob, ...] | None
+    fields: frozenset[str]
+    """The GraphQL mutations that it grants. With none, it does not look at the body."""
+
+    @property
+    def listing(self) -> str:
+        """The rule without its method and path."""
+        authority = spell_authority(self.host, self.port)
+        return f"{'http://' if self.plain_http else ''}{'*.' if self.subdomains else ''}{authority}"
+
+    def matches(self, method: str, url: str | Target) -> bool:
+        """Whether it names this method, host and path. A rule with no method names them all."""
+        target = parse_target(url) if isinstance(url, str) else url
+        named = self.method in (None, ANY_METHOD, method)
+        return named and self.names_host(target) and self.names_path(target)
+
+    def names_host(self, target: Target) -> bool:
+        if target.port != (DEFAULT_PORTS[target.scheme] if self.port is None else self.port):
+            return False
+        return target.host.endswith(f".{self.host}") if self.subdomains else target.host == self.host
+
+    def names_path(self, target: Target) -> bool:
+        return self.path is None or _path_matches(self.path, _segments(target.path))
+
+
+@lru_cache(maxsize=4096)
+def parse_rule(text: str) -> Rule:
+    try:
+        return _parse(text.strip())
+    except ValueError as error:
+        raise Invalid("bad_rule", f"{text[:200]!r} is not a rule: {error}.", _HINT) from None
+
+
+def _parse(text: str) -> Rule:
+    parts = _RULE.fullmatch(text)
+    if not parts:
+        raise ValueError("it must be a host, with at most a method before it and a path after it")
+    method = parts["method"] and parts["method"].upper()
+    if method and method != ANY_METHOD and method not in METHODS:
+        raise ValueError(f"{method} is not an HTTP method")
+    host, address = parse_host(parts["host"].strip("[]"))
+    if address and parts["subdomains"]:
+        raise ValueError("an address has no subdomains")
+    port = int(parts["port"]) if parts["port"] else None
+    if port is not None and not 0 < port < 65_536:
+        raise ValueError("its port is out of range")
+    # "https://example.com/" is a host as people paste it; "POST example.com/" is the root alone.
+    path = None if not parts["path"] or (parts["path"] == "/" and not method) else _globs(parts["path"])
+    fields = frozenset(parts["fields"].split(",") if parts["fields"] else ())
+    return Rule(method, parts["scheme"] == "http", host, bool(parts["subdomains"]), port, path, fields)
+
+
+def _globs(path: str) -> tuple[Glob, ...]:
+    if "{" in path:
+        raise ValueError("write * where the path has a variable")
+    segments = _segments(path)
+    if any(segment in (".", "..") or ("**" in segment and segment != "**") for segment in segments):
+        raise ValueError("its path cannot have . or .., and ** must be a whole segment")
+    return tuple(tuple(_decode(text) for text in segment.split("*")) for segment in segments)
+
+
+def grants(rules: Iterable[Rule], method: str, target: Target, fields: Iterable[str] = ()) -> bool:
+    """Whether these rules let a write pass. `fields` are its GraphQL mutations, each of which needs one."""
+    matching = [rule for rule in rules if rule.method and rule.matches(method, target)]
+    if any(not rule.fields for rule in matching):
+        return True
+    wanted = set(fields)
+    return bool(wanted) and wanted <= {field for rule in matching for field in rule.fields}
+
+
+def rule_for(method: str, url: str, catalog: "Catalog | None", fields: Iterable[str] = ()) -> str:
+    """The rule that grants this request's operation, or else just its path."""
+    target = parse_target(url)
+    match = catalog.match(method, target.url) if catalog else None
+    return spell_rule(method, target, match.url_template if match else None, fields)
+
+
+def spell_rule(method: str, target: Target, template: str | None, fields: Iterable[str] = ()) -> str:
+    path = _template_path(template) if template else None
+    if path is None or not _path_matches(path[1], _segments(target.path)):
+        spelled = target.path.replace("*", "%2A")
+    else:
+        spelled = path[0]
+    names = ",".join(sorted(fields))
+    return f"{method} {target.listing}{spelled}{'#' if names else ''}{names}"
+
+
+@lru_cache(maxsize=4096)
+def _template_path(template: str) -> tuple[str, tuple[Glob, ...]] | None:
+    path = re.sub(r"^[^/]*//[^/]*|[?#].*", "", template) or "/"
+    path = _VARIABLE.sub("*", path.replace("*", "%2A").replace(" ", "%20"))
+    try:
+        return path, _globs(path)
+    except ValueError:
+        return None
+
+
+def _segments(path: str) -> list[str]:
+    return path.removesuffix("/").split("/")[1:]
+
+
+def _decode(text: str) -> str:
+    return unquote(text, errors="surrogateescape")
+
+
+def _path_matches(globs: Sequence[Glob], segments: Sequence[str]) -> bool:
+    """Tracks every position that the rule could have reached, so no path makes it backtrack."""
+    reached = _skip_any_depth(globs, {0})
+    for segment in segments:
+        text = _decode(segment)
+        following = set()
+        for at in reached - {len(globs)}:
+            if globs[at] == _ANY_DEPTH:
+                if not _may_climb(text):
+                    following.add(at)
+            elif _segment_matches(globs[at], text):
+                following.add(at + 1)
+        if not following:
+            return False
+        reached = _skip_any_depth(globs, following)
+    return len(globs) in reached
+
+
+def _skip_any_depth(globs: Sequence[Glob], reached: set[int]) -> set[int]:
+    for at, glob in enumerate(globs):
+        if at in reached and glob == _ANY_DEPTH:
+            reached.add(at + 1)
+    return reached
+
+
+def _segment_matches(glob: Glob, text: str) -> bool:
+    if len(glob) == 1:
+        return text == glob[0]
+    # A server may decode again, merge slashes or drop ";x": a star stands only for what stays one segment.
+    if not text.partition(";")[0] or _SEPARATOR.search(_decode(text)) or _may_climb(text):
+        return False
+    first, *middle, last = glob
+    at, end = len(first), len(text) - len(last)
+    if at > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for part in middle:
+        if (at := text.find(part, at, end)) < 0:
+            return False
+        at += len(part)
+    return True
+
+
+def _may_climb(text: str) -> bool:
+    pieces = _SEPARATOR.split(_decode(text))
+    return any(piece.partition(";")[0].strip() in (".", "..") for piece in pieces)
