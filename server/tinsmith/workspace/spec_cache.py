@@ -1,0 +1,137 @@
+"""Reads spec files once: remembered by their versions, and shared by their content."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cachetools import LRUCache
+
+from tinsmith.errors import TinsmithError
+from tinsmith.openapi.document import load_document
+from tinsmith.openapi.parsing import MAX_BYTES, digest_of, too_large, unreadable
+from tinsmith.openapi.spec import Api
+from tinsmith.workspace.files import Entry, Files
+from tinsmith.workspace.spec_files import has_spec_content, is_spec_by_place
+
+_CACHED_BYTES = 2 * MAX_BYTES
+_LEAST_COST = 256 << 10
+_PARTS_CHECKED_ALWAYS = 200
+_RECHECK_SECONDS = 2.0
+
+
+@dataclass(eq=False)
+class Reading:
+    """What one version of a file turned out to be: a spec, a broken one, or (with neither) other data."""
+
+    content: str | None = None
+    error: TinsmithError | None = None
+    parts: dict[str, Entry | None] = field(default_factory=dict)
+    checked: float = field(default_factory=time.monotonic)
+
+
+class SpecCache:
+    def __init__(self, cache_dir: Path) -> None:
+        self._cache_dir = cache_dir
+        self._readings: LRUCache[tuple[str, Entry], Reading] = LRUCache(10_000)
+        self._apis: LRUCache[str, Api] = LRUCache(
+            _CACHED_BYTES, lambda api: max(api.document.size, _LEAST_COST)
+        )
+        self._latest: LRUCache[str, str] = LRUCache(10_000)
+        """The digest of the whole spec that was last read from each entry file's content."""
+        self._loading: dict[str, asyncio.Task[Api]] = {}
+
+    async def read(self, files: Files, entry: Entry, prefix: str) -> tuple[Reading, Api | None]:
+        reading = self._readings.get((prefix, entry))
+        if reading and await _parts_unchanged(files, entry, reading):
+            api = self._apis.get(reading.content) if reading.content else None
+            if api or not reading.content:
+                return reading, api
+        try:
+            reading, api = await self._read(files, entry, prefix + entry.path)
+        except OSError as error:  # may pass, so it is not remembered
+            return Reading(error=unreadable(entry.path, f"it cannot be read ({error.strerror})")), None
+        except TinsmithError as error:
+            plainly_other = error.code == "not_a_spec" and not is_spec_by_place(prefix + entry.path)
+            reading, api = Reading(error=None if plainly_other else error), None
+        self._readings[prefix, entry] = reading
+        return reading, api
+
+    async def _read(self, files: Files, entry: Entry, place: str) -> tuple[Reading, Api | None]:
+        data = await asyncio.to_thread(_spec_bytes, files, entry, place)
+        if data is None:
+            return Reading(), None
+        key = await asyncio.to_thread(digest_of, data)
+        while task := self._loading.get(key):
+            await asyncio.wait([task])
+        folder = _Beside(files, entry)
+        api = self._apis.get(self._latest.get(key, ""))
+        if api is None or (
+            api.document.parts and not await asyncio.to_thread(folder.holds, api.document.parts)
+        ):
+            self._loading[key] = task = asyncio.create_task(self._load(key, entry.path, data, folder))
+            api = await asyncio.shield(task)  # others may be waiting for it
+        return Reading(api.document.digest, parts=folder.seen), api
+
+    async def _load(self, key: str, path: str, data: bytes, folder: "_Beside") -> Api:
+        try:
+            api = await asyncio.to_thread(
+                lambda: Api(load_document(path, data, folder.read, self._cache_dir))
+            )
+        finally:
+            self._loading.pop(key, None)
+        self._latest[key] = api.document.digest
+        self._apis[api.document.digest] = api
+        return api
+
+
+def _spec_bytes(files: Files, entry: Entry, place: str) -> bytes | None:
+    too_big = entry.size > MAX_BYTES
+    data = files.read(entry.path, 0, 1 << 20 if too_big else -1)
+    if not (is_spec_by_place(place) or has_spec_content(place, data)):
+        return None
+    if too_big:
+        raise too_large(entry.path)
+    return data
+
+
+async def _parts_unchanged(files: Files, entry: Entry, reading: Reading) -> bool:
+    def check() -> bool:
+        return all(_stat(files, path) == part for path, part in reading.parts.items())
+
+    on_disk = entry.modified > 0
+    if len(reading.parts) <= _PARTS_CHECKED_ALWAYS or not on_disk:
+        return check()
+    # Looking at thousands of files on every tool call would cost more than the calls do.
+    if time.monotonic() - reading.checked > _RECHECK_SECONDS:
+        if not await asyncio.to_thread(check):
+            return False
+        reading.checked = time.monotonic()
+    return True
+
+
+def _stat(files: Files, path: str) -> Entry | None:
+    try:
+        return files.stat(path)
+    except (TinsmithError, OSError):  # such as a link that leads outside
+        return None
+
+
+class _Beside:
+    """Reads the files in a spec's folder, and notes which it was asked for."""
+
+    def __init__(self, files: Files, entry: Entry) -> None:
+        self.files = files
+        self.folder = entry.path.removesuffix(entry.name)
+        self.seen: dict[str, Entry | None] = {}
+
+    def read(self, part: str) -> bytes | None:
+        path = self.folder + part
+        self.seen[path] = entry = _stat(self.files, path)
+        if entry and entry.size > MAX_BYTES:
+            raise too_large(path)
+        return self.files.read(path) if entry and not entry.is_dir else None
+
+    def holds(self, parts: dict[str, str | None]) -> bool:
+        found = ((self.read(part), digest) for part, digest in parts.items())
+        return all(digest == (None if data is None else digest_of(data)) for data, digest in found)
