@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from aiohttp import web
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.support.model import say
 from tinsmith.errors import TinsmithError
 from tinsmith.models import direct
 
@@ -86,6 +88,45 @@ async def test_loose_framing_and_no_usage(answer_with, body):
     reply = await answer_with(body, on_text=pieces.append)
     assert (reply.text, pieces, reply.attempts) == ("Hi", ["Hi"], 1)
     assert reply.estimated and reply.input_tokens > 0 and reply.output_tokens > 0
+
+
+async def test_a_kept_connection_that_the_server_closes_is_not_a_failed_attempt(api, connect):
+    used = set()
+
+    async def once_per_connection(request):
+        if request.transport in used:
+            request.transport.close()
+        used.add(request.transport)
+        return web.Response(text=events(chunk(content="Hi")))
+
+    api.route("POST", "/chat/completions", handler=once_per_connection)
+    ask = connect({"OPENAI_BASE_URL": api.url})
+    assert [(await ask(MODEL)).attempts for _ in range(2)] == [1, 1]
+    assert len(api.requests) == 3
+
+
+async def test_a_connection_that_drops_in_the_middle_of_a_reply(api, connect):
+    async def drop(request):
+        response = web.StreamResponse()
+        await response.prepare(request)
+        await response.write(events(chunk(content="Half"), end="").encode())
+        request.transport.close()
+        return response
+
+    api.route("POST", "/chat/completions", handler=drop)
+    with pytest.raises(TinsmithError, match="broke off"):
+        await connect({"OPENAI_BASE_URL": api.url})(MODEL)
+
+
+async def test_calls_go_through_the_proxy_except_to_loopback(api, connect, model_server, model):
+    api.route("POST", "/v1/chat/completions", body=events(chunk(content="From the proxy")))
+    environ = {"OPENAI_BASE_URL": "http://models.invalid/v1", "HTTP_PROXY": api.url}
+    assert (await connect(environ)(MODEL)).text == "From the proxy"
+
+    model.script(say("From the model"))
+    assert (
+        await connect(environ | {"OPENAI_BASE_URL": model_server.url})(model.name)
+    ).text == "From the model"
 
 
 async def test_reasoning_is_kept_apart_and_goes_back_to_its_author(answer_with, api):

@@ -139,7 +139,7 @@ async def test_a_server_that_refuses_stream_options_is_not_sent_them_again(ask, 
     [("Hello there", "Hello there"), ("Help is here", "Hello\n\nHelp is here"), ("He", "Hello\n\nHe")],
 )
 async def test_text_shown_before_a_retry_is_not_repeated(ask, model, second, seen):
-    model.script(say("Hello, you", cut_after=1, interval=0.05), say(second, chunks=5))
+    model.script(say("Hello, you", cut_after=1), say(second, chunks=5))
     pieces = []
     reply = await ask(model.name, on_text=pieces.append)
     assert (reply.text, "".join(pieces)) == (second, seen)

@@ -45,7 +45,7 @@ class Step:
         """Before the reply: `delay` seconds, and `hold`, an event to wait for.
 
         While streaming: the number of `chunks`, the `interval` between them, and `cut_after`, the number
-        of chunks after which the connection drops.
+        of chunks after which the stream ends unfinished.
         """
         return replace(self, **options)
 
@@ -208,10 +208,7 @@ async def _stream(request, body, step, usage):
             await response.write(chunk(delta))
             if step.interval:
                 await asyncio.sleep(step.interval)
-        if step.cut_after is None:
-            await response.write_eof(ending + b"data: [DONE]\n\n")
-        elif request.transport:
-            request.transport.close()
+        await response.write_eof(ending + b"data: [DONE]\n\n" if step.cut_after is None else b"")
     except ConnectionError:
         pass  # The client has left, as it does when a run is cancelled.
     return response

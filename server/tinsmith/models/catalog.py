@@ -84,7 +84,7 @@ def table_path() -> Path:
 
 
 def _find(key: str) -> Json:
-    # Parsing all 5 MB would hold the event loop for 70 ms; finding one entry takes about one.
+    # Parsing all 5 MB would hold the event loop for 70 ms; finding one entry takes a few.
     opening = json.dumps(key).encode() + b": {"
     with table_path().open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as table:
         if (found := table.find(opening)) < 0:

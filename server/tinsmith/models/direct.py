@@ -65,12 +65,21 @@ class DirectProvider:
             "POST", self._url, headers=self._headers, content=encode(body), extensions={"timeout": timeout}
         )
         try:
-            return await self._transport.handle_async_request(post)
+            return await self._post(post)
         except httpx.ReadTimeout:
             raise failures.silent(self._quiet_seconds) from None
         except (httpx.HTTPError, aiohttp.ClientError) as error:
             problem = f"could not be reached at {self._url.netloc.decode()}"
             raise failures.unavailable(problem, str(error), hint=_URL_HINT) from None
+
+    async def _post(self, post: httpx.Request) -> httpx.Response:
+        try:
+            return await self._transport.handle_async_request(post)
+        except httpx.ConnectError as error:
+            if isinstance(error.__cause__, aiohttp.ClientConnectorError):
+                raise
+        # llama.cpp closes a connection after each stream without saying so, and a quick next call meets that.
+        return await self._transport.handle_async_request(post)
 
     async def _body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
         size = 0
