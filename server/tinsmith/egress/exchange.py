@@ -2,7 +2,7 @@
 
 import base64
 import hashlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from tinsmith.egress.outgoing import Headers
@@ -11,7 +11,6 @@ from tinsmith.runs.tape import Answer
 
 VERSION = 1
 MAX_KEPT_REQUEST_BYTES = 1 << 20
-REHEARSED_HEADER = "x-tinsmith-rehearsed"
 
 
 @dataclass(slots=True)
@@ -41,7 +40,7 @@ class Exchange:
         self.key = self.key or key_for(self.method, self.url, self.request_body)
 
 
-_PLAIN_FIELDS = [name for name in Exchange.__slots__ if name not in ("request_body", "body")]  # type: ignore[attr-defined]
+_PLAIN_FIELDS = [each.name for each in fields(Exchange) if each.type is not bytes]
 
 
 def key_for(method: str, url: str, body: bytes = b"") -> str:
@@ -66,6 +65,6 @@ def from_answer(answer: Answer) -> Exchange | None:
     """None for a tape's other slots: clocks, model calls, and writes that were never answered."""
     if answer.data.get("exchange") != VERSION:
         return None
-    fields = {name: answer.data[name] for name in _PLAIN_FIELDS}
-    fields["headers"] = [(name, value) for name, value in fields["headers"]]
-    return Exchange(**fields, request_body=base64.b64decode(answer.data["request_body"]), body=answer.body)
+    plain = {name: answer.data[name] for name in _PLAIN_FIELDS}
+    plain["headers"] = [(name, value) for name, value in plain["headers"]]
+    return Exchange(**plain, request_body=base64.b64decode(answer.data["request_body"]), body=answer.body)

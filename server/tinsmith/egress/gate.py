@@ -2,14 +2,14 @@
 
 import re
 import string
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 from weakref import WeakKeyDictionary
 
 from aiohttp.abc import AbstractResolver
+from cachetools import LRUCache
 
 from tinsmith.egress.exchange import Exchange
 from tinsmith.egress.hop import Hop, Passage, Traffic
@@ -35,8 +35,6 @@ __all__ = ["Gate", "Scope"]
 
 MAX_REDIRECTS = 10
 _REDIRECTS = (301, 302, 303, 307, 308)
-_MAX_KEPT = 4096
-Kept = TypeVar("Kept")
 
 
 class Gate:
@@ -53,9 +51,9 @@ class Gate:
         self._transport = Transport(environ, self.own_ports, resolver)
         self._pacer = Pacer()
         # Settings are keyed by identity, and kept beside what is made of them so that no id is used again.
-        self._policies: OrderedDict[Hashable, tuple[Settings, Policy]] = OrderedDict()
-        self._vaults: OrderedDict[Hashable, tuple[Settings, Vault]] = OrderedDict()
-        self._jars: OrderedDict[Hashable, Jar] = OrderedDict()
+        self._policies: LRUCache[int, tuple[Settings, Policy]] = LRUCache(1024)
+        self._vaults: LRUCache[Hashable, tuple[Settings, Vault]] = LRUCache(4096)
+        self._jars: LRUCache[tuple[str, str], Jar] = LRUCache(10_000)
         self._traffic: WeakKeyDictionary[Tape, Traffic] = WeakKeyDictionary()
 
     async def close(self) -> None:
@@ -131,28 +129,20 @@ class Gate:
         traffic = self._traffic.get(call.tape)
         if traffic is None:
             traffic = self._traffic[call.tape] = Traffic({slot.key for slot in call.tape.effects_ahead})
-        jar = _keep(self._jars, (scope.workspace, scope.session), Jar)
+        jar = self._jars.setdefault((scope.workspace, scope.session), Jar())
         policy, vault = self._policy(scope.settings), self._vault(scope)
         return Passage(self._transport, self._pacer, policy, vault, jar, scope, call, traffic)
 
     def _policy(self, settings: Settings) -> Policy:
-        return _keep(self._policies, id(settings), lambda: (settings, Policy(settings, self._ceiling)))[1]
+        if id(settings) not in self._policies:
+            self._policies[id(settings)] = settings, Policy(settings, self._ceiling)
+        return self._policies[id(settings)][1]
 
     def _vault(self, scope: Scope) -> Vault:
-        settings = scope.settings
-        key = id(settings), *scope.values.items()
-        return _keep(self._vaults, key, lambda: (settings, Vault(settings, self._values, scope.values)))[1]
-
-
-def _keep(kept: OrderedDict[Hashable, Kept], key: Hashable, make: Callable[[], Kept]) -> Kept:
-    """Keeps the most recently used."""
-    if key in kept:
-        kept.move_to_end(key)
-    else:
-        kept[key] = make()
-        if len(kept) > _MAX_KEPT:
-            kept.popitem(last=False)
-    return kept[key]
+        key = id(scope.settings), *scope.values.items()
+        if key not in self._vaults:
+            self._vaults[key] = scope.settings, Vault(scope.settings, self._values, scope.values)
+        return self._vaults[key][1]
 
 
 def _prepare(request: Request, passage: Passage) -> Outgoing:

@@ -4,9 +4,9 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from tinsmith.egress.exchange import REHEARSED_HEADER, Exchange, from_answer, normal_key, to_answer
+from tinsmith.egress.exchange import Exchange, from_answer, normal_key, to_answer
 from tinsmith.egress.incoming import Incoming, Source, headers_of
 from tinsmith.egress.jar import Jar
 from tinsmith.egress.notes import Observer, note_scrubbed
@@ -19,10 +19,14 @@ from tinsmith.egress.scope import Scope
 from tinsmith.egress.transport import NoAnswer, Transport
 from tinsmith.egress.vault import Revealed, Vault
 from tinsmith.errors import Busy, Forbidden, NotFound, TinsmithError, Unavailable
+from tinsmith.openapi.rehearsal import rehearse
 from tinsmith.runs.call import Call, Halted
 from tinsmith.runs.events import Requested
 from tinsmith.runs.shapes import Question
 from tinsmith.runs.tape import Answer, Slot
+
+if TYPE_CHECKING:
+    from tinsmith.workspace.catalog import Match
 
 _TRANSIENT = ("connection_failed", "no_answer", "response_broken")
 
@@ -69,7 +73,7 @@ class Hop:
         self._via = passage
         self._call = passage.call
         self._write: Write | None = None
-        self._match: Any = None
+        self._match: Match | None = None
 
     async def take(self) -> Exchange:
         tape = self._call.tape
@@ -134,15 +138,10 @@ class Hop:
             raise self._call.diverged()
 
     def _rehearse(self) -> Exchange:
-        request, catalog = self.request, self._via.scope.catalog
-        exchange = self._exchange()
-        exchange.rehearsed, exchange.time, exchange.status = True, time.time(), 200
-        if catalog:
-            exchange.status, headers, exchange.body = catalog.rehearse(
-                request.method, exchange.url, request.body
-            )
-            exchange.headers = [(name.lower(), value) for name, value in dict(headers).items()]
-        exchange.headers.append((REHEARSED_HEADER, "true"))
+        request, exchange = self.request, self._exchange()
+        exchange.rehearsed, exchange.time = True, time.time()
+        operation = self._match.operation if self._match else None
+        exchange.status, exchange.headers, exchange.body = rehearse(operation, request.body)
         self._call.audit(self._row("rehearsed", status=exchange.status))
         planned = question_about(request, None, exchange.rule, None)
         self._call.log.run.plan.append(planned.model_copy(update={"reason": "Rehearsed, not sent."}))
@@ -275,7 +274,7 @@ class Hop:
             request.body,
             rule=self._rule(),
             operation=match.operation.id if match else None,
-            spec=match.spec if match else None,
+            spec=match.spec.name if match else None,
             write=self._write is not None,
             key=self.key,
         )

@@ -8,20 +8,21 @@ from contextlib import suppress
 
 import aiohttp
 
-from tinsmith.egress.exchange import REHEARSED_HEADER, Exchange
+from tinsmith.egress.exchange import Exchange
 from tinsmith.egress.jar import Jar
 from tinsmith.egress.outgoing import Headers, media_type
 from tinsmith.egress.scrub import Scrubber, StreamScrubber
 from tinsmith.egress.target import Target
 from tinsmith.egress.vault import Credential
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge, Unavailable
+from tinsmith.openapi.rehearsal import REHEARSED
 from tinsmith_sandbox import HostError
 
 MAX_WHOLE_BYTES = 8 << 20
 MAX_WHOLE_SECONDS = 5.0
 """Past either, the body streams to the code and is not kept. A watch or a followed log never ends."""
 _TEXT_TYPE = re.compile(r"text/.*|.*(json|[/+]xml|yaml|toml|javascript|graphql|urlencoded)")
-_HIDDEN_HEADERS = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED_HEADER})
+_HIDDEN_HEADERS = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED[0]})
 
 
 def headers_of(response: aiohttp.ClientResponse) -> Headers:

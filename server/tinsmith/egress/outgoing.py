@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urljoin
 
+import re2
+
 from tinsmith.egress.rules import METHODS
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.errors import Forbidden, Invalid
@@ -17,7 +19,11 @@ _SET_BY_HOST = re.compile(
 )
 _REROUTING = re.compile(r"forwarded|x-host|x-(original|rewrite|forwarded)-(url|uri|path|prefix|host|server)")
 _METHOD_OVERRIDE = re.compile(r"(x-)?(http-)?method(-override)?|\$?http-?method|[-.]method", re.IGNORECASE)
-_METHOD_FIELD = re.compile(rb"""(name=["']?|")(_|\\u005f)method\b""", re.IGNORECASE)
+# `_method` as a field of a form, a multipart body or JSON, with any of its characters escaped.
+_METHOD_NAME = "".join(rf"(?:{letter}|(?:%|\\u00){ord(letter):02x})" for letter in "_method")
+_METHOD_FIELD = re2.compile(
+    rf"""(?i)(?:^|[&;]|name=['"]?|[{{,]\s*"){_METHOD_NAME}(?:[=';\r\n]|"\s*[:;\r\n])""".encode()
+)
 # Any other header may hold a credential under a name that we do not know.
 _CROSS_ORIGIN = frozenset({"accept", "accept-language", "content-type", "range", "user-agent"})
 
@@ -38,12 +44,12 @@ class Outgoing:
         """Whether a web framework might take it for another method than its own."""
         if any(_METHOD_OVERRIDE.fullmatch(name.replace("_", "-")) for name, _ in self.headers):
             return True
-        fields = parse_qsl(self.target.query.replace(";", "&")) if self.target.query else []
-        if self.body and self.media_type in ("", "application/x-www-form-urlencoded"):
-            fields += parse_qsl(self.body.decode("latin-1"))
-        # A field called plain "method" is JSON-RPC's, or Flickr's, and no override.
-        names = (name.replace("_", "-") for name, _ in fields if name.lower() != "method")
-        return any(map(_METHOD_OVERRIDE.fullmatch, names)) or bool(_METHOD_FIELD.search(self.body))
+        query = self.target.query
+        # A parameter called plain "method" is JSON-RPC's, or Flickr's, and no override.
+        names = [name for name, _ in parse_qsl(query.replace(";", "&")) if name.lower() != "method"]
+        if any(_METHOD_OVERRIDE.fullmatch(name.replace("_", "-")) for name in names):
+            return True
+        return bool(self.body and _METHOD_FIELD.search(self.body))
 
     def redirected(self, status: int, location: str) -> "Outgoing":
         try:

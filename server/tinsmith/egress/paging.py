@@ -9,13 +9,11 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 
 from tinsmith.egress.outgoing import Headers
 
-MENTIONS_PAGES = re.compile(
-    rb'"(?:[nN]ext|has_?[mMnN]|continu|is_?[lL]ast|more"|@odata\.next|after"|cursor")'
-)
+MENTIONS_PAGES = re.compile(rb'"(?:[nN]ext|has_?[mMnN]|continu|is_?[lL]ast|more"|@odata\.next|cursor")')
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?\brel="?(?:[\w-]+ )*next\b', re.IGNORECASE)
 _NEXT_HEADERS = frozenset({"x-next-page", "x-next-cursor", "x-ms-continuation"})
 _CURSOR = re.compile(
-    r"(odata)?next(page|records)?(token|cursor|ur[il]|link|marker|offset)?|continu(e|ationtoken)|after|cursor"
+    r"(odata)?next(page|records)?(token|cursor|ur[il]|link|marker|offset)?|continu(e|ationtoken)|cursor"
 )
 _FLAG = re.compile(r"(has)?more|hasnext(page)?")
 _MAX_DEPTH = 6

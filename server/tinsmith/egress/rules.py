@@ -26,6 +26,7 @@ _RULE = re.compile(
 )
 _VARIABLE = re.compile(r"(\{[^{}]*\})+")
 _SEPARATOR = re.compile(r"[/\\?#\x00-\x1f]")
+_PATH_END = re.compile(r"[?#\x00-\x1f]")
 _HINT = 'A rule looks like "api.example.com", "localhost:3000" or "POST api.example.com/repos/*/issues".'
 
 Glob = tuple[str, ...]
@@ -153,7 +154,8 @@ def _path_matches(globs: Sequence[Glob], segments: Sequence[str]) -> bool:
         following = set()
         for at in reached - {len(globs)}:
             if globs[at] == _ANY_DEPTH:
-                if not _may_climb(text):
+                is_last = at + 1 == len(globs)
+                if not _may_climb(text) and (is_last or not _PATH_END.search(_decode(text))):
                     following.add(at)
             elif _segment_matches(globs[at], text):
                 following.add(at + 1)
