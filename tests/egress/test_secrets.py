@@ -229,3 +229,12 @@ async def test_no_error_quotes_a_value(way, api):
 
     assert error.code == "connection_failed" and "9f3a" not in repr(error.as_dict())
     assert error.__cause__ is None
+
+
+async def test_an_unbound_value_is_scrubbed_too_unless_it_is_a_number(way, api):
+    way.scope.values = {"NL_CHAT": "-100123456789"}
+    api.route("GET", "/chat", json={"id": -100123456789, "key": "unbound-value"})
+
+    response = await way.fetch(f"{api.url}/chat")
+
+    assert json.loads(response.body) == {"id": -100123456789, "key": "secret.NL_LOOSE.hidden"}

@@ -76,7 +76,7 @@ def note_scrubbed(call: Call, names: list[str] | set[str]) -> None:
     for name in names:
         if name.startswith("NL_"):
             message = f"A response held the value of {name}, which was replaced by its placeholder."
-            call.note("secret_scrubbed", message)
+            call.note("secret_scrubbed", f'{message} If it is no secret, a person can mark it "plain".')
 
 
 def _envelope(body: bytes) -> Any:

@@ -64,9 +64,13 @@ class Vault:
                 hosts = parse_hosts(binding.hosts, f"{SETTINGS_FILE}: secrets.{name}")
                 if name in values:
                     self.credentials[name] = Credential(values[name], hosts, _places(binding))
-        every_value = [*server.items(), *values.items()]
-        self.scrubber = Scrubber.of((name, value.strip()) for name, value in every_value if name not in plain)
         self._bound = {name: found.value for name, found in self.credentials.items() if found.hosts}
+        # A number that nobody bound is an id, and a placeholder where a number stood would break JSON.
+        self.scrubber = Scrubber.of(
+            (name, value.strip())
+            for name, value in [*server.items(), *values.items()]
+            if name not in plain and (name in self._bound or not value.strip().lstrip("-").isdigit())
+        )
 
     def check(self, names: Iterable[str]) -> None:
         for name in names:
