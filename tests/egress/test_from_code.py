@@ -7,6 +7,7 @@ from email import message_from_bytes
 import pytest
 
 from tinsmith.config import Config
+from tinsmith.egress.rules import rule_for
 from tinsmith.home import open_home
 from tinsmith.people.caller import ADMIN
 from tinsmith.service.calls import call_tool
@@ -55,7 +56,8 @@ async def test_placeholders_survive_encoding_and_files_go_up_and_down(run, api):
         await fetch(`${api}/ok?${new URLSearchParams({ key: token })}`);
         const body = new FormData();
         body.set("photo", new Blob([new Uint8Array([0, 255, 13, 10])]), "rex.png");
-        await fetch(`${api}/ok`, { method: "POST", body, headers: { authorization: `Basic ${btoa(token + ":")}` } });
+        const headers = { authorization: `Basic ${btoa(token + ":")}` };
+        await fetch(`${api}/ok`, { method: "POST", body, headers });
         await Deno.writeFile("data/big.bin", (await fetch(`${api}/big`)).body);
         return token;
     """)
@@ -83,7 +85,9 @@ async def test_the_spec_names_the_rule_rehearses_the_write_and_advises(run, api)
     assert api.requests == []
     failed = await run(write % "PATCH")
 
-    assert asked.approval.rule == f"PUT {api.host}/pets/*"
+    catalog = await run.home.workspaces.catalog(await run.home.workspaces.open("pets"))
+    assert asked.approval.rule == rule_for("PUT", f"{api.url}/pets/8", catalog) == f"PUT {api.host}/pets/*"
+    assert rule_for("PUT", f"{api.url}/pets/a%2Fb", catalog) == f"PUT {api.host}/pets/a%2Fb"
     assert json.loads(rehearsed.result) == {"name": "Example"}
     notes = {note.code: note.message for note in failed.notes}
     assert "422" in notes["request_failed"] and "name" in notes["spec_advice"]

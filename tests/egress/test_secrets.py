@@ -219,6 +219,7 @@ async def test_issued_tokens_are_placeholders_that_work_only_where_they_should(
     assert json.loads(me.body) == {"token": tokens["access_token"]}
     assert api.requests[1].headers["authorization"] == f"Bearer {access}"
     assert api.requests[2].json == {"refresh_token": refresh}
+    assert way.notes() == ["secret_scrubbed"]
     assert b"7c1d90aa55" not in await stored() and b"e3b0c44298" not in await stored()
 
 

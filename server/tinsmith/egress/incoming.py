@@ -22,7 +22,9 @@ MAX_WHOLE_BYTES = 8 << 20
 MAX_WHOLE_SECONDS = 5.0
 """Past either, the body streams to the code and is not kept. A watch or a followed log never ends."""
 _TEXT_TYPE = re.compile(r"text/.*|.*(json|[/+]xml|yaml|toml|javascript|graphql|urlencoded)")
-_HIDDEN_HEADERS = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED[0]})
+# aiohttp has decoded these, or refused the response. The last two are common mistakes for none.
+_READABLE_ENCODINGS = ("", "identity", "gzip", "deflate", "br", "zstd", "utf-8", "none")
+_HIDDEN = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED[0]})
 
 
 def headers_of(response: aiohttp.ClientResponse) -> Headers:
@@ -55,12 +57,9 @@ class Source:
 
     async def read_start(self) -> bytes:
         """All of it, unless it is long or slow."""
-        if self.response.content.is_eof():
-            chunks = [await self.read()]
-            if self.ended:
-                return chunks[0]
-        else:
-            chunks = []
+        chunks = [await self.read()] if self.response.content.is_eof() else []
+        if chunks and self.ended:
+            return chunks[0]
         with suppress(TimeoutError):
             async with asyncio.timeout(self._patience()):
                 while not self.ended and self._length <= MAX_WHOLE_BYTES:
@@ -124,24 +123,24 @@ class Incoming:
             self._source.response.close()
 
     def _clean(self, headers: Headers, start: bytes) -> tuple[Headers, bytes]:
-        encodings = ",".join(value for name, value in headers if name == "content-encoding").lower()
-        if start and encodings not in ("", "identity", "gzip", "deflate", "br", "zstd", "utf-8", "none"):
+        encodings = ",".join([value for name, value in headers if name == "content-encoding"]).lower()
+        if start and encodings not in _READABLE_ENCODINGS:
             message = "The response has a Content-Encoding that cannot be searched for secrets."
             raise Unavailable("response_unreadable", message)
         kind = media_type(headers)
         self._is_text = bool(_TEXT_TYPE.fullmatch(kind))
-        headers = [
-            (name, self._take_issued(name, value)) for name, value in headers if name not in _HIDDEN_HEADERS
-        ]
-        with_tokens_hidden = (
-            self._take_tokens(start, form=kind.endswith("urlencoded")) if self._is_text or not kind else start
-        )
+        shown = [(name, self._take_issued(name, value)) for name, value in headers if name not in _HIDDEN]
+        is_form = kind.endswith("urlencoded")
+        is_json = (self._is_text or not kind) and start[:64].lstrip().startswith((b"{", b"["))
+        tokenless = self._take_tokens(start, form=is_form) if is_form or is_json else start
         scrubber = self._jar.scrubber(self._known)
         self._stream = StreamScrubber(scrubber)
-        body = self._scrub(with_tokens_hidden)
-        if start and (encodings or self._stream.altered or with_tokens_hidden != start):
-            headers = [pair for pair in headers if pair[0] not in ("content-length", "content-encoding")]
-        return _scrub_headers(headers, scrubber, self._stream.found), body
+        body = self._scrub(tokenless)
+        if tokenless != start:
+            self._stream.found.add("token")
+        if start and (encodings or self._stream.found):
+            shown = [pair for pair in shown if pair[0] not in ("content-length", "content-encoding")]
+        return _scrub_headers(shown, scrubber, self._stream.found), body
 
     def _take_issued(self, name: str, value: str) -> str:
         if name == "set-cookie":

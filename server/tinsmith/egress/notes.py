@@ -77,6 +77,9 @@ def note_scrubbed(call: Call, names: list[str] | set[str]) -> None:
         if name.startswith("NL_"):
             message = f"A response held the value of {name}, which was replaced by its placeholder."
             call.note("secret_scrubbed", f'{message} If it is no secret, a person can mark it "plain".')
+        else:
+            message = "A token that the API issued was replaced by a placeholder, which works in its place."
+            call.note("secret_scrubbed", message)
 
 
 def _envelope(body: bytes) -> Any:

@@ -44,9 +44,9 @@ class Outgoing:
         """Whether a web framework might take it for another method than its own."""
         if any(_METHOD_OVERRIDE.fullmatch(name.replace("_", "-")) for name, _ in self.headers):
             return True
-        query = self.target.query
+        parameters = parse_qsl(self.target.query.replace(";", "&")) if self.target.query else []
         # A parameter called plain "method" is JSON-RPC's, or Flickr's, and no override.
-        names = [name for name, _ in parse_qsl(query.replace(";", "&")) if name.lower() != "method"]
+        names = [name for name, _ in parameters if name.lower() != "method"]
         if any(_METHOD_OVERRIDE.fullmatch(name.replace("_", "-")) for name in names):
             return True
         return bool(self.body and _METHOD_FIELD.search(self.body))

@@ -175,8 +175,7 @@ def _skip_any_depth(globs: Sequence[Glob], reached: set[int]) -> set[int]:
 def _segment_matches(glob: Glob, text: str) -> bool:
     if len(glob) == 1:
         return text == glob[0]
-    # A server may decode again, merge slashes or drop ";x": a star stands only for what stays one segment.
-    if not text.partition(";")[0] or _SEPARATOR.search(_decode(text)) or _may_climb(text):
+    if not (text.isalnum() or _stays_one_segment(text)):
         return False
     first, *middle, last = glob
     at, end = len(first), len(text) - len(last)
@@ -187,6 +186,11 @@ def _segment_matches(glob: Glob, text: str) -> bool:
             return False
         at += len(part)
     return True
+
+
+def _stays_one_segment(text: str) -> bool:
+    """Even on a server that decodes it again, merges slashes or drops what follows a semicolon."""
+    return bool(text.partition(";")[0]) and not _SEPARATOR.search(_decode(text)) and not _may_climb(text)
 
 
 def _may_climb(text: str) -> bool:

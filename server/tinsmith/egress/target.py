@@ -3,6 +3,7 @@
 import re
 import socket
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import quote, unquote, urlsplit
 
@@ -73,6 +74,7 @@ def _parse(url: str) -> Target:
     return Target(parts.scheme, host, port, path, query, address, authority, url)
 
 
+@lru_cache(maxsize=1024)
 def parse_host(text: str) -> tuple[str, Address | None]:
     """Raises ValueError. `0x7f.1`, `2130706433` and `::ffff:127.0.0.1` all come out as `127.0.0.1`."""
     if ":" in text:
