@@ -1,1 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from tests.support.api import MockApi
+from tests.support.model import ModelServer
+from tests.support.postgres import postgres_database
+from tests.support.server import Server
+
 pytest_plugins = ["tests.support.home"]
+
+
+@pytest.fixture(scope="session")
+def models():
+    with ModelServer() as models:
+        yield models
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, models):
+    """One server for most tests, each in a workspace of its own. It knows NL_TOKEN and NL_REGION."""
+    home = tmp_path_factory.mktemp("shared") / "home"
+    with Server(home, models, NL_TOKEN="s3cret-value-of-the-token", NL_REGION="north") as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
+
+
+@pytest.fixture
+def api():
+    with MockApi() as api:
+        yield api
+
+
+@pytest.fixture
+def workspace(server, api):
+    """A draft that may read from `api`; writes ask."""
+    return server.workspace(allow=[api.host])
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database_variables(request):
+    """The environment that puts a new server on each kind of database."""
+    if request.param == "sqlite":
+        yield {}
+    else:
+        with postgres_database() as url:
+            yield {"TINSMITH_DATABASE_URL": url}
+
+
+@pytest.fixture(scope="session")
+def real_specs():
+    folder = Path(__file__).resolve().parents[2] / "shared" / "specs"
+    if not folder.is_dir():
+        pytest.skip("The real specs are missing: put the `shared` folder beside this checkout.")
+    return folder
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs everything, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped: {report.longrepr[-1]}"
+    return report

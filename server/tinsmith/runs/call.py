@@ -40,6 +40,7 @@ class Call:
     tape: Tape
     approval_hours: float = 24
     notes: list[Note] = field(default_factory=list)
+    logs: list[str] = field(default_factory=list)
     in_flight: set["asyncio.Task[Answer]"] = field(default_factory=set)
 
     def nested(self, tool: str) -> "Call":
@@ -104,7 +105,7 @@ class Call:
                 if failure:
                     raise failure
 
-    def diverged(self) -> Halted:
+    def diverged(self, cause: TinsmithError | None = None) -> Halted:
         sent = [slot.effect for slot in self.tape.slots if slot.effect and slot.answer.data.get("sent")]
         return Halted(
             TinsmithError(
@@ -112,6 +113,7 @@ class Call:
                 "The code went another way when it was resumed, so it was stopped.",
                 "`sent` lists what had already happened. Check the API's state before you write again.",
                 sent=sent,
+                cause=cause and cause.as_dict(),
             )
         )
 

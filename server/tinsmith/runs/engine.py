@@ -7,6 +7,7 @@ until that returns. After a crash DBOS calls it again.
 import asyncio
 import contextvars
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import sqlalchemy as sa
@@ -54,6 +55,8 @@ class Engine:
 
     async def close(self) -> None:
         await self._launched
+        # DBOS has made its own threads the loop's default, and is about to end them.
+        self._loop.set_default_executor(ThreadPoolExecutor())
         await asyncio.to_thread(self._dbos.destroy, destroy_registry=True)
 
     def _launch(self) -> None:

@@ -74,8 +74,12 @@ class Ledger:
             query = query.where((audit.c.host == host) | audit.c.host.startswith(f"{host}:", autoescape=True))
         return [AuditRow(**row._mapping) for row in await self.database.rows(query)]
 
-    async def events(self, *run_ids: str, after: int = 0, types: tuple[str, ...] = ()) -> list[Event]:
-        query = sa.select(events.c.data).where(events.c.run.in_(run_ids), events.c.seq > after)
+    async def events(
+        self, of: str | sa.Select[str], after: int = 0, types: tuple[str, ...] = ()
+    ) -> list[Event]:
+        """The events of one run, or of those whose ids a query selects, in order."""
+        runs_named = events.c.run == of if isinstance(of, str) else events.c.run.in_(of)
+        query = sa.select(events.c.data).where(runs_named, events.c.seq > after)
         if types:
             query = query.where(events.c.type.in_(types))
         rows = await self.database.rows(query.order_by(events.c.run, events.c.seq))

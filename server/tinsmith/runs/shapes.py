@@ -70,23 +70,39 @@ class Approval(Question):
     decision_reason: str | None = None
 
 
+class Terms(BaseModel):
+    """What a run may do, where that is not the usual. Only the server sets these, never a client."""
+
+    model_config = ConfigDict(frozen=True)
+
+    layers: tuple[str, ...] = Field(
+        (), description="Laid over the workspace, lowest first; the last is written"
+    )
+    writes: Literal["send", "rehearse", "refuse"] = "send"
+    tools: Literal["all", "frozen", "reading"] = Field("all", description="A release is at most `frozen`")
+    writable: tuple[str, ...] | None = Field(None, description="Globs: no other file may be written")
+    instructions: str = Field("", description="Added to the system prompt")
+    model: tuple[str, ...] = ()
+    limits: dict[str, float] = {}
+
+
 class Run(BaseModel):
     id: str = Field(default_factory=lambda: new_id("run"))
     kind: str
     workspace: str
     release: int | None = None
-    layer: str | None = None
     caller: str
     conversation: str | None = None
     parent: str | None = None
     input: dict[str, Any] = {}
-    rehearse: bool = False
+    terms: Terms = Terms()
     status: Status = "running"
     output: Any = None
     error: Problem | None = None
     verdict: Verdict = "unchecked"
     approval: Approval | None = None
     notes: list[Note] = []
+    logs: list[str] = []
     plan: list[Question] = Field([], description="The writes that were rehearsed, not sent")
     usage: Usage = Field(default_factory=Usage)
     created: float = Field(default_factory=time.time)

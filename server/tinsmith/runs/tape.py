@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -38,6 +38,7 @@ class Tape:
         """A sealed tape is all there is: what it lacks must not be fetched."""
         self.unsaved: dict[int, Slot] = {}
         self._ahead: dict[str, deque[Slot]] = defaultdict(deque)
+        self._constants: dict[str, str] = {}
         self._read_bytes = 0
         for slot in self.slots:
             self._ahead[slot.key].append(slot)
@@ -61,6 +62,13 @@ class Tape:
         if self._read_bytes + len(answer.body) <= MAX_READ_BYTES:
             self._read_bytes += len(answer.body)
             self.add(key, answer)
+
+    def constant(self, key: str, read: Callable[[], str]) -> str:
+        """Text that must not change during the call, however often it is asked for."""
+        if key not in self._constants:
+            answer = self.recall(key) or self.add(key, Answer({"text": read()})).answer
+            self._constants[key] = answer.data["text"]
+        return self._constants[key]
 
     def start(self, name: str) -> tuple[float, str]:
         """The clock and random seed with which a piece of code begins."""

@@ -1,4 +1,4 @@
-"""`tinsmith.toml`: the operator's settings. They are outside releases, and count as soon as they are saved."""
+"""`tinsmith.toml`: the operator's settings. They are outside releases, and count once saved."""
 
 import tomllib
 from functools import lru_cache
@@ -94,11 +94,18 @@ class Settings(Section):
 def parse_settings(text: str) -> Settings:
     """The same text gives the same object, so what is compiled from it can be cached by identity."""
     try:
-        return Settings.model_validate(tomllib.loads(text))
+        return validate_settings(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
         raise Invalid("bad_settings", f"{SETTINGS_FILE} is not valid TOML: {error}") from None
+
+
+def validate_settings(data: dict[str, Any]) -> Settings:
+    try:
+        return Settings.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"])
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
-        raise Invalid("bad_settings", f"{SETTINGS_FILE}: {place}: {problem}.", "See docs/settings.md.") from None
+        raise Invalid(
+            "bad_settings", f"{SETTINGS_FILE}: {place}: {problem}.", "See docs/settings.md."
+        ) from None

@@ -25,6 +25,17 @@ runs = sa.Table(
     sa.Index(None, "status", "id"),
 )
 
+conversations = sa.Table(
+    "conversations",
+    metadata,
+    sa.Column("id", Label, primary_key=True),
+    sa.Column("workspace", Label, nullable=False),
+    sa.Column("caller", Label, nullable=False),
+    sa.Column("title", Label, nullable=False),
+    sa.Column("created", sa.Double, nullable=False),
+    sa.Index(None, "workspace", "created"),
+)
+
 events = sa.Table(
     "events",
     metadata,

@@ -1,0 +1,1 @@
+"""The agent: its loop, its prompt and its budget."""

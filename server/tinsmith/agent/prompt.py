@@ -1,0 +1,73 @@
+"""What the model is told before the conversation. It does not grow with the specs."""
+
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from tinsmith.agent.events import Briefed
+from tinsmith.tools.access import PROMPT_FILE
+from tinsmith.tools.context import Context
+from tinsmith.tools.host import code_files
+from tinsmith.tools.toolbox import tools_on_offer
+from tinsmith.workspace.release import Tool
+
+NAMES_LISTED = 40
+
+
+@cache
+def prompt_text(name: str) -> str:
+    return files("tinsmith.agent").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")
+
+
+async def brief(context: Context) -> Briefed:
+    """A frozen agent gets its own tools as typed tools. A draft's are globals, and are only listed."""
+    tools = await tools_on_offer(context)
+    workspace_files = code_files(context)
+    if context.access.frozen:
+        parts = [prompt_text("frozen")]
+    else:
+        parts = [
+            prompt_text("draft"),
+            await _surroundings(context, [tool for tool in tools if not tool.primitive]),
+        ]
+        tools = [tool for tool in tools if tool.primitive]
+    if workspace_files.stat(PROMPT_FILE):
+        parts.append(f"# Instructions\n{workspace_files.text(PROMPT_FILE)}".replace("\r\n", "\n"))
+    parts.append(context.run.terms.instructions)
+    system = "\n\n".join(part.strip() for part in parts if part.strip())
+    return Briefed(system=context.home.gate.scrub(context.scope(), system), tools=list(map(_function, tools)))
+
+
+async def _surroundings(context: Context, saved: list[Tool]) -> str:
+    gate, catalog = context.home.gate, await context.catalog()
+    facts = {
+        "APIs": [f"@api/{name}/ ({len(spec.operations)} operations)" for name, spec in catalog.specs.items()],
+        "Allowed hosts": gate.hosts(context.workspace.settings),
+        "Environment": sorted(gate.env(context.scope())),
+        "Saved tools": [_signature(tool) for tool in saved],
+    }
+    lines = [f"{title}: {_listed(names)}" for title, names in facts.items()]
+    lines += [f"The spec {name} cannot be read: {error.message}" for name, error in catalog.errors.items()]
+    return "\n".join(["# This workspace", *lines, *(note.message for note in context.call.notes)])
+
+
+def _listed(names: list[str]) -> str:
+    rest = f", and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
+    return (", ".join(names[:NAMES_LISTED]) or "none") + rest
+
+
+def _signature(tool: Tool) -> str:
+    properties = tool.parameters.get("properties")
+    return (
+        f"{tool.name}({{ {', '.join(properties)} }})"
+        if isinstance(properties, dict) and properties
+        else tool.name
+    )
+
+
+def _function(tool: Tool) -> dict[str, Any]:
+    parameters = {"type": "object", "properties": {}, **tool.parameters}
+    return {
+        "type": "function",
+        "function": {"name": tool.name, "description": tool.description, "parameters": parameters},
+    }

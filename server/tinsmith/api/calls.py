@@ -1,0 +1,92 @@
+"""Routes that put a workspace to work: chat, and direct tool calls."""
+
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+
+from tinsmith.agent.events import Briefed
+from tinsmith.api.routing import Limit, Offset, asker, json_response, link_next, new_router, read_json
+from tinsmith.api.streams import EVENTS, run_stream
+from tinsmith.errors import Invalid
+from tinsmith.home import Home
+from tinsmith.runs.shapes import Run
+from tinsmith.service import calls, conversations
+from tinsmith.workspace.release import Tool
+
+router = new_router("calls", "/workspaces/{id}")
+WAITING: dict[int | str, dict[str, Any]] = {202: {"model": Run, "description": "The run waits for a person"}}
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+
+class Chat(BaseModel, extra="forbid"):
+    message: str
+    conversation: str | None = None
+    stream: bool = False
+    rehearse: bool = False
+
+
+@router.post(
+    "/tools/{name}",
+    response_model=calls.CallResult,
+    responses={202: {"model": calls.CallResult, "description": "The call waits for a person"}},
+    openapi_extra={
+        "parameters": [
+            *(
+                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+                for name in ("id", "name")
+            ),
+            {"name": "rehearse", "in": "query", "schema": {"type": "boolean"}},
+        ],
+        "requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}},
+    },
+)
+async def call_tool(request: Request) -> Response:
+    """Run a primitive or an own tool, with the body as its arguments. A tool that fails is still a 200."""
+    # Parsed by hand: FastAPI's own parsing would cost as much as running the tool.
+    rehearse = (
+        _FLAGS.get(request.query_params.get("rehearse", "0").lower())
+        if request.scope["query_string"]
+        else False
+    )
+    if rehearse is None:
+        raise Invalid("bad_request", "rehearse is true or false.")
+    place, arguments = request.path_params, await read_json(request)
+    result = await calls.call_tool(*asker(request), place["id"], place["name"], arguments, rehearse=rehearse)
+    return json_response(result, 202 if result.approval else 200)
+
+
+@router.post("/chat", response_model=Run, responses={200: EVENTS, **WAITING})
+async def chat(request: Request, id: str, body: Chat) -> Response:
+    """The run, once it ends or waits; with `stream`, its events as they happen."""
+    home, caller = asker(request)
+    run = await calls.chat(
+        home, caller, id, body.message, conversation=body.conversation, rehearse=body.rehearse
+    )
+    return run_stream(home.ledger.follow(run.id)) if body.stream else await settled_run(home, run)
+
+
+@router.get("/tools")
+async def list_tools(request: Request, id: str) -> list[Tool]:
+    return await calls.list_tools(*asker(request), id)
+
+
+@router.get("/prompt")
+async def get_prompt(request: Request, id: str) -> Briefed:
+    """The system prompt and tool definitions that the agent would get now."""
+    return await calls.briefing(*asker(request), id)
+
+
+@router.get("/conversations")
+async def list_conversations(
+    request: Request, response: Response, id: str, limit: Limit = 100, offset: Offset = 0
+) -> list[conversations.Conversation]:
+    page = await conversations.list_conversations(*asker(request), id, limit=limit, offset=offset)
+    link_next(request, response, page, limit, offset=offset + limit)
+    return page
+
+
+async def settled_run(home: Home, run: Run) -> Response:
+    """200 once the run has ended, or 202 once it waits."""
+    run = await home.ledger.wait(run.id)
+    return json_response(run, 200 if run.finished else 202)

@@ -1,0 +1,101 @@
+"""What routes share: who is asking, bounded JSON bodies, and paging."""
+
+import codecs
+from collections.abc import Awaitable, Callable, Sized
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.routing import APIRoute
+from pydantic import BaseModel
+
+from tinsmith.api.errors import Failure
+from tinsmith.errors import TinsmithError, TooLarge
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+
+MAX_JSON_BYTES = 16 << 20
+MAX_JSON_DEPTH = 100
+Limit = Annotated[int, Query(ge=1, le=10_000)]
+Offset = Annotated[int, Query(ge=0, le=2**31)]
+BYTES: dict[str, Any] = {
+    "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+}
+
+
+def asker(request: Request) -> tuple[Home, Caller]:
+    """The first two arguments of every function in `service`."""
+    return request.scope["home"], request.scope["caller"]
+
+
+async def read_body(request: Request, limit: int) -> bytes:
+    too_large = TooLarge("body_too_large", f"This request's body may be at most {limit >> 20} MB.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    return bytes(body)
+
+
+async def read_json(request: Request) -> Any:
+    """Whatever the Content-Type says, since `curl -d` calls JSON a form. No body is an empty object."""
+    body = (await read_body(request, MAX_JSON_BYTES)).removeprefix(codecs.BOM_UTF8)
+    try:
+        value = orjson.loads(body.strip() or b"{}")
+    except orjson.JSONDecodeError as error:
+        raise TinsmithError("bad_json", f"The body is not valid JSON: {error}") from None
+    if body.count(b"[") + body.count(b"{") > MAX_JSON_DEPTH and _is_too_deep(value):
+        raise TinsmithError("bad_json", f"JSON may nest at most {MAX_JSON_DEPTH} levels deep.")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value]
+    for _ in range(MAX_JSON_DEPTH):
+        inside = (
+            item.values() if isinstance(item, dict) else item
+            for item in level
+            if isinstance(item, dict | list)
+        )
+        level = [item for items in inside for item in items if isinstance(item, dict | list)]
+    return bool(level)
+
+
+class _ParsedRequest(Request):
+    def __init__(self, request: Request, value: Any) -> None:
+        headers = [(b"content-type", b"application/json"), *request.scope["headers"]]
+        super().__init__({**request.scope, "headers": headers}, request.receive)
+        self._body, self._json = b"parsed", value
+
+
+class _Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
+        handler = super().get_route_handler()
+
+        async def with_bounded_body(request: Request) -> Response:
+            return await handler(_ParsedRequest(request, await read_json(request)))
+
+        return with_bounded_body if self.body_field else handler
+
+
+def new_router(tag: str, prefix: str = "") -> APIRouter:
+    failure = {"model": Failure, "description": "What went wrong, and what to do about it"}
+    return APIRouter(
+        prefix=prefix, tags=[tag], route_class=_Route, responses={"4XX": failure, "5XX": failure}
+    )
+
+
+def json_response(model: BaseModel, status: int = 200) -> Response:
+    return Response(model.model_dump_json(), status, media_type="application/json")
+
+
+def link_next(request: Request, response: Response, page: Sized, limit: int, **cursor: Any) -> None:
+    """A full page may have another after it."""
+    if len(page) == limit:
+        url = request.url.include_query_params(**cursor)
+        public = asker(request)[0].config.public_url
+        target = f"{public}{url.path}?{url.query}" if public else url
+        response.headers["Link"] = f'<{target}>; rel="next"'

@@ -1,0 +1,99 @@
+"""Serving a home: for everyone, or privately for the length of one command."""
+
+import gc
+import socket
+import threading
+from collections.abc import Awaitable, Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+
+import uvicorn
+import uvloop
+
+from tinsmith.api.app import create_app
+from tinsmith.config import Config
+from tinsmith.errors import Conflict
+from tinsmith.home import Home, open_home
+
+DRAIN_SECONDS = 10
+Ready = Callable[[Home, str], Awaitable[None]]
+
+
+class _Server(uvicorn.Server):
+    def handle_exit(self, sig: int, frame: object) -> None:
+        # Uvicorn would raise the signal again on its way out, before the home has closed.
+        self.force_exit, self.should_exit = self.should_exit, True
+
+
+def serve(config: Config, host: str, port: int, ready: Ready) -> None:
+    """Serve until interrupted. `ready` gets the home and its URL before the first request is answered."""
+    with _listen(host, port) as listener, config.serving(_url(listener)):
+
+        async def main() -> None:
+            async with open_home(config, serving=True) as home:
+                server = _server(home, listener, DRAIN_SECONDS)
+                await ready(home, _url(listener))
+                gc.freeze()  # what has been imported need not be scanned again
+                await server.serve([listener])
+
+        uvloop.run(main())
+
+
+@contextmanager
+def private_server(config: Config) -> Iterator[str]:
+    """The same application on a loopback port, so that a command has one way to do its work."""
+    started: Future[uvicorn.Server] = Future()
+
+    async def main() -> None:
+        try:
+            async with open_home(config) as home:
+                server = _server(home, listener, drain_seconds=0)
+                started.set_result(server)
+                await server.serve([listener])
+        except BaseException as error:
+            if started.done():
+                raise
+            started.set_exception(error)
+
+    with _listen("127.0.0.1", 0) as listener:
+        thread = threading.Thread(target=lambda: uvloop.run(main()), name="private-server")
+        thread.start()
+        server = started.result()
+        try:
+            yield _url(listener)
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def _server(home: Home, listener: socket.socket, drain_seconds: int) -> uvicorn.Server:
+    home.gate.own_ports.add(listener.getsockname()[1])
+    settings = uvicorn.Config(
+        create_app(home),
+        lifespan="off",
+        ws="none",
+        access_log=False,
+        log_config=None,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=75,  # longer than clients and proxies keep theirs
+        timeout_graceful_shutdown=drain_seconds,
+    )
+    return _Server(settings)
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+        )
+    except (OSError, OverflowError) as error:
+        raise Conflict(
+            "cannot_listen", f"Cannot listen on {host}:{port}: {error}", "Choose another --port."
+        ) from None
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,77 @@
+"""Routes for workspaces and their specs."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+from pydantic import BaseModel
+
+from tinsmith.api.routing import Limit, Offset, asker, link_next, new_router
+from tinsmith.service import specs, workspaces
+from tinsmith.workspace.release import Release
+from tinsmith.workspace.workspaces import State
+
+router = new_router("workspaces", "/workspaces")
+Words = Annotated[str, Query(max_length=2000, description="Plain words, or an operation's id")]
+
+
+class NewWorkspace(BaseModel):
+    id: str
+    allow: list[str] = []
+    secrets: list[str] = []
+
+
+@router.get("")
+async def list_workspaces(
+    request: Request, response: Response, limit: Limit = 1000, after: str = ""
+) -> list[State]:
+    page = await workspaces.list_workspaces(*asker(request), limit=limit, after=after)
+    link_next(request, response, page, limit, after=page and page[-1].id)
+    return page
+
+
+@router.post("", status_code=201)
+async def create_workspace(request: Request, body: NewWorkspace) -> State:
+    """Each of `secrets` is bound to the hosts in `allow`."""
+    return await workspaces.create_workspace(*asker(request), body.id, body.allow, body.secrets)
+
+
+@router.get("/{id}")
+async def get_workspace(request: Request, id: str) -> State:
+    return await workspaces.get_workspace(*asker(request), id)
+
+
+@router.post("/{id}/freeze")
+async def freeze(request: Request, id: str) -> Release:
+    return await workspaces.freeze(*asker(request), id)
+
+
+@router.post("/{id}/unfreeze")
+async def unfreeze(request: Request, id: str) -> State:
+    return await workspaces.unfreeze(*asker(request), id)
+
+
+@router.get("/{id}/specs")
+async def list_specs(request: Request, id: str) -> list[specs.SpecSummary]:
+    return await specs.list_specs(*asker(request), id)
+
+
+@router.get("/{id}/specs/{name}/operations")
+async def find_operations(
+    request: Request,
+    response: Response,
+    id: str,
+    name: str,
+    q: Words = "",
+    limit: Limit = 50,
+    offset: Offset = 0,
+) -> list[specs.OperationCard]:
+    page = await specs.find_operations(*asker(request), id, name, q, limit=limit, offset=offset)
+    link_next(request, response, page, limit, offset=offset + limit)
+    return page
+
+
+@router.get("/{id}/operations")
+async def search_all_specs(
+    request: Request, id: str, q: Words, limit: Limit = 10
+) -> list[specs.OperationCard]:
+    return await specs.find_operations(*asker(request), id, None, q, limit=limit)

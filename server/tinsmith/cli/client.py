@@ -1,0 +1,80 @@
+"""How a command reaches a home: through the server that holds it, or else through one of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+from tinsmith.errors import TinsmithError, Unavailable
+
+if TYPE_CHECKING:
+    import httpx
+
+
+class Client:
+    def __init__(self, http: httpx.Client) -> None:
+        self.http = http
+
+    def get(self, path: str, **query: Any) -> Any:
+        return self.send(
+            "GET", path, params={name: value for name, value in query.items() if value is not None}
+        ).json()
+
+    def post(self, path: str, body: Any = None) -> Any:
+        return self.send("POST", path, json=body).json()
+
+    def send(self, method: str, path: str, **options: Any) -> httpx.Response:
+        return _checked(self.http.request(method, path, **options))
+
+    def events(self, method: str, path: str, **options: Any) -> Iterator[dict[str, Any]]:
+        from httpx_sse import EventSource
+
+        with self.http.stream(method, path, **options) as response:
+            yield from (event.json() for event in EventSource(_checked(response)).iter_sse() if event.data)
+
+
+def route(*segments: object) -> str:
+    """A path in which what the user typed stays one segment."""
+    return "".join(f"/{quote(str(segment), safe='@').replace('.', '%2E')}" for segment in segments)
+
+
+@contextmanager
+def connect() -> Iterator[Client]:
+    import httpx
+
+    from tinsmith.config import Config
+
+    config = Config.load()
+    remote = config.environ.get("TINSMITH_URL")
+    with ExitStack() as stack:
+        url = remote or config.server_url()
+        if url is None:
+            from tinsmith.api.server import private_server
+
+            url = stack.enter_context(private_server(config))
+        http = httpx.Client(
+            base_url=url,
+            headers={"Authorization": f"Bearer {config.token}"},
+            timeout=httpx.Timeout(None, connect=10),
+            # A proxy is for remote servers, and loading certificates is slow.
+            trust_env=bool(remote),
+            verify=url.startswith("https:"),
+        )
+        try:
+            yield Client(stack.enter_context(http))
+        except httpx.TransportError as error:
+            raise Unavailable("no_server", f"The server at {url} did not answer: {error}") from None
+
+
+def _checked(response: httpx.Response) -> httpx.Response:
+    if response.is_success:
+        return response
+    response.read()
+    try:
+        raise TinsmithError(**response.json()["error"])
+    except (ValueError, KeyError, TypeError):
+        raise Unavailable(
+            "no_server", f"{response.url} answered {response.status_code}, and not as Tinsmith does."
+        ) from None

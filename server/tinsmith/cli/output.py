@@ -1,0 +1,69 @@
+"""Printing. Text from models, APIs and files stays text: it cannot move the cursor or pose as markup."""
+
+import json
+import re
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any
+
+import typer
+
+from tinsmith.errors import TinsmithError
+
+Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+WorkspaceId = Annotated[str, typer.Argument(metavar="ID", help="A workspace; ID@3 and ID@live are releases.")]
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def inert(text: object) -> str:
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], str(text).replace("\r\n", "\n"))
+
+
+def say(text: object = "", *, aside: bool = False, newline: bool = True, **style: Any) -> None:
+    """An aside goes to standard error, so that standard output can be piped."""
+    typer.secho(inert(text), err=aside, nl=newline, **style)
+
+
+def show_json(value: Any) -> None:
+    typer.echo(json.dumps(value, indent=2))
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text("" if cell is None else inert(cell)) for cell in row))
+    if table.row_count:
+        Console(width=None if sys.stdout.isatty() else 200).print(table)
+    else:
+        say(empty)
+
+
+def show_error(error: TinsmithError, *, as_json: bool = False) -> None:
+    if as_json:
+        show_json({"error": error.as_dict()})
+        return
+    place = ":".join(
+        str(error.details[part]) for part in ("file", "line", "column") if error.details.get(part)
+    )
+    say(
+        f"error: {error.message}" + (f" ({place})" if place and place not in error.message else ""),
+        aside=True,
+        fg="red",
+    )
+    if error.hint:
+        say(f"hint: {error.hint}", aside=True)
+
+
+def show_notes(notes: Iterable[dict[str, str]]) -> None:
+    for note in notes:
+        say(f"note: {note['message']}", aside=True, fg="yellow")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,45 @@
+"""`tinsmith serve`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from tinsmith.cli.output import say
+
+if TYPE_CHECKING:
+    from tinsmith.config import Config
+    from tinsmith.home import Home
+
+app = typer.Typer()
+Port = Annotated[int, typer.Option(help="0 takes any free port.")]
+
+
+@app.command()
+def serve(
+    home: Annotated[Path | None, typer.Option(help="The home (default: TINSMITH_HOME, or here).")] = None,
+    host: str = "127.0.0.1",
+    port: Port = 8000,
+    frozen: Annotated[
+        Path | None, typer.Option(exists=True, help="A folder or a bundle to serve read-only.")
+    ] = None,
+) -> None:
+    """Serve a home over HTTP."""
+    from tinsmith.api import server
+    from tinsmith.config import Config
+    from tinsmith.releases.deploy import serve_frozen
+
+    async def ready(opened: Home, url: str) -> None:
+        if frozen:
+            say(f"Serving {await serve_frozen(opened, frozen)}, read-only.")
+        announce(opened.config, url)
+
+    server.serve(Config.load(home), host, port, ready)
+
+
+def announce(config: Config, url: str) -> None:
+    # A token that the operator chose is theirs to keep out of logs.
+    login = "" if config.environ.get("TINSMITH_TOKEN") else f"/?token={config.token}"
+    say(f"Tinsmith is at {config.public_url or url}{login}")

@@ -1,0 +1,131 @@
+"""`tinsmith spec`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import unquote, urlsplit
+
+import typer
+
+from tinsmith.cli.client import Client, connect, route
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
+from tinsmith.errors import NotFound, TooLarge, Unavailable
+
+app = typer.Typer()
+spec = typer.Typer(help="Add, search and check OpenAPI specs.", no_args_is_help=True)
+app.add_typer(spec, name="spec")
+MAX_DOWNLOAD_BYTES = 256 << 20
+
+
+@dataclass(frozen=True)
+class Source:
+    file_name: str
+    content: bytes
+    url: str | None = None
+
+
+@spec.command()
+def add(
+    workspace: WorkspaceId,
+    source: Annotated[str, typer.Argument(metavar="FILE|URL")],
+    name: Annotated[str | None, typer.Option(help="The spec's name (default: the file's).")] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a spec, or replace the one of the same name. This allows no host."""
+    loaded = load_source(source)
+    with connect() as client:
+        summary = add_spec(client, workspace, loaded, name)
+    show_json(summary) if as_json else show_added(summary)
+
+
+@spec.command("list")
+def list_specs(workspace: WorkspaceId, as_json: Json = False) -> None:
+    """List the specs that a workspace sees."""
+    with connect() as client:
+        found = client.get(route("workspaces", workspace, "specs"))
+    if as_json:
+        show_json(found)
+        return
+    rows = ((each["name"], each["operations"], ", ".join(each["hosts"]), _health(each)) for each in found)
+    show_table(
+        ("spec", "operations", "hosts", "warnings"), rows, empty="No specs yet. Try `tinsmith spec add`."
+    )
+
+
+@spec.command()
+def search(workspace: WorkspaceId, words: list[str], limit: int = 10, as_json: Json = False) -> None:
+    """Find operations in plain words."""
+    with connect() as client:
+        found = client.get(route("workspaces", workspace, "operations"), q=" ".join(words), limit=limit)
+    if as_json:
+        show_json(found)
+        return
+    rows = ((each["spec"], each["id"], f"{each['method']} {each['path']}", each["summary"]) for each in found)
+    show_table(("spec", "operation", "request", "summary"), rows, empty="Nothing matches.")
+
+
+@spec.command()
+def show(workspace: WorkspaceId, operation: str, as_json: Json = False) -> None:
+    """Print an operation's card, as the agent reads it."""
+    with connect() as client:
+        found = client.get(route("workspaces", workspace, "operations"), q=operation, limit=3)
+    if not found or found[0]["id"] != operation:
+        hint = (
+            f"Did you mean {', '.join(each['id'] for each in found)}?"
+            if found
+            else "Try `tinsmith spec search`."
+        )
+        raise NotFound("not_found", f"There is no operation {operation!r}.", hint)
+    show_json(found[0]) if as_json else say(found[0]["card"])
+
+
+def load_source(source: str) -> Source:
+    if source.startswith(("http://", "https://")):
+        return _download(source)
+    try:
+        return Source(Path(source).name, Path(source).read_bytes())
+    except OSError as error:
+        raise NotFound("not_found", f"Cannot read {source}: {error.strerror}.") from None
+
+
+def add_spec(client: Client, workspace: str, source: Source, name: str | None = None) -> Any:
+    query = {
+        key: value
+        for key, value in (("file", source.file_name), ("name", name), ("url", source.url))
+        if value
+    }
+    return client.send(
+        "POST", route("workspaces", workspace, "specs"), params=query, content=source.content
+    ).json()
+
+
+def show_added(summary: dict[str, Any]) -> None:
+    say(f"Added {summary['name']}: {counted(summary['operations'], 'operation')}.")
+    if summary["needs_base_url"]:
+        say(
+            f"It names no host. Set base_url under [apis.{summary['name']}] in tinsmith.toml.",
+            aside=True,
+            fg="yellow",
+        )
+
+
+def _health(summary: dict[str, Any]) -> str:
+    return summary["error"]["message"] if summary["error"] else str(len(summary["warnings"]) or "")
+
+
+def _download(url: str) -> Source:
+    import httpx
+
+    content = bytearray()
+    try:
+        with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
+            if not response.is_success:
+                raise Unavailable("download_failed", f"{url} answered {response.status_code}.")
+            for chunk in response.iter_bytes():
+                content += chunk
+                if len(content) > MAX_DOWNLOAD_BYTES:
+                    raise TooLarge("spec_too_large", f"{url} is over {MAX_DOWNLOAD_BYTES >> 20} MB.")
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unavailable("download_failed", f"Cannot download {url}: {error}") from None
+    name = unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]) or "api"
+    return Source(name, bytes(content), str(response.url.copy_with(userinfo=b"", query=None)))

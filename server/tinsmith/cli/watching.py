@@ -1,0 +1,147 @@
+"""Showing a run as it happens, and answering what it asks."""
+
+import json
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import typer
+
+from tinsmith.cli.client import Client, route
+from tinsmith.cli.output import inert, say, show_error, show_json, show_notes
+from tinsmith.errors import TinsmithError
+
+Shape = dict[str, Any]
+WAITING_EXIT = 3
+_LINE_CHARS = 110
+
+
+class Watcher:
+    """The agent's words go to standard output, and all else to standard error."""
+
+    def __init__(self, client: Client, *, quiet: bool = False, ask: bool | None = None) -> None:
+        self._client = client
+        self._quiet = quiet
+        self._ask = sys.stdin.isatty() if ask is None else ask
+        self._run: Shape = {}
+        self._seen = 0
+        self._streamed = False
+
+    def watch(self, events: Iterable[Shape]) -> Shape:
+        """The run, once it has ended or waits for an answer that cannot be given here. Ctrl-C cancels it."""
+        try:
+            self._show(events)
+            while (
+                self._run["status"] == "waiting_approval" and self._ask and self.answer(self._run["approval"])
+            ):
+                self._show(self.events(self._run["id"]))
+        except KeyboardInterrupt:
+            if not self._run:
+                raise
+            self._run = self._client.post(route("runs", self._run["id"], "cancel"))
+        return self._run
+
+    def events(self, run_id: str) -> Iterable[Shape]:
+        return self._client.events(
+            "GET", route("runs", run_id, "events"), headers={"Last-Event-ID": str(self._seen)}
+        )
+
+    def answer(self, approval: Shape) -> bool:
+        """Whether the run has moved on. At the end of input it is left waiting."""
+        show_approval(approval)
+        while True:
+            try:
+                self._client.post(route("approvals", approval["id"]), _prompt(approval))
+            except typer.Abort:
+                return False
+            except TinsmithError as error:
+                show_error(error)
+                if error.code != "already_decided":
+                    continue
+            return True
+
+    def _show(self, events: Iterable[Shape]) -> None:
+        for event in events:
+            self._seen = event["seq"] or self._seen
+            if event["type"] in ("run_started", "run_waiting", "run_ended"):
+                self._run = event["run"]
+            elif not self._quiet:
+                self._print(event)
+
+    def _print(self, event: Shape) -> None:
+        match event["type"]:
+            case "text_delta":
+                self._streamed = True
+                say(event["text"], newline=False)
+            case "model_call" if not event["call"]:
+                if self._streamed or event["reply"]["text"]:
+                    say("" if self._streamed else event["reply"]["text"])
+                self._streamed = False
+            case "tool_call":
+                say(one_line(f"> {event['name']} {_gist(event['arguments'])}"), aside=True, fg="cyan")
+            case "request":
+                outcome = " ".join(
+                    str(event[part]) for part in ("decision", "status", "error") if event[part]
+                )
+                say(one_line(f"    {outcome}: {event['method']} {event['url']}"), aside=True, dim=True)
+            case "tool_result" if event["result"]["error"]:
+                say(one_line(f"    {event['result']['error']['message']}"), aside=True, fg="red")
+
+
+def show_approval(approval: Shape) -> None:
+    say(f"\n{approval['tool']} asks: {approval['reason']}", aside=True, fg="yellow", bold=True)
+    if approval["url"]:
+        say(f"{approval['method']} {approval['url']}", aside=True, bold=True)
+    for name, value in approval["headers"]:
+        say(f"{name}: {value}", aside=True)
+    if approval["body"]:
+        say(f"\n{approval['body']}\n", aside=True)
+
+
+def conclude(run: Shape, *, as_json: bool = False) -> int:
+    """Say how a run ended, and give the exit code."""
+    if as_json:
+        show_json(run)
+    else:
+        show_notes(run["notes"])
+        for write in run["plan"]:
+            say(f"not sent: {write['method']} {write['url']}", aside=True, fg="yellow")
+        if run["error"]:
+            show_error(TinsmithError(**run["error"]))
+        elif run["approval"]:
+            say(f"The run waits. Answer it with `tinsmith approve {run['approval']['id']}`.", aside=True)
+        elif run["status"] == "cancelled":
+            say("The run was cancelled.", aside=True)
+    return {"succeeded": 0, "skipped": 0, "waiting_approval": WAITING_EXIT}.get(run["status"], 1)
+
+
+def one_line(text: str) -> str:
+    indent = text[: len(text) - len(text.lstrip(" "))]
+    line = indent + " ".join(text[: 10 * _LINE_CHARS].split())
+    return line if len(line) <= _LINE_CHARS else f"{line[: _LINE_CHARS - 3]}..."
+
+
+def _gist(arguments: Any) -> str:
+    try:
+        arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
+        return " ".join(str(value) for name, value in arguments.items() if name != "content")
+    except (ValueError, AttributeError):
+        return str(arguments)
+
+
+def _prompt(approval: Shape) -> Shape:
+    lasting = approval["rule"] or approval["plain"]
+    choices = {"o": "once", "y": "once", "d": "deny", "n": "deny", **({"a": "always"} if lasting else {})}
+    question = "[o]nce, [a]lways or [d]eny" if lasting else "[o]nce or [d]eny"
+    while (decision := choices.get(typer.prompt(question, err=True).strip().lower()[:1])) is None:
+        pass
+    if decision == "deny":
+        return {
+            "decision": decision,
+            "reason": typer.prompt("Reason", "", show_default=False, err=True) or None,
+        }
+    if decision == "always" and approval["plain"]:
+        say(f"Code will see the value of {', '.join(approval['plain'])}.", aside=True, fg="yellow")
+    if decision == "always" and approval["rule"]:
+        return {"decision": decision, "rule": typer.prompt("Rule to add", inert(approval["rule"]), err=True)}
+    return {"decision": decision}

@@ -1,0 +1,50 @@
+"""`tinsmith new` and `list`."""
+
+from typing import Annotated
+
+import typer
+
+from tinsmith.cli.client import connect
+from tinsmith.cli.output import Json, say, show_json, show_table
+from tinsmith.cli.specs import add_spec, load_source, show_added
+
+app = typer.Typer()
+
+
+@app.command()
+def new(
+    workspace: Annotated[str, typer.Argument(metavar="ID")],
+    spec: Annotated[
+        list[str] | None, typer.Option(metavar="FILE|URL", help="An OpenAPI spec to add.")
+    ] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Reads pass, and writes ask.")
+    ] = None,
+    secret: Annotated[
+        list[str] | None, typer.Option(metavar="NL_X", help="Bound to the allowed hosts.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Create a workspace."""
+    sources = [load_source(source) for source in spec or ()]
+    with connect() as client:
+        state = client.post("/workspaces", {"id": workspace, "allow": allow or [], "secrets": secret or []})
+        added = [add_spec(client, workspace, source) for source in sources]
+    if as_json:
+        return show_json({**state, "specs": added})
+    say(f"Created workspaces/{workspace}.")
+    for summary in added:
+        show_added(summary)
+    return None
+
+
+@app.command("list")
+def list_workspaces(as_json: Json = False) -> None:
+    """List the workspaces."""
+    with connect() as client:
+        states = client.get("/workspaces", limit=10_000)
+    if as_json:
+        show_json(states)
+    else:
+        rows = ((state["id"], "frozen" if state["frozen"] else "draft", state["release"]) for state in states)
+        show_table(("workspace", "state", "release"), rows, empty="No workspaces yet. Try `tinsmith new ID`.")

@@ -1,0 +1,86 @@
+"""Where a home keeps things, and what its environment says. Cheap to import, as every command needs it."""
+
+import json
+import os
+import secrets
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from tinsmith.errors import Conflict, Unavailable
+
+
+@dataclass(frozen=True)
+class Config:
+    root: Path
+    environ: Mapping[str, str] = field(repr=False)
+
+    @classmethod
+    def load(cls, home: Path | None = None) -> "Config":
+        return cls((home or Path(os.environ.get("TINSMITH_HOME") or ".")).resolve(), dict(os.environ))
+
+    @property
+    def state(self) -> Path:
+        """The server's own folder. Only its user may look inside."""
+        folder = self.root / ".tinsmith"
+        if not folder.is_dir():
+            try:
+                folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+                (folder / ".gitignore").write_text("*\n")
+            except OSError as error:
+                hint = "Set TINSMITH_HOME to a folder that you can write."
+                raise Unavailable("bad_home", f"Cannot create {folder}: {error.strerror}.", hint) from None
+        return folder
+
+    @property
+    def database_url(self) -> str:
+        return self.environ.get("TINSMITH_DATABASE_URL") or f"sqlite:///{self.state / 'tinsmith.db'}"
+
+    @property
+    def engine_url(self) -> str:
+        # SQLite has one writer for each file, so the engine would otherwise queue behind the event log.
+        return self.environ.get("TINSMITH_DATABASE_URL") or f"sqlite:///{self.state / 'engine.db'}"
+
+    @property
+    def public_url(self) -> str | None:
+        return self.environ.get("TINSMITH_PUBLIC_URL", "").rstrip("/") or None
+
+    @property
+    def token(self) -> str:
+        """The admin's bearer token."""
+        return self.environ.get("TINSMITH_TOKEN", "").strip() or self.kept_secret("token")
+
+    def kept_secret(self, name: str) -> str:
+        """A random value, made on first use and kept in the home."""
+        path = self.state / name
+        with FileLock(self.state / "secrets.lock"):
+            if not path.exists() or not path.stat().st_size:
+                path.touch(mode=0o600)
+                path.write_text(secrets.token_urlsafe(32))
+            return path.read_text().strip()
+
+    @contextmanager
+    def serving(self, url: str) -> Iterator[None]:
+        """Hold the home's lock, so that commands become this server's clients."""
+        lock = FileLock(self.state / "server.lock")
+        try:
+            lock.acquire(timeout=1)  # a command may be looking at it
+        except Timeout:
+            message = f"A server is already running on {self.root}, at {self.server_url()}."
+            raise Conflict("home_in_use", message, "Use that one, or give this one another --home.") from None
+        try:
+            (self.state / "server.json").write_text(json.dumps({"version": 1, "url": url}))
+            yield
+        finally:
+            lock.release()
+
+    def server_url(self) -> str | None:
+        """The address of the server that holds this home, if one does."""
+        try:
+            with FileLock(self.state / "server.lock", timeout=0.1, poll_interval=0.02):
+                return None
+        except Timeout:
+            return str(json.loads((self.state / "server.json").read_text())["url"])

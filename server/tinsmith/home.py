@@ -1,0 +1,98 @@
+"""A running home: the long-lived parts that every feature shares."""
+
+import asyncio
+import logging
+import pkgutil
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager
+from functools import cache
+from typing import Any, TypeVar
+
+from tinsmith.config import Config
+from tinsmith.egress.gate import Gate
+from tinsmith.errors import TinsmithError
+from tinsmith.models import Models
+from tinsmith.runs.engine import Engine
+from tinsmith.runs.ledger import Ledger
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.runner import Runner, command_node
+from tinsmith.store.database import Database
+from tinsmith.workspace.workspaces import Workspaces
+from tinsmith_sandbox import Pool
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+
+# By name, because they are built on top of this module, and each is loaded when its first run comes.
+DRIVERS = {
+    "chat": "tinsmith.agent.loop:drive",
+    "tool": "tinsmith.agent.direct:drive",
+    "test": "tinsmith.agent.testing:drive",
+    "workflow": "tinsmith.workflows.machine:drive",
+    "eval": "tinsmith.evals.harness:drive",
+    "trial": "tinsmith.evals.trial:drive",
+    "repair": "tinsmith.improve.repair:drive",
+}
+SWEEP_SECONDS = 15
+_resolve = cache(pkgutil.resolve_name)
+
+
+class Home:
+    def __init__(self, config: Config, *, serving: bool) -> None:
+        self.config = config
+        self.serving = serving
+        """A server keeps every run going. A command touches no run but its own."""
+        self.database = Database(config.database_url)
+        self.workspaces = Workspaces(config, self.database)
+        self.ledger = Ledger(self.database, "server" if serving else command_node())
+        self.runner = Runner(self.ledger, self._drive)
+        self.pool = Pool(config.state / "cache" / "deno", warm=2 if serving else 0)
+        self.gate = Gate(config.environ)
+        self.models = Models(config.environ)
+        self.closing = AsyncExitStack()
+        """Unwound before the parts above are closed."""
+        self._parts: dict[Callable[[Home], Any], Any] = {}
+
+    def part(self, make: Callable[["Home"], T]) -> T:
+        """A feature's own long-lived state: made on first use, one for each home."""
+        if make not in self._parts:
+            self._parts[make] = make(self)
+        part: T = self._parts[make]
+        return part
+
+    def every(self, seconds: float, chore: Callable[[], Awaitable[None]]) -> None:
+        """Do a chore now and again, until the home closes. One failure does not end it."""
+
+        async def repeat() -> None:
+            while True:
+                try:
+                    await chore()
+                except TinsmithError as error:
+                    logger.warning("%s: %s", chore.__name__, error.message)
+                except Exception:
+                    logger.exception("%s failed", chore.__name__)
+                await asyncio.sleep(seconds)
+
+        self.closing.callback(asyncio.create_task(repeat()).cancel)
+
+    async def _drive(self, log: RunLog) -> None:
+        await _resolve(DRIVERS[log.run.kind])(self, log)
+
+
+@asynccontextmanager
+async def open_home(config: Config, *, serving: bool = False) -> AsyncIterator[Home]:
+    home = Home(config, serving=serving)
+    async with AsyncExitStack() as stack:
+        for part in (home.database, home.pool, home.gate, home.models):
+            stack.push_async_callback(part.close)
+        await home.pool.start()
+        await home.database.open()
+        if serving:
+            engine = home.ledger.engine = Engine(config.engine_url, home.ledger.node, home.runner.advance)
+            stack.push_async_callback(engine.close)
+            home.closing.callback(engine.stop_finishing)
+            home.every(SWEEP_SECONDS, home.runner.sweep)
+            home.every(10 * SWEEP_SECONDS, engine.forget_finished)
+        stack.push_async_callback(home.runner.close)
+        await stack.enter_async_context(home.closing)
+        yield home

@@ -1,0 +1,1 @@
+"""Releases: freezing a workspace, and the evidence that goes with it."""

@@ -1,0 +1,1 @@
+"""What can be asked of a home. Every front end calls these functions, and they check who is asking."""

@@ -1,0 +1,76 @@
+"""Answering what a run has asked."""
+
+import time
+from typing import Literal
+
+from tinsmith.egress.rules import parse_rule
+from tinsmith.errors import Forbidden, Invalid
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.runs.approvals import already_decided
+from tinsmith.runs.shapes import Approval
+from tinsmith.workspace.editing import add_rule, editing, table
+
+Decision = Literal["once", "always", "deny"]
+
+
+async def list_approvals(
+    home: Home, caller: Caller, *, limit: int, before: str | None = None, **equal: str | None
+) -> list[Approval]:
+    """Those that still wait."""
+    return await home.ledger.approvals.pending(limit=limit, before=before, caller=caller.only_own, **equal)
+
+
+async def decide(
+    home: Home,
+    caller: Caller,
+    approval_id: str,
+    decision: Decision,
+    reason: str | None = None,
+    rule: str | None = None,
+) -> Approval:
+    """The run goes on by itself. With "always", `rule` replaces the one that the approval proposes."""
+    caller.require("admin", "approver")
+    approvals = home.ledger.approvals
+    approval = await approvals.get(approval_id)
+    if caller.role != "admin" and approval.caller == caller.name:
+        raise Forbidden("own_approval", "You cannot answer for a run of your own.", "Ask another approver.")
+    if approval.decision is None and approval.expires < time.time():
+        approval = await approvals.decide(approval, "expired", None)
+        await home.runner.wake(approval.run)
+    if approval.decision:
+        raise already_decided(approval)
+    if decision == "always":
+        approval.rule = rule or approval.rule
+        _check_lasting(home, approval)
+    approval = await approvals.decide(approval, decision, caller.name, reason)
+    try:
+        if decision == "always":
+            _grant_for_good(home, approval)
+    finally:
+        await home.runner.wake(approval.run)
+    return approval
+
+
+def _check_lasting(home: Home, approval: Approval) -> None:
+    if approval.kind != "request" or not (approval.rule or approval.plain):
+        raise Invalid("no_rule", "No rule can grant this for good.", "Answer once or deny.")
+    home.workspaces.require_own(approval.workspace)
+    home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
+    if approval.rule:
+        parse_rule(approval.rule)
+
+
+def _grant_for_good(home: Home, approval: Approval) -> None:
+    with editing(home.workspaces.folder(approval.workspace)) as document:
+        if approval.rule and approval.rule_tool:
+            add_rule(table(document, "tools", approval.rule_tool), approval.rule)
+        elif approval.rule:
+            # A first rule would end the default of TINSMITH_ALLOW, so those hosts are written out with it.
+            inherited = (
+                [] if "allow" in document else home.gate.hosts(home.workspaces.settings(approval.workspace))
+            )
+            for rule in [*inherited, approval.rule]:
+                add_rule(document, rule)
+        for name in approval.plain:
+            table(document, "secrets")[name] = "plain"

@@ -1,0 +1,112 @@
+"""A workspace's files, as the operator reads and changes them."""
+
+from collections.abc import AsyncIterable, Iterator
+
+from tinsmith.errors import Conflict, TinsmithError, TooLarge
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.tools.context import inspection
+from tinsmith.tools.view import view
+from tinsmith.workspace.files import Entry, Files, is_a_directory, no_such_file, read_only
+from tinsmith.workspace.folder import Folder
+from tinsmith.workspace.paths import clean
+from tinsmith.workspace.settings import SETTINGS_FILE, Limits, parse_settings
+from tinsmith.workspace.workspaces import frozen
+
+MAX_SETTINGS_BYTES = 1 << 20
+
+
+class Stale(Conflict):
+    status = 412
+
+
+async def list_files(home: Home, caller: Caller, ref: str, path: str = "") -> list[Entry]:
+    path = clean(path)
+    return list(
+        (await _readable(home, caller, ref, path)).walk(path, skip=lambda entry: entry.name == ".git")
+    )
+
+
+async def read_file(home: Home, caller: Caller, ref: str, path: str) -> tuple[Entry, Iterator[bytes]]:
+    path = clean(path)
+    files = await _readable(home, caller, ref, path)
+    entry = files.stat(path)
+    if entry is None or entry.is_dir:
+        raise is_a_directory(path) if entry else no_such_file(path)
+    return entry, files.chunks(path)
+
+
+async def write_file(
+    home: Home,
+    caller: Caller,
+    ref: str,
+    path: str,
+    chunks: AsyncIterable[bytes],
+    *,
+    version: str | None = None,
+) -> Entry:
+    """With `version`, it refuses to overwrite a change made since that version was read."""
+    path = clean(path)
+    folder = await _editable(home, caller, ref, path)
+    limit = MAX_SETTINGS_BYTES if path == SETTINGS_FILE else _file_limit(home, ref)
+    writer, size, settings = folder.open_writer(path), 0, b""
+    try:
+        async for chunk in chunks:
+            size += len(chunk)
+            if size > limit:
+                raise TooLarge("file_too_large", f"{path!r} may be at most {limit / 1e6:g} MB.")
+            writer.write(chunk)
+            settings += chunk if path == SETTINGS_FILE else b""
+        if path == SETTINGS_FILE:
+            home.gate.check(parse_settings(settings.decode("utf-8-sig", "replace")))
+        await _editable(home, caller, ref, path)  # a freeze may have come during the upload
+        if version is not None and version != (((entry := folder.stat(path)) and entry.version) or ""):
+            raise Stale("stale_file", f"{path!r} has changed since you read it.", "Read it again, then save.")
+    except BaseException:
+        writer.abort()
+        raise
+    writer.close()
+    return folder.stat(path) or Entry(path)
+
+
+async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
+    path = clean(path)
+    folder = await _editable(home, caller, ref, path)
+    if not path or folder.entries(path):
+        raise is_a_directory(path)
+    folder.remove(path)
+
+
+async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:
+    caller.require("admin")
+    workspace_id = ref.partition("@")[0]
+    # Broken settings must not keep the operator from the files.
+    if path == SETTINGS_FILE or ("@" not in ref + path and not (await home.workspaces.state(ref)).frozen):
+        return home.workspaces.folder(workspace_id)
+    workspace = await home.workspaces.open(ref)
+    return (
+        await view(inspection(home, workspace, caller.name), path)
+        if path.startswith("@")
+        else workspace.files
+    )
+
+
+async def _editable(home: Home, caller: Caller, ref: str, path: str) -> Folder:
+    caller.require("admin")
+    workspace_id, at, _ = ref.partition("@")
+    folder = home.workspaces.folder(workspace_id)
+    home.workspaces.require_own(workspace_id)
+    if path != SETTINGS_FILE:
+        if at:
+            raise frozen(ref)
+        await home.workspaces.require_draft(workspace_id)
+    if path.startswith("@"):
+        raise read_only(path)
+    return folder
+
+
+def _file_limit(home: Home, workspace_id: str) -> float:
+    try:
+        return home.workspaces.settings(workspace_id).limits.file_mb * 1e6
+    except TinsmithError:
+        return Limits().file_mb * 1e6

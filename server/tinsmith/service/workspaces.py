@@ -1,0 +1,76 @@
+"""Listing, creating and freezing workspaces."""
+
+from collections.abc import Sequence
+
+from tinsmith.errors import Invalid
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.releases import freeze as freezing
+from tinsmith.workspace.editing import add_rule, editing, table
+from tinsmith.workspace.release import Release
+from tinsmith.workspace.settings import Settings, validate_settings
+from tinsmith.workspace.workspaces import State
+
+
+async def list_workspaces(
+    home: Home, caller: Caller, *, limit: int | None = None, after: str = ""
+) -> list[State]:
+    ids = [name for name in home.workspaces.ids() if name > after and caller.may_use(name)]
+    states = [await home.workspaces.state(name) for name in ids]
+    return [state for state in states if caller.role == "admin" or state.release][:limit]
+
+
+async def get_workspace(home: Home, caller: Caller, ref: str) -> State:
+    ref = caller.reach(ref)
+    if "@" not in ref:
+        return await home.workspaces.state(ref)
+    workspace = await home.workspaces.open(ref)
+    return State(id=workspace.id, frozen=True, release=workspace.release and workspace.release.release)
+
+
+async def create_workspace(
+    home: Home, caller: Caller, workspace_id: str, allow: Sequence[str] = (), secrets: Sequence[str] = ()
+) -> State:
+    caller.require("admin")
+    _checked(home, allow, secrets)
+    home.workspaces.create(workspace_id)
+    grant(home, caller, workspace_id, allow, secrets)
+    return await home.workspaces.state(workspace_id)
+
+
+def grant(
+    home: Home, caller: Caller, workspace_id: str, allow: Sequence[str], secrets: Sequence[str] = ()
+) -> None:
+    """Add rules to the settings, and bind each secret to those rules' hosts."""
+    caller.require("admin")
+    home.workspaces.require_own(workspace_id)
+    hosts = _checked(home, allow, secrets)
+    with editing(home.workspaces.folder(workspace_id)) as document:
+        for rule in allow:
+            add_rule(document, rule)
+        for name in secrets:
+            table(document, "secrets")[name] = hosts
+
+
+async def freeze(home: Home, caller: Caller, workspace_id: str) -> Release:
+    caller.require("admin")
+    home.workspaces.require_own(workspace_id)
+    return await freezing.freeze(home, workspace_id, caller.name)
+
+
+async def unfreeze(home: Home, caller: Caller, workspace_id: str) -> State:
+    """The draft can be edited again. Callers go on getting the active release."""
+    caller.require("admin")
+    home.workspaces.require_own(workspace_id)
+    state = await home.workspaces.state(workspace_id)
+    return await home.workspaces.set_state(state.model_copy(update={"frozen": False}))
+
+
+def _checked(home: Home, allow: Sequence[str], secrets: Sequence[str]) -> list[str]:
+    """The hosts that the rules name."""
+    if secrets and not allow:
+        raise Invalid("bad_settings", "A secret is bound to hosts, and none was given.", "Add --allow HOST.")
+    home.gate.check(Settings(allow=tuple(allow)))
+    hosts = list(dict.fromkeys(rule.split()[-1].split("://")[-1].partition("/")[0] for rule in allow))
+    validate_settings({"secrets": dict.fromkeys(secrets, hosts)})
+    return hosts

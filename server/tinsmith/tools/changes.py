@@ -1,0 +1,184 @@
+"""Every change that an agent or its code makes to a file comes through here, to be checked."""
+
+import asyncio
+import time
+
+from tinsmith.errors import Forbidden, TinsmithError, TooLarge
+from tinsmith.home import Home
+from tinsmith.tools.access import PROMPT_FILE, operators_file
+from tinsmith.tools.context import Context
+from tinsmith.workspace.catalog import looks_like_spec
+from tinsmith.workspace.files import Writer, no_such_file
+from tinsmith.workspace.layer import Layer
+
+_SPEC_SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".tgz", ".zip")
+_MEASURE_SECONDS = 30
+
+
+class Sizes:
+    """How large each workspace is: measured now and then, and counted up in between."""
+
+    def __init__(self, _home: Home) -> None:
+        self._known: dict[tuple[str, ...], tuple[float, int]] = {}
+
+    async def grow(self, context: Context, size: int, limit: float) -> bool:
+        """Count `size` more bytes, if they fit."""
+        key = context.workspace.id, *context.workspace.layers
+        now = time.monotonic()
+        measured, used = self._known.get(key, (0.0, 0))
+        if now - measured > _MEASURE_SECONDS or used + size > limit:
+            files = context.workspace.files
+            own = files.own if isinstance(files, Layer) else files
+            measured, used = now, await asyncio.to_thread(lambda: sum(entry.size for entry in own.walk()))
+            self._known = {
+                key: known for key, known in self._known.items() if now - known[0] < _MEASURE_SECONDS
+            }
+        self._known[key] = measured, used + size
+        return used + size <= limit
+
+
+class Change:
+    """A file being written, within the limits on size."""
+
+    def __init__(self, context: Context, path: str, writer: Writer, kept: int) -> None:
+        self._context = context
+        self._path = path
+        self._writer = writer
+        self._kept = kept
+        self._written = 0
+        self._possible_spec = bytearray() if _could_be_spec(path) else None
+
+    async def write(self, data: bytes) -> None:
+        self._written += len(data)
+        limit = self._context.workspace.settings.limits.file_mb
+        try:
+            if self._kept + self._written > limit * 1e6:
+                raise TooLarge("file_too_large", f"A file is at most {limit:g} MB (limits.file_mb).")
+            self._writer.write(data)
+        except TinsmithError:
+            self.abort()
+            raise
+        if self._possible_spec is not None:
+            self._possible_spec += data
+
+    async def close(self) -> None:
+        try:
+            await self._check()
+        except BaseException:
+            self.abort()
+            raise
+        self._writer.close()
+
+    def abort(self) -> None:
+        self._writer.abort()
+
+    async def _check(self) -> None:
+        context = self._context
+        await _require_thawed(context)
+        limit = context.workspace.settings.limits.workspace_mb
+        if not await context.home.part(Sizes).grow(context, self._written, limit * 1e6):
+            message = f"A workspace is at most {limit:g} MB (limits.workspace_mb)."
+            raise TooLarge("workspace_too_large", message, "Remove files that are no longer needed.")
+        if self._possible_spec is not None:
+            before = context.workspace.files.read(self._path) if self._kept else b""
+            if await asyncio.to_thread(looks_like_spec, self._path, before + self._possible_spec):
+                raise Forbidden("protected", "Only the operator adds specs.", "Save it under data/ instead.")
+
+
+async def require_writable(context: Context, path: str) -> None:
+    context.access.require_writable(path)
+    await _require_thawed(context)
+    if not path.startswith("data/") and path.lower().endswith(_SPEC_SUFFIXES):
+        catalog = await context.catalog()
+        sources = (source for source in catalog.sources.values() if not source.shared)
+        if any(path.casefold() == part.casefold() for source in sources for part in source.paths):
+            raise operators_file(path)
+
+
+def needs_consent(context: Context, path: str) -> bool:
+    """A change in a layer is reviewed when it is applied."""
+    return path == PROMPT_FILE and not context.workspace.layers
+
+
+async def open_change(
+    context: Context, path: str, *, append: bool = False, consented: bool = False
+) -> Change:
+    await require_writable(context, path)
+    if needs_consent(context, path) and not consented:
+        raise _prompt_needs_consent()
+    files = context.workspace.files
+    current = files.stat(path) if append else None
+    return Change(context, path, files.open_writer(path, append=append), current.size if current else 0)
+
+
+async def save(
+    context: Context, path: str, data: bytes, *, append: bool = False, consented: bool = False
+) -> None:
+    change = await open_change(context, path, append=append, consented=consented)
+    await change.write(data)
+    await change.close()
+
+
+async def make_directory(context: Context, path: str) -> None:
+    if path:
+        context.access.require_changeable(path)
+        await _require_thawed(context)
+        context.workspace.files.mkdir(path)
+
+
+async def remove(context: Context, path: str, *, recursive: bool = False) -> None:
+    files = context.workspace.files
+    for inner in await _removable(context, path):
+        if inner != path and not recursive:
+            raise TinsmithError("not_empty", f"{path!r} is not empty.", "Pass { recursive: true }.")
+    files.remove(path)
+
+
+async def rename(context: Context, source: str, target: str) -> None:
+    """A copy and a removal, so that both ends are checked like any other change."""
+    paths = await _removable(context, source)
+    if source == target:
+        return
+    if target.startswith(f"{source}/"):
+        raise TinsmithError("bad_path", f"{source!r} cannot be moved into itself.")
+    for path in paths:
+        change = await open_change(context, target + path.removeprefix(source))
+        for chunk in context.workspace.files.chunks(path):
+            await change.write(chunk)
+            await asyncio.sleep(0)
+        await change.close()
+    if not paths:
+        await make_directory(context, target)
+    context.workspace.files.remove(source)
+
+
+async def _removable(context: Context, path: str) -> list[str]:
+    """The files at or below a path, provided that every one may be removed."""
+    context.access.require_changeable(path)
+    await _require_thawed(context)
+    files = context.workspace.files
+    entry = files.stat(path)
+    if entry is None:
+        raise no_such_file(path)
+    paths = [inner.path for inner in files.walk(path)] if entry.is_dir else [path]
+    for inner in paths:
+        await require_writable(context, inner)
+        if needs_consent(context, inner):
+            raise _prompt_needs_consent()
+    return paths
+
+
+async def _require_thawed(context: Context) -> None:
+    """A run that began on the draft may still be going when the workspace is frozen."""
+    if not context.workspace.layers:
+        await context.home.workspaces.require_draft(context.workspace.id)
+
+
+def _could_be_spec(path: str) -> bool:
+    return not path.startswith("data/") and path.count("/") < 2 and path.lower().endswith(_SPEC_SUFFIXES)
+
+
+def _prompt_needs_consent() -> Forbidden:
+    return Forbidden(
+        "protected", f"Code cannot change {PROMPT_FILE}.", "Use the write tool, which asks a person."
+    )

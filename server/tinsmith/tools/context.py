@@ -1,0 +1,116 @@
+"""The one context of a tool call. It is made above, and passed down to everything that the call touches."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from tinsmith.egress.gate import Scope
+from tinsmith.home import Home
+from tinsmith.runs.call import Call
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run
+from tinsmith.runs.tape import Tape
+from tinsmith.tools.access import Access
+from tinsmith.workspace.catalog import Catalog
+from tinsmith.workspace.files import Files
+from tinsmith.workspace.workspaces import Workspace
+
+Llm = Callable[[Call, str, dict[str, Any] | None], Awaitable[Any]]
+PROGRAM_OUTPUT_BYTES = 32 << 20
+
+
+@dataclass(frozen=True, slots=True)
+class Context:
+    home: Home
+    workspace: Workspace
+    call: Call
+    access: Access
+    session: str
+    """A conversation, or one caller's direct calls. Processes, cookies and scratch files never cross it."""
+    output_bytes: int
+    writes: Literal["send", "rehearse", "refuse"] = "send"
+    offline: str | None = None
+    """Why this code has no `fetch` and no secrets, if it has none."""
+    seen: frozenset[str] | None = None
+    """In a release, the writes that this tool was seen to make."""
+    values: Mapping[str, str | None] = field(default_factory=dict)
+    """The caller's own `NL_*` values."""
+    llm: Llm | None = None
+    mounts: Mapping[str, Files] = field(default_factory=dict)
+    """Read-only folders beside `@api/`, by a name that starts with @."""
+    depth: int = 0
+
+    @property
+    def run(self) -> Run:
+        return self.call.log.run
+
+    async def catalog(self) -> Catalog:
+        return await self.home.workspaces.catalog(self.workspace)
+
+    def scope(self, catalog: Catalog | None = None) -> Scope:
+        return Scope(
+            workspace=self.workspace.id,
+            session=self.session,
+            settings=self.workspace.settings,
+            catalog=catalog,
+            values=self.values,
+            writes=self.writes,
+            seen=self.seen,
+        )
+
+    def sealed_off(self, reason: str) -> "Context":
+        """For code that may compute and read files, and nothing else."""
+        return replace(self, offline=reason, access=replace(self.access, only=()))
+
+
+def scope_of(workspace: Workspace) -> Scope:
+    """Enough for the gate to scrub text, outside any call."""
+    return Scope(
+        workspace=workspace.id, session="", settings=workspace.settings, catalog=None, writes="refuse"
+    )
+
+
+def session_of(caller: str, conversation: str | None) -> str:
+    return f"conversation:{conversation}" if conversation else f"caller:{caller}"
+
+
+async def workspace_of(home: Home, run: Run) -> Workspace:
+    """What a run acts on: the version that it began with, under its layers, with today's settings."""
+    workspace = await home.workspaces.at(run.workspace, run.release)
+    scratch = (session_of(run.caller, run.conversation),) if workspace.release else ()
+    workspace = home.workspaces.under(workspace, run.terms.layers or scratch)
+    if run.terms.model or run.terms.limits:
+        settings = workspace.settings
+        limits = settings.limits.model_copy(update=run.terms.limits)
+        settings = settings.model_copy(update={"model": run.terms.model or settings.model, "limits": limits})
+        return replace(workspace, settings=settings)
+    return workspace
+
+
+async def open_context(home: Home, log: RunLog, call_id: str, tool: str, llm: Llm | None = None) -> Context:
+    """The context of a call in a run, with its tape if it is being resumed."""
+    run, terms = log.run, log.run.terms
+    workspace = await workspace_of(home, run)
+    limits = workspace.settings.limits
+    tape = await home.ledger.tapes.load(run.id, call_id) if log.resumed else Tape()
+    frozen = workspace.release is not None or terms.tools != "all"
+    return Context(
+        home,
+        workspace,
+        Call(log, call_id, tool, tape, limits.approval_hours),
+        Access(workspace.settings, frozen, only=() if terms.tools == "reading" else terms.writable),
+        session=session_of(run.caller, run.conversation) + "".join(f" {layer}" for layer in terms.layers),
+        output_bytes=limits.output_bytes,
+        writes=terms.writes,
+        llm=llm,
+    )
+
+
+def inspection(home: Home, workspace: Workspace, caller: str) -> Context:
+    """A context for looking at a workspace outside any run. Nothing done in it is stored."""
+    log = RunLog(home.ledger, Run(kind="tool", workspace=workspace.id, caller=caller))
+    access = Access(workspace.settings, frozen=workspace.release is not None, only=())
+    call = Call(log, "inspection", "", Tape())
+    return Context(
+        home, workspace, call, access, "inspection", PROGRAM_OUTPUT_BYTES, "refuse", "Not in a run."
+    )

@@ -1,0 +1,146 @@
+"""Own tools: the exported functions of `tools.js`, with the contracts set on them."""
+
+from collections import OrderedDict
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import Any
+
+import jsonschema_rs
+import orjson
+
+from tinsmith.errors import Forbidden, Invalid, NotFound, TinsmithError, did_you_mean
+from tinsmith.home import Home
+from tinsmith.runs.tape import Tape
+from tinsmith.tools.access import TOOLS_FILE
+from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
+from tinsmith.tools.host import CodeHost, code_files, module_source
+from tinsmith.tools.sandbox import run_job, script_error, value_of
+from tinsmith.workspace.release import ReleasedTool, Tool
+from tinsmith_sandbox import Describe, Invoke, RemoteTools, ScriptError
+
+_LOADING = "Code at the top of a module runs whenever it is loaded. Move this into a function."
+_MODULES_KEPT = 256
+
+
+@dataclass(frozen=True)
+class Module:
+    """What loading a module showed, and the sources that it holds for."""
+
+    exports: list[dict[str, Any]]
+    error: ScriptError | None
+    sources: dict[str, str]
+
+
+class Described:
+    def __init__(self, _home: Home) -> None:
+        self.modules: OrderedDict[tuple[str, str], Module] = OrderedDict()
+
+
+async def describe(context: Context, path: str) -> Module:
+    """Load a module with no network and no writes, and list its exports."""
+    modules = context.home.part(Described).modules
+    key = context.workspace.id, module_source(context, path)
+    with suppress(KeyError, TinsmithError):
+        if all(module_source(context, name) == text for name, text in modules[key].sources.items()):
+            modules.move_to_end(key)
+            return modules[key]
+    loading = replace(
+        context.sealed_off(_LOADING),
+        call=replace(context.call, tape=Tape()),
+        output_bytes=PROGRAM_OUTPUT_BYTES,
+        writes="refuse",
+        llm=None,
+    )
+    host = CodeHost(loading)
+    outcome = await run_job(loading, Describe(path), host, purpose="describe")
+    module = Module(outcome.value or [], outcome.error, host.sources)
+    if not module.error:
+        modules[key] = module
+        if len(modules) > _MODULES_KEPT:
+            modules.popitem(last=False)
+    return module
+
+
+async def own_tools(context: Context) -> list[Tool]:
+    """Every own tool, switched off or not. A broken `tools.js` raises, with its file and line."""
+    if context.workspace.release and not context.run.terms.layers:
+        return list(context.workspace.release.tools)
+    if not code_files(context).stat(TOOLS_FILE):
+        return []
+    module = await describe(context, TOOLS_FILE)
+    if module.error:
+        raise script_error(module.error)
+    return [
+        _tool(export)
+        for export in module.exports
+        if export["kind"] != "value" and export["name"] != "default"
+    ]
+
+
+def is_enabled(context: Context, name: str) -> bool:
+    switch = context.workspace.settings.tools.get(name)
+    return switch is None or switch.enabled
+
+
+async def remote_tools(context: Context) -> RemoteTools:
+    tools = await own_tools(context)
+    return RemoteTools(
+        TOOLS_FILE,
+        asynchronous=tuple(tool.name for tool in tools if tool.asynchronous),
+        blocking=tuple(tool.name for tool in tools if not tool.asynchronous),
+    )
+
+
+async def call_own(context: Context, name: str, arguments: list[Any], others: tuple[str, ...] = ()) -> Any:
+    """Run an own tool under its contract and, in a release, its own grants."""
+    tools = {tool.name: tool for tool in await own_tools(context)}
+    if name not in tools:
+        known = [*others, *tools]
+        hint = did_you_mean(name, known) or f"The tools are: {', '.join(known[:50]) or 'none'}."
+        raise NotFound("unknown_tool", f"There is no tool {name[:100]!r} here.", hint)
+    if not is_enabled(context, name):
+        raise Forbidden("tool_disabled", f"The operator has switched {name} off.", "Tell the user.")
+    tool = tools[name]
+    if tool.parameters != Tool.model_fields["parameters"].default:
+        validate(tool, arguments[0] if arguments else {})
+    seen = (
+        frozenset(tool.writes if isinstance(tool, ReleasedTool) else ())
+        if context.workspace.release
+        else None
+    )
+    context = replace(context, call=context.call.nested(name), seen=seen)
+    return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}])))
+
+
+def validate(tool: Tool, arguments: Any) -> None:
+    try:
+        errors = list(_validator(orjson.dumps(tool.parameters)).iter_errors(arguments))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
+    if errors:
+        problems = [
+            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:200]}"
+            for error in errors[:5]
+        ]
+        hint = f"{tool.name} takes {orjson.dumps(tool.parameters).decode()[:1000]}"
+        raise Invalid("bad_arguments", "; ".join(problems), hint)
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: bytes) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(
+        orjson.loads(schema),
+        offline=True,
+        pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
+    )
+
+
+def _tool(export: dict[str, Any]) -> Tool:
+    tool = Tool(name=export["name"], asynchronous=export["kind"] == "async")
+    if isinstance(export.get("description"), str):
+        tool.description = export["description"]
+    if isinstance(export.get("parameters"), dict):
+        tool.parameters = export["parameters"]
+    return tool

@@ -1,0 +1,197 @@
+"""The four primitives that read: cat, find, grep and tree. Each stops producing output at the cap."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import re2
+
+from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.tools.context import Context
+from tinsmith.tools.view import View, view
+from tinsmith.workspace.files import Entry, is_a_directory
+from tinsmith.workspace.paths import clean, matches, quiet_options
+
+SEARCH_RESULTS = 8
+TREE_FOLDER_ENTRIES = 40
+GREP_LINE_CHARS = 300
+_LONGEST_LINE = 64 << 20
+
+
+async def cat(context: Context, path: str, offset: int = 1, limit: int | None = None) -> str:
+    path, first = clean(path), max(offset, 1)
+    files = await view(context, path)
+    if files.require(path).is_dir:
+        raise is_a_directory(path)
+    if _is_binary(files, path):
+        raise TinsmithError(
+            "binary_file", f"{path!r} is not text.", "Read it with Deno.readFile in execute_code."
+        )
+
+    def read() -> tuple[list[bytes], bool]:
+        lines = islice((line for block in _blocks(files, path) for line in _lines(block)), first - 1, None)
+        taken: list[bytes] = []
+        room = context.output_bytes
+        for line in lines:
+            if len(taken) == limit or (taken and len(line) > room):
+                return taken, True
+            taken.append(line)
+            room -= len(line)
+        return taken, False
+
+    taken, more = await asyncio.to_thread(read)
+    text = b"".join(taken)
+    if len(text) > context.output_bytes:
+        context.call.note(
+            "truncated", f"Line {first} was cut. Use execute_code to take from it what you need."
+        )
+    if more:
+        following = first + len(taken)
+        context.call.note(
+            "truncated", f"Lines {first} to {following - 1}. For the rest, cat with offset={following}."
+        )
+    if not taken and first > 1:
+        raise Invalid("bad_arguments", f"{path!r} has fewer than {first} lines.", "Use a smaller offset.")
+    return text[: context.output_bytes].decode("utf-8-sig", "replace")
+
+
+async def find(
+    context: Context, pattern: str | None = None, query: str | None = None, path: str = ""
+) -> list[Any]:
+    folder = clean(path)
+    if query:
+        return await _search(context, query, folder, pattern)
+    if not pattern and not folder:
+        raise Invalid(
+            "bad_arguments", "find needs a query or a pattern.", 'Try {"query": "list open issues"}.'
+        )
+    glob = pattern or "*"
+    if glob.startswith("@") and not folder:
+        folder = glob.partition("/")[0]
+    files = await view(context, folder or "files")
+    paths = (entry.path for entry in _files_under(files, folder))
+    found = (path for path in paths if matches(path, glob) or matches(path.removeprefix(f"{folder}/"), glob))
+    return await _capped(context, found, "More files match. Narrow the pattern or the path.")
+
+
+async def grep(context: Context, pattern: str, path: str = "") -> list[str]:
+    try:
+        expression = re2.compile(f"(?m){pattern}".encode(), quiet_options())
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace").replace("(?m)", "")
+        hint = "Escape brackets and dots with a backslash. Lookaround and backreferences are not supported."
+        raise Invalid("bad_pattern", f"Not a regular expression: {cause[:200]}", hint) from None
+    folder = clean(path)
+    files = await view(context, folder or "files")
+    hits = (hit for entry in _files_under(files, folder) for hit in _grep_file(files, entry.path, expression))
+    return await _capped(context, hits, "More lines match. Narrow the pattern or the path.")
+
+
+async def tree(context: Context, path: str = "", depth: int = 2) -> str:
+    folder = clean(path)
+    files = await view(context, folder)
+    top = files.require(folder)
+
+    def lines(entries: list[Entry], level: int) -> Iterator[str]:
+        indent = "  " * level
+        shown = entries if level == 0 else entries[:TREE_FOLDER_ENTRIES]
+        for entry in shown:
+            if not entry.is_dir:
+                yield f"{indent}{entry.name}" + (f" ({entry.size:,} B)" if entry.size else "")
+                continue
+            inner = files.entries(entry.path)
+            opened = level + 1 < depth
+            yield f"{indent}{entry.name}/" + ("" if opened else f" ({len(inner)} entries)")
+            if opened:
+                yield from lines(inner, level + 1)
+        if len(shown) < len(entries):
+            yield f"{indent}... and {len(entries) - len(shown)} more"
+
+    listing = lines(files.entries(folder) if top.is_dir else [top], 0)
+    return (
+        "\n".join(await _capped(context, listing, "The tree was cut. Use find, or name a deeper path."))
+        or "(empty)"
+    )
+
+
+async def _search(context: Context, query: str, folder: str, pattern: str | None) -> list[dict[str, str]]:
+    catalog = await context.catalog()
+    for name, error in catalog.errors.items():
+        context.call.note("bad_spec", f"The spec {name} could not be read: {error.message}")
+    spec = folder.split("/")[1] if folder.startswith("@api/") else None
+    found = [
+        {
+            "path": hit.spec.card_path(op := hit.operation),
+            "operation": f"{op.method} {op.path}",
+            "summary": op.summary,
+        }
+        for hit in catalog.search(query, SEARCH_RESULTS * (10 if pattern else 1), spec)
+    ]
+    return [hit for hit in found if not pattern or matches(hit["path"], pattern)][:SEARCH_RESULTS]
+
+
+async def _capped(context: Context, lines: Iterable[str], advice: str) -> list[str]:
+    def take() -> tuple[list[str], bool]:
+        taken: list[str] = []
+        room = context.output_bytes
+        for line in lines:
+            room -= len(line.encode()) + 3
+            if room < 0:
+                return taken, True
+            taken.append(line)
+        return taken, False
+
+    taken, more = await asyncio.to_thread(take)
+    if more:
+        context.call.note("truncated", advice)
+    return taken
+
+
+def _files_under(files: View, path: str) -> Iterable[Entry]:
+    top = files.require(path)
+    return files.walk(path) if top.is_dir else [top]
+
+
+def _is_binary(files: View, path: str) -> bool:
+    return b"\0" in files.read(path, 0, 8192)
+
+
+def _blocks(files: View, path: str) -> Iterator[bytes]:
+    """A file in large pieces that end at the ends of lines."""
+    held: list[bytes] = []
+    for chunk in files.chunks(path):
+        lines, newline, rest = chunk.rpartition(b"\n")
+        if newline or sum(map(len, held)) > _LONGEST_LINE:
+            yield b"".join([*held, lines, newline])
+            held.clear()
+        held.append(rest)
+    if any(held):
+        yield b"".join(held)
+
+
+def _lines(block: bytes) -> list[bytes]:
+    *whole, last = block.split(b"\n")
+    return [line + b"\n" for line in whole] + ([last] if last else [])
+
+
+def _grep_file(files: View, path: str, expression: Any) -> Iterator[str]:
+    if _is_binary(files, path):
+        return
+    number = 1
+    for block in _blocks(files, path):
+        block = block.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
+        position = 0
+        while position < len(block) and (match := expression.search(block, position)):
+            start = block.rfind(b"\n", 0, match.start()) + 1
+            if start == len(block):
+                break
+            end = block.find(b"\n", match.start()) % (len(block) + 1)
+            number += block.count(b"\n", position, start)
+            shown = (
+                max(start, match.start() - GREP_LINE_CHARS // 3) if end - start > GREP_LINE_CHARS else start
+            )
+            line = block[shown : min(end, shown + GREP_LINE_CHARS)].decode(errors="replace")
+            yield f"{path}:{number}: {line}"
+            position, number = end + 1, number + 1
+        number += block.count(b"\n", position)

@@ -1,0 +1,55 @@
+"""Running one job in the sandbox for a context."""
+
+from dataclasses import asdict
+from typing import Any
+
+from tinsmith.errors import Busy, TinsmithError
+from tinsmith.tools.context import Context
+from tinsmith.tools.host import CodeHost
+from tinsmith_sandbox import Job, Limits, Outcome, PoolBusy, ScriptError
+
+
+async def run_job(context: Context, job: Job, host: CodeHost | None = None, *, purpose: str = "") -> Outcome:
+    """Jobs share a process only within one session, one version, one purpose and one set of grants."""
+    workspace, limits = context.workspace, context.workspace.settings.limits
+    grants = context.seen if context.seen is None else sorted(context.seen)
+    if context.call.tool in workspace.settings.tools and grants is not None:
+        grants.append(context.call.tool)
+    version = workspace.release and workspace.release.release
+    try:
+        return await context.home.pool.run(
+            job,
+            host or CodeHost(context),
+            owner=repr((workspace.id, version, context.session, context.writes, purpose, grants)),
+            limits=Limits(limits.seconds, limits.memory_mb, context.output_bytes, limits.output_bytes // 2),
+            fresh=bool(context.call.tape.effects_ahead),
+            depth=context.depth,
+            group=workspace.id,
+        )
+    except PoolBusy:
+        raise Busy("busy", "Too many calls are waiting for the sandbox.", "Try again in a moment.") from None
+
+
+def value_of(context: Context, outcome: Outcome) -> Any:
+    """A job's value, with its logs and notes added to the call. A failed job raises."""
+    call = context.call
+    call.logs += outcome.logs
+    if outcome.value_cut:
+        call.note(
+            "truncated", "The result was cut. Return less, or save it under data/ and return a summary."
+        )
+    if outcome.logs_cut:
+        call.note("truncated", "The logs were cut.")
+    if outcome.error:
+        raise script_error(outcome.error)
+    return outcome.value
+
+
+def script_error(error: ScriptError) -> TinsmithError:
+    fields = {name: value for name, value in asdict(error).items() if value is not None}
+    return TinsmithError(**fields)
+
+
+def located(error: ScriptError) -> str:
+    place = ":".join(str(part) for part in (error.file, error.line, error.column) if part)
+    return f"{place}: {error.message}" if place else error.message

@@ -1,0 +1,123 @@
+"""Which tools are on offer, and calling one by name."""
+
+import time
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+import orjson
+
+from tinsmith.errors import Conflict, Invalid, TinsmithError
+from tinsmith.runs.call import Halted
+from tinsmith.runs.events import ToolCalled, ToolReturned
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.shapes import Problem, Result
+from tinsmith.tools.context import Context
+from tinsmith.tools.own import call_own, is_enabled, own_tools
+from tinsmith.tools.primitives import CONTRACTS, PRIMITIVES
+from tinsmith.workspace.release import Tool
+
+
+def primitives_on_offer(context: Context) -> list[str]:
+    kinds = {"reads"}
+    if not context.access.frozen:
+        kinds |= {"writes", "executes"}
+    elif context.run.terms.tools != "reading" and context.workspace.settings.execute_code:
+        kinds.add("executes")
+    return [
+        name
+        for name, primitive in PRIMITIVES.items()
+        if primitive.kind in kinds and is_enabled(context, name)
+    ]
+
+
+async def tools_on_offer(context: Context) -> list[Tool]:
+    """A broken `tools.js` leaves the primitives, so that it can be mended."""
+    offered = [CONTRACTS[name] for name in primitives_on_offer(context)]
+    if context.run.terms.tools == "reading":
+        return offered
+    try:
+        own = await own_tools(context)
+    except TinsmithError as error:
+        context.call.note("broken_module", f"The saved tools could not be loaded: {error.message}")
+        return offered
+    return offered + [tool for tool in own if tool.name not in PRIMITIVES and is_enabled(context, tool.name)]
+
+
+async def call_tool(context: Context, arguments: Any) -> Result:
+    """Call the tool that the context names. `arguments` may still be the JSON text that a model wrote."""
+    return await recorded(context, arguments, lambda: _dispatch(context, arguments))
+
+
+async def recorded(context: Context, arguments: Any, work: Callable[[], Awaitable[Any]]) -> Result:
+    """Do a call's work between its two events. Raises Suspended to wait; other failures are results."""
+    call, log = context.call, context.call.log
+    if not (log.resumed and any(event.call == call.id for event in log.of(ToolCalled))):
+        log.record(ToolCalled(call=call.id, name=call.tool, arguments=arguments))
+    began = time.perf_counter()
+    result = await settled(context, work)
+    log.note(*(note for note in result.notes if note.code not in ("broken_module", "bad_spec")))
+    log.record(ToolReturned(call=call.id, name=call.tool, result=result, seconds=time.perf_counter() - began))
+    return result
+
+
+async def settled(context: Context, work: Callable[[], Awaitable[Any]]) -> Result:
+    """Do a call's work, and see every effect that it began to its end."""
+    call = context.call
+    value, failure = None, None
+    try:
+        try:
+            value = await work()
+        except Stopped:
+            raise
+        except TinsmithError as error:
+            failure = error
+        finally:
+            await call.settle()
+        if call.tape.effects_ahead:
+            raise call.diverged(failure)
+    except Halted as halt:
+        if isinstance(halt.error, Stopped):
+            raise halt.error from None
+        value, failure = None, halt.error
+        if failure.code == "outcome_unknown":
+            call.note(failure.code, failure.message)
+    context.home.gate.finish(call)
+    problem = Problem.of(failure) if failure else None
+    return Result(ok=failure is None, result=value, error=problem, logs=call.logs, notes=call.notes)
+
+
+async def _dispatch(context: Context, arguments: Any) -> Any:
+    name = context.call.tool
+    offered = primitives_on_offer(context)
+    if name in offered:
+        value = await PRIMITIVES[name].call(context, _object(arguments))
+        return _scrubbed(context, value) if PRIMITIVES[name].kind == "reads" else value
+    if name in PRIMITIVES or context.run.terms.tools == "reading":
+        code, why = (
+            ("frozen", "This workspace is frozen")
+            if context.access.frozen
+            else ("tool_disabled", "It is off")
+        )
+        raise Conflict(code, f"{why}, so {name} cannot be used.", "Use the tools on offer, or tell the user.")
+    return await call_own(context, name, [_object(arguments)], others=tuple(offered))
+
+
+def _object(arguments: Any) -> dict[str, Any]:
+    if isinstance(arguments, str):
+        try:
+            arguments = orjson.loads(arguments.strip() or "{}")
+        except orjson.JSONDecodeError as error:
+            hint = "Send one JSON object, with newlines as \\n. If it was cut off, send less at a time."
+            raise Invalid("bad_arguments", f"The arguments are not valid JSON: {error}", hint) from None
+    if not isinstance(arguments, dict):
+        raise Invalid(
+            "bad_arguments", "The arguments must be a JSON object.", 'Write them like {"name": "value"}.'
+        )
+    return arguments
+
+
+def _scrubbed(context: Context, value: Any) -> Any:
+    """A person may have left a secret's value in a file."""
+    if isinstance(value, list):
+        return [_scrubbed(context, item) for item in value]
+    return context.home.gate.scrub(context.scope(), value) if isinstance(value, str) else value

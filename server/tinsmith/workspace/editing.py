@@ -1,0 +1,39 @@
+"""Changing `tinsmith.toml` for the operator, with their comments and layout kept."""
+
+from collections.abc import Iterator, MutableMapping
+from contextlib import contextmanager
+from typing import Any
+
+import tomlkit
+
+from tinsmith.workspace.files import Files
+from tinsmith.workspace.settings import SETTINGS_FILE, parse_settings
+
+Table = MutableMapping[str, Any]
+
+
+@contextmanager
+def editing(folder: Files) -> Iterator[Table]:
+    """The settings as a document. It is saved only if it is still valid."""
+    text = folder.text(SETTINGS_FILE) if folder.stat(SETTINGS_FILE) else ""
+    parse_settings(text)
+    document = tomlkit.parse(text)
+    yield document
+    edited = tomlkit.dumps(document)
+    parse_settings(edited)
+    if edited != text:
+        folder.write(SETTINGS_FILE, edited.encode())
+
+
+def table(document: Table, *names: str) -> Table:
+    for name in names:
+        document = document.setdefault(name, {})
+    return document
+
+
+def add_rule(parent: Table, rule: str) -> None:
+    if isinstance(parent.get("allow"), str):
+        parent["allow"] = [parent["allow"]]
+    rules = parent.setdefault("allow", tomlkit.array().multiline(True))
+    if rule not in rules:
+        rules.append(rule)

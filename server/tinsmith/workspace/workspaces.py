@@ -1,0 +1,224 @@
+"""The workspaces of a home: which exist, which are frozen, and what a reference such as `id@3` means."""
+
+import hashlib
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import sqlalchemy as sa
+from pydantic import BaseModel
+
+from tinsmith.config import Config
+from tinsmith.errors import Conflict, Invalid, NotFound, did_you_mean
+from tinsmith.store.database import Database
+from tinsmith.store.tables import releases as tables
+from tinsmith.workspace.catalog import Catalog, Catalogs
+from tinsmith.workspace.files import Files
+from tinsmith.workspace.folder import Folder
+from tinsmith.workspace.layer import Layer
+from tinsmith.workspace.release import Release
+from tinsmith.workspace.settings import SETTINGS_FILE, Settings, parse_settings
+from tinsmith.workspace.snapshot import Snapshot
+
+ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+RELEASES_IN_MEMORY = 16
+# Another replica may freeze or activate. What this process does itself counts at once.
+STATE_SECONDS = 1.0
+
+
+class State(BaseModel):
+    id: str
+    frozen: bool = False
+    release: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Workspace:
+    """A workspace as one request sees it: the draft or a release, perhaps under layers."""
+
+    id: str
+    files: Files
+    settings: Settings
+    release: Release | None = None
+    layers: tuple[str, ...] = ()
+
+
+class Workspaces:
+    def __init__(self, config: Config, database: Database) -> None:
+        self.root = config.root / "workspaces"
+        self.shared_specs = Folder(config.root / "specs")
+        self.mounted: dict[str, Path] = {}
+        """Folders from outside the home, served read-only."""
+        self._layers = config.state / "layers"
+        self._catalogs = Catalogs(config.state / "cache" / "specs")
+        self._database = database
+        self._folders: dict[str, Folder] = {}
+        self._settings: dict[str, tuple[str, Settings]] = {}
+        self._states: dict[str, tuple[float, State]] = {}
+        self._releases: OrderedDict[tuple[str, int], tuple[Release, Snapshot]] = OrderedDict()
+
+    def ids(self) -> list[str]:
+        folders = {path.name for path in self.root.glob("*/") if path.is_dir() and ID.fullmatch(path.name)}
+        return sorted(folders | self.mounted.keys())
+
+    def create(self, workspace_id: str) -> State:
+        if not ID.fullmatch(workspace_id):
+            hint = (
+                "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit."
+            )
+            raise Invalid("bad_id", f"{workspace_id[:100]!r} cannot be a workspace's id.", hint)
+        if workspace_id.casefold() in map(str.casefold, self.ids()):
+            raise Conflict("already_exists", f"There is already a workspace {workspace_id!r}.")
+        Folder(self.root).mkdir(workspace_id)
+        return State(id=workspace_id)
+
+    def folder(self, workspace_id: str) -> Folder:
+        folder = self._folders.get(workspace_id)
+        if folder is None and ID.fullmatch(workspace_id):
+            folder = Folder(self.mounted.get(workspace_id) or self.root / workspace_id)
+        if folder is None or not ((root := folder.stat("")) and root.is_dir):
+            self._folders.pop(workspace_id, None)
+            hint = did_you_mean(workspace_id, self.ids()) or "Create it with `tinsmith new`."
+            raise NotFound("not_found", f"There is no workspace {workspace_id[:100]!r}.", hint)
+        self._folders[workspace_id] = folder
+        return folder
+
+    def settings(self, workspace_id: str) -> Settings:
+        folder = self.folder(workspace_id)
+        entry = folder.stat(SETTINGS_FILE)
+        version = entry.version if entry else ""
+        known = self._settings.get(workspace_id)
+        if known is None or known[0] != version:
+            known = self._settings[workspace_id] = (
+                version,
+                parse_settings(folder.text(SETTINGS_FILE) if entry else ""),
+            )
+        return known[1]
+
+    async def state(self, workspace_id: str) -> State:
+        known = self._states.get(workspace_id)
+        if known and time.monotonic() - known[0] < STATE_SECONDS:
+            return known[1]
+        self.folder(workspace_id)
+        asked = time.monotonic()
+        query = tables.workspaces.select().where(tables.workspaces.c.id == workspace_id)
+        rows = await self._database.rows(query, flush=False)
+        if self._states.get(workspace_id) is known:
+            self._states[workspace_id] = asked, State(**rows[0]._mapping) if rows else State(id=workspace_id)
+        return self._states[workspace_id][1]
+
+    async def set_state(self, state: State) -> State:
+        await self._database.write(lambda connection: self._store_state(connection, state))
+        self._states[state.id] = time.monotonic(), state
+        return state
+
+    def require_own(self, workspace_id: str) -> None:
+        if workspace_id in self.mounted:
+            raise Conflict(
+                "frozen", f"{workspace_id} is served read-only.", "Deploy a new version to change it."
+            )
+
+    async def require_draft(self, workspace_id: str) -> None:
+        if (await self.state(workspace_id)).frozen:
+            raise frozen(workspace_id)
+
+    async def open(self, ref: str) -> Workspace:
+        """`id` is the draft, or the active release while frozen; `id@3` and `id@live` are releases."""
+        workspace_id, at, version = ref.partition("@")
+        state = await self.state(workspace_id)
+        if re.fullmatch(r"[0-9]{1,9}", version):
+            return await self.at(workspace_id, int(version))
+        if at and version != "live":
+            raise NotFound("not_found", f"{ref[:100]!r} names no release.", f"Use {workspace_id}@3 or @live.")
+        if at and state.release is None:
+            raise NotFound("not_found", f"{workspace_id} has no release.", "Freeze it first.")
+        return await self.at(workspace_id, state.release if at or state.frozen else None)
+
+    async def at(self, workspace_id: str, number: int | None) -> Workspace:
+        """A release by its number, or the draft. The settings are today's either way."""
+        settings = self.settings(workspace_id)
+        if number is None:
+            return Workspace(workspace_id, self._folders[workspace_id], settings)
+        release, snapshot = await self.release(workspace_id, number)
+        return Workspace(workspace_id, snapshot, settings, release)
+
+    def under(self, workspace: Workspace, layers: Sequence[str]) -> Workspace:
+        files = workspace.files
+        for name in layers:
+            files = self.layer(workspace.id, name, files)
+        return replace(workspace, files=files, layers=(*workspace.layers, *layers))
+
+    def layer(self, workspace_id: str, name: str, base: Files) -> Layer:
+        # Names come from callers, so they are never used as file names.
+        return Layer(base, self._layers / hashlib.sha256(f"{workspace_id}/{name}".encode()).hexdigest()[:32])
+
+    async def catalog(self, workspace: Workspace) -> Catalog:
+        """Layers cannot hold specs, and a release has its own copies of the shared ones."""
+        files = workspace.files
+        while isinstance(files, Layer):
+            files = files.base
+        base_urls = {name: api.base_url for name, api in workspace.settings.apis.items() if api.base_url}
+        return await self._catalogs.open(files, None if workspace.release else self.shared_specs, base_urls)
+
+    async def releases(self, workspace_id: str, number: int | None = None) -> list[Release]:
+        table = tables.releases
+        query = (
+            sa.select(table.c.data).where(table.c.workspace == workspace_id).order_by(table.c.number.desc())
+        )
+        rows = await self._database.rows(query if number is None else query.where(table.c.number == number))
+        return [Release.model_validate_json(row.data) for row in rows]
+
+    async def release(self, workspace_id: str, number: int) -> tuple[Release, Snapshot]:
+        key = workspace_id, number
+        if key not in self._releases:
+            found = await self.releases(workspace_id, number)
+            if not found:
+                raise NotFound("not_found", f"{workspace_id} has no release {number}.")
+            self._keep(workspace_id, found[0], await Snapshot.load(self._database, found[0].files))
+        self._releases.move_to_end(key)
+        return self._releases[key]
+
+    async def publish(self, workspace_id: str, release: Release, snapshot: Snapshot) -> Release:
+        """Number a release, store it, activate it and freeze the workspace, in one transaction."""
+
+        def transact(connection: sa.Connection) -> Release:
+            table = tables.releases
+            # Writing the workspace's row first makes two freezes take turns.
+            self._store_state(connection, State(id=workspace_id))
+            last = connection.scalar(
+                sa.select(sa.func.max(table.c.number)).where(table.c.workspace == workspace_id)
+            )
+            numbered = release.model_copy(update={"release": (last or 0) + 1})
+            snapshot.store(connection, self._database)
+            row = {"workspace": workspace_id, "number": numbered.release, "data": numbered.model_dump_json()}
+            connection.execute(table.insert(), row)
+            self._store_state(connection, State(id=workspace_id, frozen=True, release=numbered.release))
+            return numbered
+
+        release = await self._database.write(transact)
+        self._keep(workspace_id, release, snapshot)
+        self._states[workspace_id] = (
+            time.monotonic(),
+            State(id=workspace_id, frozen=True, release=release.release),
+        )
+        return release
+
+    def _keep(self, workspace_id: str, release: Release, snapshot: Snapshot) -> None:
+        self._releases[workspace_id, release.release] = release, snapshot
+        if len(self._releases) > RELEASES_IN_MEMORY:
+            self._releases.popitem(last=False)
+
+    def _store_state(self, connection: sa.Connection, state: State) -> None:
+        insert = self._database.insert(tables.workspaces).values(state.model_dump())
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["id"], set_=state.model_dump(exclude={"id"}))
+        )
+
+
+def frozen(workspace_id: str) -> Conflict:
+    return Conflict(
+        "frozen", f"{workspace_id} is frozen, so its files cannot change.", "Unfreeze it to edit the draft."
+    )
