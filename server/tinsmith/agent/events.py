@@ -4,6 +4,9 @@ from typing import Any, Literal
 
 from tinsmith.models import Reply
 from tinsmith.runs.events import Event
+from tinsmith.runs.shapes import Problem
+
+Pattern = Literal["repeated_call", "repeated_error", "nothing_new"]
 
 
 class UserSaid(Event):
@@ -26,14 +29,77 @@ class Briefed(Event):
     tools: list[dict[str, Any]]
 
 
-class ModelReplied(Event):
-    type: Literal["model_call"] = "model_call"
-    reply: Reply
+class ModelCalled(Event):
+    """What a call that was answered and one that failed have in common. `time` is when it ended."""
+
+    type: str = "model_called"
     call: str | None = None
     """The tool call that asked, when it was not the agent's own turn."""
     messages: list[dict[str, Any]] | None = None
     """The whole prompt, when it was not the conversation."""
+    answer_schema: dict[str, Any] | None = None
+    clock: float = 0.0
+    """The seconds of `limits.run_seconds` that the run had used."""
+
+
+class ModelReplied(ModelCalled):
+    type: Literal["model_call"] = "model_call"
+    reply: Reply
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.reply.tool_calls or self.reply.text.strip())
 
     def call_id(self, index: int) -> str:
         """Ours, because a model's ids can repeat."""
         return f"{self.seq}.{index}"
+
+
+class ModelFailed(ModelCalled):
+    """No model in the chain answered, or not in the time that the run had left."""
+
+    type: Literal["model_failed"] = "model_failed"
+    model: str
+    error: Problem
+    seconds: float
+    throttled_seconds: float = 0.0
+
+
+class FilesChanged(Event):
+    """What a call's code wrote, moved or removed."""
+
+    type: Literal["files_changed"] = "files_changed"
+    call: str
+    paths: list[str]
+
+
+class Reminded(Event):
+    """Tinsmith's own words to the model. They are added to the last message."""
+
+    type: Literal["reminder"] = "reminder"
+    code: str
+    text: str
+
+
+class LoopDetected(Event):
+    type: Literal["loop"] = "loop"
+    pattern: Pattern
+    message: str
+    calls: list[str]
+    """The tool calls that show it."""
+    stopped: bool
+    """False the first time, when the agent is only warned."""
+
+
+class Shortened(Event):
+    """The conversation was made to fit the model's context. Messages are counted from 0."""
+
+    type: Literal["context_shortened"] = "context_shortened"
+    clipped: dict[int, int] = {}
+    """For each message that was cut, the characters still shown."""
+    dropped: int = 0
+    """The messages before this one are no longer shown..."""
+    kept: list[int] = []
+    """...but for these."""
+    refused: dict[str, int] = {}
+    """A model that refused the prompt as too long, with that prompt's size in bytes."""
