@@ -1,5 +1,6 @@
 """The person or program behind a request."""
 
+import hashlib
 from dataclasses import dataclass
 from typing import Literal
 
@@ -14,6 +15,12 @@ class Caller:
     role: Role
     workspaces: frozenset[str] = frozenset()
     """The workspaces whose releases a `caller` may use; "*" names them all."""
+    per_minute: int | None = None
+    """How many runs they may start in a minute."""
+    daily_cost: float | None = None
+    """US dollars of model calls, from midnight UTC."""
+    conversation: str | None = None
+    """The chat that a gateway says this request belongs to, in the gateway's own words."""
 
     def require(self, *roles: Role) -> None:
         if self.role not in roles:
@@ -32,6 +39,15 @@ class Caller:
         if version not in ("", "live"):
             raise Forbidden("forbidden", "You may use the active release only.", f"Ask for {workspace}.")
         return f"{workspace}@live"
+
+    def conversation_in(self, workspace: str) -> str | None:
+        """Our id for the gateway's chat. Users may share a chat's id, and a chat may change workspace."""
+        if self.conversation is None:
+            return None
+        return (
+            "conv_"
+            + hashlib.sha256(repr((self.name, workspace, self.conversation)).encode()).hexdigest()[:32]
+        )
 
     @property
     def only_own(self) -> str | None:

@@ -28,10 +28,31 @@ class Api(Section):
     base_url: str | None = None
 
 
+class OAuth(Section):
+    flow: Literal["authorization_code", "client_credentials"]
+    client_id: str
+    # The prefix keeps settings from naming a model's key or the server's own.
+    client_secret_env: str | None = Field(None, pattern=r"^OAUTH_[A-Za-z0-9_]+$")
+    client_auth: Literal["basic", "post"] = "basic"
+    scopes: Strings = ()
+    params: dict[str, str] = {}
+    spec: str | None = None
+    scheme: str | None = None
+    authorization_url: str | None = None
+    token_url: str | None = None
+
+
 class Secret(Section):
     hosts: Strings
     header: str | None = None
     query: str | None = None
+    per_caller: bool = False
+    oauth: OAuth | None = None
+
+    @property
+    def from_environment(self) -> bool:
+        """Whether the server's variable of this name may stand in for a caller's own value."""
+        return not (self.per_caller or self.oauth)
 
 
 def _secret(value: Any) -> Any:
@@ -88,6 +109,10 @@ class Settings(Section):
     tools: dict[str, ToolSettings] = {}
     limits: Limits = Limits()
     loops: dict[str, dict[str, Any]] = {}
+
+    @property
+    def bound_secrets(self) -> dict[str, Secret]:
+        return {name: secret for name, secret in self.secrets.items() if isinstance(secret, Secret)}
 
 
 @lru_cache(maxsize=1024)

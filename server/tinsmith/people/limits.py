@@ -1,0 +1,120 @@
+"""Each caller's rate and spending limits. They are counted in the database, so replicas share them."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from cachetools import TTLCache
+
+from tinsmith.errors import Busy, TinsmithError
+from tinsmith.home import Home
+from tinsmith.models.catalog import price
+from tinsmith.people.caller import ADMIN, Caller
+from tinsmith.people.recent import Recent
+from tinsmith.runs.runner import Stopped
+from tinsmith.store.tables.people import meters
+from tinsmith.workspace.settings import SETTINGS_FILE, Settings
+
+_MINUTE, _DAY = 60, 86_400
+
+
+class Budget(NamedTuple):
+    daily_cost: float | None = None
+    spent: float = 0
+
+
+async def admit(home: Home, caller: Caller) -> None:
+    """Raises Busy unless this caller may start a run now, and counts the run."""
+    if caller is ADMIN:
+        return
+    counts = home.part(Meters)
+    if (await counts.budgets.get(caller.name)).daily_cost != caller.daily_cost:
+        await counts.set_daily_cost(caller)
+    _require_some_left(await counts.budgets.get(caller.name), Busy)
+    if caller.per_minute and (wait := await counts.start_run(caller.name, caller.per_minute)):
+        message = f"You may start {caller.per_minute:,} runs a minute."
+        raise Busy("rate_limit", message, f"Try again in {wait} s.", retry_after=wait)
+
+
+async def require_funds(home: Home, caller: str, models: Iterable[str], settings: Settings) -> None:
+    """Before each model call, so that neither one long run nor many at once can spend on."""
+    budget = await budget_of(home, caller)
+    if budget.daily_cost is None:
+        return
+    _require_some_left(budget, Stopped)
+    for model in models:
+        if price(model, settings) is None:
+            raise Stopped(
+                "unknown_price",
+                f"You have a spending limit, and {model} has no known price to count against it.",
+                f'An admin can set input_price and output_price under [models."{model}"] in {SETTINGS_FILE}.',
+            )
+
+
+async def spend(home: Home, caller: str, cost: float | None) -> None:
+    if cost and (await budget_of(home, caller)).daily_cost is not None:
+        await home.part(Meters).add_cost(caller, cost)
+
+
+async def budget_of(home: Home, caller: str) -> Budget:
+    return Budget() if caller == ADMIN.name else await home.part(Meters).budgets.get(caller)
+
+
+def _require_some_left(budget: Budget, refusal: type[TinsmithError]) -> None:
+    if budget.daily_cost is not None and budget.spent >= budget.daily_cost:
+        raise refusal(
+            "spending_limit",
+            f"You have spent ${budget.spent:,.2f} today, and your limit is ${budget.daily_cost:,.2f}.",
+            "It starts again at midnight UTC. An admin can raise it.",
+            retry_after=math.ceil(_DAY - time.time() % _DAY),
+        )
+
+
+def _today() -> int:
+    return int(time.time() // _DAY)
+
+
+class Meters:
+    def __init__(self, home: Home) -> None:
+        self._database = home.database
+        self.budgets = Recent(self._load_budget)
+        # So that a flood of refused requests never reaches the database.
+        self._refused_until: TTLCache[tuple[str, int], float] = TTLCache(10_000, _MINUTE)
+
+    async def start_run(self, caller: str, per_minute: int) -> int:
+        """The seconds to wait, or 0. A minute's worth may come at once; after that they are evenly spaced."""
+        now, gap = time.time(), _MINUTE / per_minute
+        if self._refused_until.get((caller, per_minute), 0) <= now:
+            statement = self._database.insert(meters).values(caller=caller, due=now + gap)
+            statement = statement.on_conflict_do_update(
+                index_elements=["caller"],
+                set_={"due": sa.case((meters.c.due > now, meters.c.due), else_=now) + gap},
+                # The slack is for rounding, which would refuse the last run of a burst.
+                where=meters.c.due <= now + _MINUTE - 0.99 * gap,
+            ).returning(meters.c.due)
+            if await self._database.write(lambda connection: connection.execute(statement).first()):
+                return 0
+            (row,) = await self._database.rows(meters.select().where(meters.c.caller == caller), flush=False)
+            self._refused_until[caller, per_minute] = row.due + gap - _MINUTE
+        return max(1, math.ceil(self._refused_until[caller, per_minute] - now))
+
+    async def set_daily_cost(self, caller: Caller) -> None:
+        limit = {"daily_cost": caller.daily_cost}
+        statement = self._database.insert(meters).values(caller=caller.name, **limit)
+        await self._database.execute(statement.on_conflict_do_update(index_elements=["caller"], set_=limit))
+        self.budgets.forget(caller.name)
+
+    async def add_cost(self, caller: str, cost: float) -> None:
+        today = _today()
+        spent = sa.case((meters.c.day == today, meters.c.spent), else_=0.0) + cost
+        await self._database.execute(
+            meters.update().where(meters.c.caller == caller).values(day=today, spent=spent)
+        )
+        self.budgets.forget(caller)
+
+    async def _load_budget(self, caller: str) -> Budget:
+        for row in await self._database.rows(meters.select().where(meters.c.caller == caller), flush=False):
+            return Budget(row.daily_cost, row.spent if row.day == _today() else 0)
+        return Budget()

@@ -1,0 +1,101 @@
+"""The `NL_*` values that a call is made with: the caller's own, and OAuth tokens."""
+
+from dataclasses import replace
+
+from tinsmith.egress.gate import Scope
+from tinsmith.egress.scrub import PLACEHOLDER
+from tinsmith.egress.vault import basic_login
+from tinsmith.errors import Forbidden, TinsmithError
+from tinsmith.home import Home
+from tinsmith.people.cipher import digest
+from tinsmith.people.keyring import SERVER, Held, Hook, Keyring
+from tinsmith.people.provider import provider_of
+from tinsmith.people.renewal import Renewals
+from tinsmith.runs.call import Call
+from tinsmith.workspace.settings import Secret
+from tinsmith.workspace.workspaces import Workspace
+from tinsmith_sandbox import Request, Response
+
+Holdings = dict[str, tuple[Hook, Held | None]]
+
+
+async def own_values(home: Home, workspace: Workspace, caller: str) -> dict[str, str | None]:
+    """For `Scope.values`. Nothing is renewed, so a token among them may have expired."""
+    return _values(await holdings(home, workspace, caller))
+
+
+async def holdings(home: Home, workspace: Workspace, caller: str) -> Holdings:
+    """The secrets that do not come from the server's environment for this caller, and what each holds."""
+    found: Holdings = {}
+    for name, secret in workspace.settings.bound_secrets.items():
+        keyring, hook = home.part(Keyring), Hook(caller, workspace.id, name)
+        held = (await keyring.of(caller, workspace.id)).get(name)
+        if held is None and uses_client_token(secret):
+            # Named after the settings, so that a change of client or scopes gets a new token.
+            hook = Hook(SERVER, workspace.id, f"{name} {digest(secret.model_dump_json())[:16]}")
+            held = (await keyring.of(SERVER, workspace.id)).get(hook.name)
+        if held or not secret.from_environment:
+            found[name] = hook, held
+    return found
+
+
+def uses_client_token(secret: Secret) -> bool:
+    return secret.oauth is not None and secret.oauth.flow == "client_credentials" and not secret.per_caller
+
+
+async def fetch_as_caller(
+    home: Home, workspace: Workspace, request: Request, scope: Scope, call: Call
+) -> Response:
+    """`Gate.fetch`, after renewing the tokens that this request names."""
+    found = {} if call.tape.sealed else await holdings(home, workspace, call.log.run.caller)
+    if not found:
+        return await home.gate.fetch(request, scope, call)
+    used, lacking = sorted(_named_in(request) & found.keys()), None
+    for name in used:
+        hook, held = found[name]
+        try:
+            found[name] = hook, held if held and held.usable else await _renewed(home, workspace, name, hook)
+        except TinsmithError as error:
+            found[name], lacking = (hook, None), error
+    try:
+        response = await home.gate.fetch(request, replace(scope, values=_values(found)), call)
+    except TinsmithError as error:
+        # Raised only now, because a request that is rehearsed or answered from the tape needs no value.
+        if lacking and error.code == "secret_missing":
+            call.note(lacking.code, f"{lacking.message} {lacking.hint or ''}".strip())
+            raise lacking from None
+        raise
+    if response.status == 401 and not response.redirected:
+        for hook, held in (found[name] for name in used):
+            if held and held.issuer:  # revoked before its time: the next request renews it
+                await home.part(Keyring).expire(hook, held)
+    return response
+
+
+async def _renewed(home: Home, workspace: Workspace, name: str, hook: Hook) -> Held:
+    oauth = workspace.settings.bound_secrets[name].oauth
+    if oauth:
+        held = await home.part(Renewals).renew(hook, await provider_of(home, workspace, name, oauth))
+    else:
+        held = await home.part(Keyring).latest(hook)
+    if held and held.usable:
+        return held
+    if oauth and oauth.flow == "authorization_code":
+        hint = f"The user can sign in with `tinsmith secret sign-in {workspace.id} {name}`."
+        if held:
+            raise Forbidden("sign_in_again", f"Your sign-in for {name} has ended.", hint)
+        raise Forbidden("sign_in_required", f"You have not signed in for {name}.", hint)
+    problem = "can no longer be used" if held else "is needed, and you have stored none"
+    hint = f"The user can store one with `tinsmith secret set {workspace.id} {name}`, never in a message."
+    raise Forbidden("own_secret_required", f"Your own value for {name} {problem}.", hint)
+
+
+def _values(found: Holdings) -> dict[str, str | None]:
+    return {name: held.value if held else None for name, (_, held) in found.items()}
+
+
+def _named_in(request: Request) -> set[str]:
+    texts = [request.url, *(basic_login(text) or text for _, text in request.headers)]
+    if b".hidden" in request.body:
+        texts.append(request.body.decode("latin-1"))
+    return {name for text in texts for name in PLACEHOLDER.findall(text)}
