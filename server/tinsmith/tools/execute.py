@@ -6,7 +6,7 @@ from typing import Any
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
 from tinsmith.tools.host import CodeHost
-from tinsmith.tools.own import call_own, remote_tools
+from tinsmith.tools.own import call_own, own_tools, stand_ins
 from tinsmith.tools.sandbox import located, run_job, value_of
 from tinsmith_sandbox import Snippet
 
@@ -30,5 +30,5 @@ async def _combine_tools(context: Context, code: str, tools_file: str | None) ->
     for_tools = replace(context, depth=context.depth + 1, output_bytes=PROGRAM_OUTPUT_BYTES)
     fresh = context.sealed_off(_FROZEN)
     host = CodeHost(fresh, lambda name, arguments: call_own(for_tools, name, arguments), secrets=False)
-    job = Snippet(code, tools_file, await remote_tools(context) if tools_file else None)
+    job = Snippet(code, tools_file, stand_ins(await own_tools(context)) if tools_file else None)
     return value_of(context, await run_job(fresh, job, host, purpose="fresh"))

@@ -118,19 +118,18 @@ class CodeHost:
 
     @catchable
     async def llm(self, prompt: str, schema: dict[str, Any] | None) -> Any:
-        key = f"llm {hashlib.sha256(orjson.dumps([prompt, schema])).hexdigest()}"
+        key = llm_key(prompt, schema)
         answer = self._tape.recall(key)
         if answer is None:
-            if self._tape.sealed:
-                raise TinsmithError(
-                    "not_recorded", "This llm() call was never recorded.", "Record the test again."
-                )
-            if self._context.llm is None:
-                raise Forbidden("no_model", "llm() cannot be used here.")
-            value = await self._context.llm(self._context.call, prompt, schema)
+            value = await self.ask_model(prompt, schema)
             answer = Answer({"prompt": prompt, "schema": schema, "value": value})
             self._tape.remember(key, answer)
         return answer.data["value"]
+
+    async def ask_model(self, prompt: str, schema: dict[str, Any] | None) -> Any:
+        if self._context.llm is None:
+            raise Forbidden("no_model", "llm() cannot be used here.")
+        return await self._context.llm(self._context.call, prompt, schema)
 
     @catchable
     async def confirm(self, reason: str) -> bool:
@@ -190,6 +189,14 @@ class _TapedWriter:
     def abort(self) -> None:
         if self._change:
             self._change.abort()
+
+
+def llm_key(prompt: str, schema: dict[str, Any] | None) -> str:
+    return f"llm {hashlib.sha256(orjson.dumps([prompt, schema])).hexdigest()}"
+
+
+async def load_module(context: Context, path: str) -> str:
+    return module_source(context, path)
 
 
 def code_files(context: Context) -> Files:

@@ -1,6 +1,7 @@
 """Own tools: the exported functions of `tools.js`, with the contracts set on them."""
 
 from collections import OrderedDict
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -83,8 +84,8 @@ def is_enabled(context: Context, name: str) -> bool:
     return switch is None or switch.enabled
 
 
-async def remote_tools(context: Context) -> RemoteTools:
-    tools = await own_tools(context)
+def stand_ins(tools: Collection[Tool]) -> RemoteTools:
+    """For code that reaches the tools only through the host."""
     return RemoteTools(
         TOOLS_FILE,
         asynchronous=tuple(tool.name for tool in tools if tool.asynchronous),
@@ -102,8 +103,7 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: tu
     if not is_enabled(context, name):
         raise Forbidden("tool_disabled", f"The operator has switched {name} off.", "Tell the user.")
     tool = tools[name]
-    if tool.parameters != Tool.model_fields["parameters"].default:
-        validate(tool, arguments[0] if arguments else {})
+    check_arguments(tool, arguments)
     seen = (
         frozenset(tool.writes if isinstance(tool, ReleasedTool) else ())
         if context.workspace.release
@@ -113,9 +113,13 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: tu
     return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}])))
 
 
-def validate(tool: Tool, arguments: Any) -> None:
+def check_arguments(tool: Tool, arguments: list[Any]) -> None:
+    if tool.parameters == Tool.model_fields["parameters"].default:
+        return
     try:
-        errors = list(_validator(orjson.dumps(tool.parameters)).iter_errors(arguments))
+        errors = list(
+            _validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0] if arguments else {})
+        )
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0]
         raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None

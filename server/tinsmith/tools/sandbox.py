@@ -1,5 +1,6 @@
 """Running one job in the sandbox for a context."""
 
+from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
 
@@ -10,17 +11,12 @@ from tinsmith_sandbox import Job, Limits, Outcome, PoolBusy, ScriptError
 
 
 async def run_job(context: Context, job: Job, host: CodeHost | None = None, *, purpose: str = "") -> Outcome:
-    """Jobs share a process only within one session, one version, one purpose and one set of grants."""
     workspace, limits = context.workspace, context.workspace.settings.limits
-    grants = context.seen if context.seen is None else sorted(context.seen)
-    if context.call.tool in workspace.settings.tools and grants is not None:
-        grants.append(context.call.tool)
-    version = workspace.release and workspace.release.release
     try:
         return await context.home.pool.run(
             job,
             host or CodeHost(context),
-            owner=repr((workspace.id, version, context.session, context.writes, purpose, grants)),
+            owner=_owner(context, purpose),
             limits=Limits(limits.seconds, limits.memory_mb, context.output_bytes, limits.output_bytes // 2),
             fresh=bool(context.call.tape.effects_ahead),
             depth=context.depth,
@@ -28,6 +24,21 @@ async def run_job(context: Context, job: Job, host: CodeHost | None = None, *, p
         )
     except PoolBusy:
         raise Busy("busy", "Too many calls are waiting for the sandbox.", "Try again in a moment.") from None
+
+
+def end_processes(context: Context, purposes: Iterable[str]) -> None:
+    for purpose in purposes:
+        context.home.pool.drop(_owner(context, purpose))
+
+
+def _owner(context: Context, purpose: str) -> str:
+    """Jobs share a process only within one session, one version, one purpose and one set of grants."""
+    workspace = context.workspace
+    grants = context.seen if context.seen is None else sorted(context.seen)
+    if context.call.tool in workspace.settings.tools and grants is not None:
+        grants.append(context.call.tool)
+    version = workspace.release and workspace.release.release
+    return repr((workspace.id, version, context.session, context.writes, purpose, grants))
 
 
 def value_of(context: Context, outcome: Outcome) -> Any:

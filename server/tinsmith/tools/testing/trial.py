@@ -1,0 +1,229 @@
+"""One execution of one test. The test has a process of its own, so every tool call passes through here."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tinsmith.egress.exchange import Exchange, from_answer
+from tinsmith.errors import Invalid, NotFound, TinsmithError
+from tinsmith.runs.call import Call, Halted
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.tape import Answer, Slot, Tape
+from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
+from tinsmith.tools.context import Context
+from tinsmith.tools.host import CallTool, CodeHost, catchable
+from tinsmith.tools.own import check_arguments, stand_ins
+from tinsmith.tools.sandbox import run_job, script_error
+from tinsmith.tools.testing.recordings import RECORD_AGAIN, Origin, Recording, recording_path
+from tinsmith.tools.testing.suite import TEST, TOOLS, Suite
+from tinsmith_sandbox import Invoke, Request, Response, Tests
+
+Turn = tuple[str, int]
+"""A tool, and how often the test had called it before."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """Answers that a call gets before any API is asked."""
+
+    tape: Tape
+    origin: Origin | None = None
+
+
+class Witness(Tape):
+    """One call's tape. It keeps all that the call was told, whether by its source or by an API."""
+
+    def __init__(self, slots: list[Slot], source: Tape, *, sealed: bool) -> None:
+        super().__init__(slots, sealed=sealed)
+        self._source = source
+        self._borrowed: list[Slot] = []
+        self._asked: dict[str, int] = {}
+        self.missed: TinsmithError | None = None
+
+    def recall(self, key: str) -> Answer | None:
+        self._asked.setdefault(key, len(self._asked))
+        if answer := super().recall(key):
+            return answer
+        if slot := self._source.take(key):
+            self._borrowed.append(slot)
+        return slot.answer if slot else None
+
+    @property
+    def heard(self) -> list[Slot]:
+        """In the order of asking, since concurrent requests are answered in any."""
+        return sorted(
+            [*self._borrowed, *self.slots], key=lambda slot: self._asked.get(slot.key, len(self._asked))
+        )
+
+
+@dataclass
+class ToolCall:
+    turn: Turn
+    tape: Witness
+    origin: Origin | None
+    value: Any = None
+    error: TinsmithError | None = None
+
+    @property
+    def tool(self) -> str:
+        return self.turn[0]
+
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for slot in self.tape.heard if (exchange := from_answer(slot.answer))]
+
+
+@dataclass
+class Trial:
+    """Unless it is `live`, it is a replay: the recording is all there is, and nothing is sent."""
+
+    suite: Suite
+    index: int | None
+    recording: Recording
+    live: bool = False
+    sources: Mapping[Turn, Source] = field(default_factory=dict)
+    calls: list[ToolCall] = field(default_factory=list)
+    """The first is the test's own."""
+    value: Any = None
+    error: TinsmithError | None = None
+    logs: list[str] = field(default_factory=list)
+    replaced_fetch: bool = False
+    wrote_files: bool = False
+
+    def __post_init__(self) -> None:
+        self._id = f"{self.suite.context.call.id}/{recording_path(self.recording.test)}"
+        self._files = self.suite.scratch(self.suite.context.session)
+        self._turns: Counter[str] = Counter()
+        self._recorded = self.recording.tape()
+        self._origins: dict[str, list[Origin | None]] = {}
+        for call in self.recording.calls:
+            self._origins.setdefault(call.tool, []).append(call.origin)
+        self._effects: list[Call] = []
+
+    async def run(self, call_tool: CallTool | None = None) -> "Trial":
+        """`call_tool` stands between the test and its tools."""
+        try:
+            await self._run_test(call_tool or self.call_tool)
+        except Halted as halt:
+            if isinstance(halt.error, Stopped):
+                raise
+            self.error = halt.error
+        finally:
+            self.wrote_files = self._files.touched
+            if self.wrote_files:
+                self._files.discard()
+        # Code may have caught this, and passed on an answer that no API gave.
+        if missed := next((call.tape.missed for call in self.calls if call.tape.missed), None):
+            self.error = NotFound(missed.code, missed.message, RECORD_AGAIN)
+        return self
+
+    async def call_tool(self, name: str, arguments: list[Any]) -> Any:
+        if name not in self.suite.tools or self.index is None:
+            hint = "Call tools inside Deno.test, not at the top of the file."
+            raise Invalid("outside_test", f"{name[:100]} cannot be called here.", hint)
+        call, context, host = await self._begin(name)
+        try:
+            check_arguments(self.suite.tools[name], arguments)
+            outcome = await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}]), host, purpose=TOOLS)
+            self.logs += outcome.logs
+            if outcome.error:
+                raise script_error(outcome.error)
+        except TinsmithError as error:
+            call.error = error
+            raise
+        call.value = outcome.value
+        return call.value
+
+    async def _run_test(self, call_tool: CallTool) -> None:
+        _, context, host = await self._begin(TESTS_FILE, call_tool)
+        job = Tests(TESTS_FILE, self.index, stand_ins(self.suite.tools.values()))
+        try:
+            outcome = await run_job(context, job, host, purpose=TEST)
+        finally:
+            await self._settle()
+        self.value, self.replaced_fetch = outcome.value, outcome.replaced_fetch
+        self.logs += outcome.logs
+        if outcome.error:
+            # A tool's error reaches the test without its place in tools.js.
+            thrown = (call.error for call in self.calls if call.error)
+            message = outcome.error.message
+            self.error = next((e for e in thrown if e.message == message), script_error(outcome.error))
+
+    async def _settle(self) -> None:
+        """Every write that was begun is seen to its end, whatever became of the others."""
+        halts = []
+        for call in self._effects:
+            try:
+                await call.settle()
+            except Halted as halt:
+                halts.append(halt)
+        if halts:
+            raise halts[0]
+
+    async def _begin(
+        self, tool: str, call_tool: CallTool | None = None
+    ) -> tuple[ToolCall, Context, CodeHost]:
+        base, turn = self.suite.context, (tool, self._turns[tool])
+        self._turns[tool] += 1
+        call_id, log = f"{self._id}/{tool}/{turn[1]}", base.call.log
+        source = self.sources.get(turn) or Source(self._recorded, self._recorded_origin(turn))
+        resumed = (
+            await base.home.ledger.tapes.load(log.run.id, call_id) if self.live and log.resumed else None
+        )
+        tape = Witness(resumed.slots if resumed else [], source.tape, sealed=not self.live)
+        context = replace(
+            base,
+            workspace=replace(base.workspace, files=self._files, layers=(base.session,)),
+            call=Call(log, call_id, tool, tape, base.call.approval_hours),
+            # A tool reads no more than it will in a release, so it cannot look its answers up.
+            access=replace(base.access, frozen=tool != TESTS_FILE),
+            depth=base.depth + (tool != TESTS_FILE),
+        )
+        call = ToolCall(turn, tape, source.origin)
+        self.calls.append(call)
+        self._effects.append(context.call)
+        return call, context, _TrialHost(context, call_tool, self, call)
+
+    def _recorded_origin(self, turn: Turn) -> Origin | None:
+        with suppress(LookupError):
+            return self._origins[turn[0]][turn[1]]
+        return None
+
+
+class _TrialHost(CodeHost):
+    """Time stands still and chance follows from it, so that one clock is all that a recording needs."""
+
+    def __init__(self, context: Context, call_tool: CallTool | None, trial: Trial, call: ToolCall) -> None:
+        super().__init__(context, call_tool, secrets=False)
+        self._suite, self._call = trial.suite, call
+        self.env, self.clock = trial.recording.env, trial.recording.clock.timestamp()
+        self.seed = hashlib.sha256(repr((trial.recording.test, self.clock, call.turn)).encode()).hexdigest()[
+            :32
+        ]
+        if call.origin:
+            self.clock, self.seed = call.origin.clock, call.origin.seed
+
+    @catchable
+    async def module(self, path: str) -> str:
+        return await self._suite.module(path)
+
+    @catchable
+    async def fetch(self, request: Request) -> Response:
+        context = self._context
+        scope = context.scope(None if self._tape.sealed else await context.catalog())
+        try:
+            response = await context.home.gate.fetch(request, scope, context.call)
+        except TinsmithError as error:
+            if error.code == "not_recorded":
+                self._call.tape.missed = error
+            raise
+        return response if self._call.origin else replace(response, time=0)
+
+    async def ask_model(self, prompt: str, schema: dict[str, Any] | None) -> Any:
+        if self._tape.sealed:
+            self._call.tape.missed = NotFound("not_recorded", f"llm({prompt[:100]!r}) was never recorded.")
+            raise self._call.tape.missed
+        return await super().ask_model(prompt, schema)
