@@ -18,18 +18,21 @@ if TYPE_CHECKING:
 
 # A card takes the first level of detail that fits its room. Sizes are in bytes, about four to a token.
 _LEVELS = [
-    (Detail(depth=4, prose=200, choices=30), 1000),
-    (Detail(depth=3, prose=110, choices=30), 1800),
-    (Detail(depth=2, prose=80, choices=20), 2800),
-    (Detail(depth=3, prose=0, choices=20), 3000),
-    (Detail(depth=1, prose=60, choices=12), 3400),
-    (Detail(depth=1, prose=0, choices=8), 3400),
-    (Detail(depth=-1, prose=0, choices=4), 3400),
+    (Detail(depth=4, prose=240, inner_prose=120, choices=30), 1500),
+    (Detail(depth=3, prose=120, inner_prose=70, choices=30), 2400),
+    (Detail(depth=3, prose=80, inner_prose=0, choices=20), 3000),
+    (Detail(depth=2, prose=80, inner_prose=0, choices=20), 3400),
+    (Detail(depth=1, prose=60, inner_prose=0, choices=12), 3400),
+    (Detail(depth=1, prose=0, inner_prose=0, choices=8), 3400),
+    (Detail(depth=-1, prose=0, inner_prose=0, choices=4), 3400),
 ]
-_RESPONSE = Detail(depth=0, prose=0, choices=6)
-_RESPONSE_ROOM = 520
-_FULL_LEVELS = [(Detail(depth, prose=600, choices=1000), 60_000) for depth in (6, 3, 2)]
-_FULL_LEVELS.append((Detail(depth=1, prose=200, choices=10_000), 2_000_000))
+_RESPONSE = Detail(depth=0, prose=0, inner_prose=0, choices=6)
+_RESPONSE_ROOM = 750
+_FULL_LEVELS = [
+    (Detail(depth=6, prose=1000, inner_prose=300, choices=1000), 40_000),
+    (Detail(depth=3, prose=1000, inner_prose=200, choices=1000), 40_000),
+    (Detail(depth=1, prose=600, inner_prose=100, choices=10_000), 2_000_000),
+]
 _PLACES = {
     "path": "Path",
     "query": "Query",
@@ -53,7 +56,7 @@ def card(spec: Spec, operation: Operation) -> str:
 
 def full_card(spec: Spec, operation: Operation) -> str:
     request, sent = _fit(spec, _FULL_LEVELS, lambda outline: _request(operation, outline))
-    responses, received = _fit(spec, _FULL_LEVELS[2:], lambda outline: _responses(operation, outline))
+    responses, received = _fit(spec, _FULL_LEVELS[1:], lambda outline: _responses(operation, outline))
     warnings = [f"Warning: {warning}" for warning in operation.contract.warnings]
     examples = operation.contract.body.contents[0].examples if operation.contract.body else []
     request += [f"Example body: {literal(example, 2000)}" for example in examples[:2]]
@@ -91,7 +94,7 @@ def _fit(
     """Lines at the richest level that fits. Writing stops at the first line too many, so size costs no time."""
     for position, (detail, room) in enumerate(levels):
         outline, lines = Outline(spec.api.schema_names, detail), []
-        outline.was_cut = position > 2
+        outline.was_cut = position > 1
         for line in write(outline):
             room -= len(line.encode()) + 1
             if room < 0:

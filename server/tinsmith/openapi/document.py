@@ -75,6 +75,14 @@ class Document:
             node = target if len(node) == 1 else target | {k: v for k, v in node.items() if k != "$ref"}
         return node
 
+    def is_local(self, ref: str) -> bool:
+        """Whether a reference is a working pointer into the entry file."""
+        return ref.startswith("#") and self._follow(ref) is not None
+
+    @cached_property
+    def broken_refs(self) -> list[str]:
+        return sorted(ref for ref in self.refs if self.target(ref) is None)
+
     def explain(self, ref: str) -> str:
         problem = self.problems.get(ref.partition("#")[0], "it leads nowhere")
         return f"cannot follow $ref {clip(ref, 200)}: {problem}"

@@ -27,7 +27,9 @@ class Detail:
     depth: int
     """Levels of optional fields to open. Required ones go two further, since a call cannot do without them."""
     prose: int
-    """Characters of description for a field."""
+    """Characters of description for a parameter or a field."""
+    inner_prose: int
+    """The same for the fields inside those."""
     choices: int
     """Values of an enum, or alternatives of a union."""
 
@@ -109,13 +111,14 @@ class Outline:
     def line(
         self, name: str, schema: Schema, required: bool, notes: list[str], description: str, level: int = 0
     ) -> str:
+        room = self.detail.inner_prose if level else self.detail.prose
         facts = [self.label(schema) + ("|null" if schema.nullable else "")]
         facts += ["required"] if required else []
-        facts += dict.fromkeys([*self.constraints(schema), *notes])
-        words = prose(description, self.detail.prose // (2 if level else 1)) if self.detail.prose else ""
+        facts += dict.fromkeys([*self.constraints(schema, wordy=room > 0), *notes])
+        words = prose(description, room) if room else ""
         return f"{'  ' * level}- {clip(name, 200)}: {', '.join(facts)}{f'. {words}' if words else ''}"
 
-    def constraints(self, schema: Schema) -> Iterator[str]:
+    def constraints(self, schema: Schema, *, wordy: bool) -> Iterator[str]:
         keywords = schema.keywords
         if keywords.get("default") not in (None, "", []):
             yield f"default {literal(keywords['default'])}"
@@ -124,9 +127,9 @@ class Outline:
             roomy = keyword == "maxLength" and isinstance(bound, int) and bound > 1000
             if type(bound) in (int, float) and not roomy and (bound or keyword != "minItems"):
                 yield f"{word} {bound}"
-        if self.detail.prose and 0 < len(pattern := text(keywords.get("pattern"))) <= 60:
+        if wordy and 0 < len(pattern := text(keywords.get("pattern"))) <= 60:
             yield f"matches {pattern}"
-        if self.detail.prose and schema.types == ["string"] and schema.examples and not schema.enum:
+        if wordy and schema.types == ["string"] and schema.examples and not schema.enum:
             yield f"e.g. {literal(schema.examples[0], 50)}"
         if flag(keywords.get("deprecated")):
             yield "deprecated"
@@ -150,7 +153,7 @@ class Outline:
         if level >= self.detail.depth + (2 if required else 0):
             self.leave_out(core)
             return
-        if name and level:
+        if name:
             self._opened.add(name)
         self.unopened.pop(name or "", None)
         yield from self.members(core, level, required, sending, notes)
@@ -159,7 +162,7 @@ class Outline:
         self, core: Schema, level: int, required: bool, sending: bool, notes: Notes | None
     ) -> Iterator[str]:
         fields = core.fields(sending=True) if sending else core.properties
-        for name in sorted(fields, key=lambda name: name not in core.required):
+        for name in sorted(fields, key=lambda name: sending and name not in core.required):
             child = fields[name]
             remarks = notes(name, child) if notes else []
             yield self.line(name, child, name in core.required, remarks, child.description, level)
@@ -213,10 +216,9 @@ class Outline:
         fields = schema.fields(sending=False)
         sizer = Outline(self.names, self.detail)  # measuring must not count as leaving out
         kept: dict[str, str] = {}
-        # Links are the most numerous fields and the least needed, so they are the first to go.
-        for key in sorted(
-            fields, key=lambda key: fields[key].format.startswith("uri") or key.endswith("_url")
-        ):
+        # Links are many and seldom needed, so all but the first few are the first to go.
+        links = {*[key for key, field in fields.items() if field.format == "uri" or key.endswith("_url")][2:]}
+        for key in sorted(fields, key=links.__contains__):
             entry = _entry(key, sizer.brief(fields[key]), fields[key])
             if len(entry) + 2 > room:
                 self.leave_out(schema)
@@ -236,7 +238,8 @@ class Outline:
             entry = _entry(key, self.inline(fields[key], share, nesting + 1), fields[key])
             room -= len(entry) - len(kept[key])
             kept[key] = entry
-        self.was_cut |= any(not has_structure(fields[key]) and sizer.was_cut for key in kept)
+        for key in kept.keys() - nested:
+            self.brief(fields[key])  # to note an enum that was cut
         more = [f"…{len(fields) - len(kept)} more"] if len(kept) < len(fields) else []
         return "{" + ", ".join([*(kept[key] for key in fields if key in kept), *more]) + "}"
 

@@ -10,6 +10,16 @@ from tinsmith.openapi.nodes import Node, flag, mapping, sequence, text, texts
 
 _MAX_PARTS = 200
 _SHAPING = frozenset({"properties", "items", "oneOf", "anyOf", "enum"})
+_INERT = frozenset({"$ref", "allOf", "description", "title"})
+_TYPES = frozenset({"string", "number", "integer", "boolean", "array", "object", "null", "file"})
+
+
+def is_schema(value: object) -> bool:
+    """Tells a schema from the other things that a `$ref` leads to, such as parameters and security schemes."""
+    node = mapping(value)
+    if "type" in node:
+        return "in" not in node and not _TYPES.isdisjoint(texts(node["type"]))
+    return "allOf" in node or not _SHAPING.isdisjoint(node)
 
 
 class Schema:
@@ -24,6 +34,7 @@ class Schema:
         self.nullable = False
         self._properties: dict[str, list[Any]] = {}
         self._choices: list[list[Any]] = []
+        self._parts: list[Node] = []
         self._fold(node)
 
     def _fold(self, node: object) -> None:
@@ -33,10 +44,12 @@ class Schema:
             if not pending:
                 break
             part = mapping(pending.pop())
+            self._parts.append(part)
             self.keywords = part | self.keywords
             self.required.update(texts(sequence(part.get("required"))))
-            for name, child in mapping(part.get("properties")).items():
-                self._properties.setdefault(name, []).append(child)
+            for name, child in self.document.resolve(part.get("properties")).items():
+                if name != "$ref" or not isinstance(child, str):
+                    self._properties.setdefault(name, []).append(child)
             inner = sequence(part.get("allOf")) + self._sole_choices(part)
             shaped = shaped or len(inner) > 1 or (not inner and not _SHAPING.isdisjoint(part))
             pending += reversed(inner)
@@ -64,6 +77,11 @@ class Schema:
                 elif real:
                     self._choices.append(real)
         return sole
+
+    @cached_property
+    def identity(self) -> frozenset[int]:
+        """Equal for two views of the same parts of a document, however they were reached."""
+        return frozenset(id(part) for part in self._parts if part.keys() - _INERT)
 
     @cached_property
     def types(self) -> list[str]:

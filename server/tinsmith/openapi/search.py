@@ -16,8 +16,7 @@ from tinsmith.openapi.spec import Spec
 from tinsmith.openapi.words import Concept, Phrase, Query, near_spellings, terms, understand
 
 _SHORTLIST = 50
-_VERB_WEIGHT = 0.7
-_FOCUS, _RESOURCE, _ORDER, _ACTION, _DEPTH, _DEPRECATED, _NAMED_SPEC = 0.35, 0.12, 0.08, 0.25, 0.012, 0.1, 0.3
+_FOCUS, _RESOURCE, _ORDER, _ACTION, _DEPTH, _DEPRECATED, _NAMED_SPEC = 0.28, 0.12, 0.08, 0.33, 0.012, 0.1, 0.3
 # How well an operation's action (inner keys) serves an intent.
 _SUITS: dict[str | None, dict[str, float]] = {
     "list": {"list": 1, "search": 0.7, "get": 0.6},
@@ -100,8 +99,10 @@ class _Ranking:
         """A rare synonym of a common word is worth no more than the word."""
         rarities = {phrase: max(map(self.rarity, phrase)) for phrase in readings}
         ceiling = max((rarities[phrase] for phrase, sure in readings.items() if sure == 1), default=math.inf)
-        weight = _VERB_WEIGHT if concept.is_verb else 1
-        return {phrase: weight * sure * min(rarities[phrase], ceiling) for phrase, sure in readings.items()}
+        return {
+            phrase: concept.weight * sure * min(rarities[phrase], ceiling)
+            for phrase, sure in readings.items()
+        }
 
     def scores(self, index: Index, count: int) -> dict[int, float]:
         covered: dict[int, float] = {}

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -17,8 +18,8 @@ from tinsmith.openapi.operations import has_host, read_operations, read_security
 from tinsmith.openapi.parsing import MAX_BYTES, too_large
 from tinsmith.openapi.recognise import spec_name
 from tinsmith.openapi.routes import Routes
+from tinsmith.openapi.schema import is_schema
 
-_SCHEMA_KEYWORDS = frozenset({"type", "properties", "items", "enum", "allOf", "oneOf", "anyOf"})
 _ORIGIN = re.compile(r"https?://(?:[^/@]*@)?([^/]*)", re.IGNORECASE)
 
 
@@ -47,9 +48,13 @@ class Api:
     @cached_property
     def schema_names(self) -> dict[str, str]:
         """File names, by reference, for the schemas that are referred to."""
-        targets = {ref: mapping(self.document.target(ref)) for ref in sorted(self.document.refs)}
-        refs = [ref for ref, node in targets.items() if "in" not in node and _SCHEMA_KEYWORDS & node.keys()]
-        return dict(zip(refs, file_names(spec_name(ref) for ref in refs), strict=True))
+        refs = [ref for ref in sorted(self.document.refs) if is_schema(self.document.target(ref))]
+        names = [spec_name(ref) for ref in refs]
+        # A namespace, as in `com.example.v1.Pet`, is dropped where the name is unique without it.
+        short = [re.sub(r".*\.(?=[A-Z])", "", name[:500]) for name in names]
+        uses = Counter(short)
+        names = [brief if uses[brief] == 1 else name for brief, name in zip(short, names, strict=True)]
+        return dict(zip(refs, file_names(names), strict=True))
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -57,11 +62,7 @@ class Api:
         for operation in self.operations.values():
             found += [f"{operation.id}: {warning}" for warning in operation.contract.warnings]
         reported = {warning[warning.find("cannot follow") :] for warning in found}
-        broken = (
-            self.document.explain(ref)
-            for ref in sorted(self.document.refs)
-            if self.document.target(ref) is None
-        )
+        broken = map(self.document.explain, self.document.broken_refs)
         return found + [warning for warning in broken if warning not in reported]
 
 

@@ -18,6 +18,10 @@ _STEMMER = Stemmer.Stemmer("english", 0)
 _WORD = re.compile(
     r"k8s|[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-zß-ÿ])|[A-ZÀ-Þ]?[a-zß-ÿ]+|\d+|[\u3040-\u9fff]|[^\W\x00-\xff]+"
 )
+_PREAMBLE = re.compile(
+    r"^\s*(please |(how |where )?(do|can|could) (i|we|you) |how to |(i|we)( want| need|'d like| would like) to )+",
+    re.I,
+)
 _MAX_QUERY_WORDS = 32
 _LONGEST_PHRASE = 3
 
@@ -52,9 +56,9 @@ INTENTS = {
     terms(verb): intent for intent, verbs in _VOCABULARY["intents"].items() for verb in verbs.split(",")
 }
 _RELATED = _related()
-_PLAIN_VERBS = {
-    intent: [terms(verb) for verb in verbs.split(",")[:4]] for intent, verbs in _VOCABULARY["intents"].items()
-}
+_PLAIN_VERBS = frozenset(terms(_VOCABULARY["plain_verbs"]))
+_PREPOSITIONS = frozenset(terms(_VOCABULARY["prepositions"]))
+_SYNONYM, _PLAIN_VERB, _OTHER_VERB, _CONTEXT = 0.68, 0.3, 0.8, 0.8
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,7 +66,7 @@ class Concept:
     """One thing that a query mentions: the ways that a spec may say it, and how sure each way is."""
 
     readings: dict[Phrase, float]
-    is_verb: bool = False
+    weight: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,32 +77,35 @@ class Query:
 
 
 def understand(query: str) -> Query:
-    words = terms(query[:1000])[:_MAX_QUERY_WORDS]
+    words = terms(_PREAMBLE.sub("", query[:1000]))[:_MAX_QUERY_WORDS]
     concepts: dict[Phrase, Concept] = {}
-    intent = None
+    intent, weight = None, 1.0
     for phrase in _phrases(words):
-        readings = dict.fromkeys(_RELATED.get(phrase, ()), 0.6)
         # Only the opening verb says what is wanted: "open" in "list open issues" does not.
-        is_verb = intent is None and len(concepts) <= 1 and phrase in INTENTS
-        is_verb = is_verb and all(
-            ("me",) in each.readings or ("i",) in each.readings for each in concepts.values()
-        )
-        if is_verb:
+        if intent is None and not concepts and phrase in INTENTS:
             intent = INTENTS[phrase]
-            concepts.clear()  # the "I" of "how do I…" is not the current user
-            readings |= {verb: 0.5 for verb in _PLAIN_VERBS[intent] if verb not in readings}
-        meaningful = tuple(word for word in phrase if word not in STOP)
-        if meaningful:
-            readings |= {meaningful: 1.0 if meaningful == phrase else 0.5, phrase: 1.0}
-        if meaningful or (readings and len(phrase) > 1):
-            concepts[phrase] = Concept(readings, is_verb)
-    return Query(words, list(concepts.values()), intent)
+            concepts[phrase] = Concept(
+                _readings(phrase), _PLAIN_VERB if phrase[0] in _PLAIN_VERBS else _OTHER_VERB
+            )
+        elif len(phrase) == 1 and phrase[0] in _PREPOSITIONS and len(concepts) > (intent is not None):
+            weight = _CONTEXT
+        else:
+            concepts.setdefault(phrase, Concept(_readings(phrase), weight))
+    return Query(words, [concept for concept in concepts.values() if concept.readings], intent)
+
+
+def _readings(phrase: Phrase) -> dict[Phrase, float]:
+    meaningful = tuple(word for word in phrase if word not in STOP)
+    if not meaningful and len(phrase) == 1:
+        return {}
+    readings = dict.fromkeys(sorted(_RELATED.get(phrase, ())), _SYNONYM)
+    if meaningful:
+        readings[meaningful] = 0.5
+    return readings | {phrase: 1.0}
 
 
 def _phrases(words: Phrase) -> Iterator[Phrase]:
     """The words, grouped where the vocabulary knows several together."""
-    if words[:1] == ("how",) and words[1:2] in (("do",), ("can",), ("to",)):
-        words = words[2:]
     at = 0
     while at < len(words):
         longer = (words[at : at + size] for size in range(_LONGEST_PHRASE, 1, -1))

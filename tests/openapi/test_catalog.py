@@ -1,0 +1,161 @@
+import asyncio
+import gzip
+
+import pytest
+
+from tests.openapi.samples import LIBRARY, STRING, api, only_card, save, taking
+from tinsmith.errors import TinsmithError
+from tinsmith.openapi.parsing import Converter
+from tinsmith.workspace.catalog import Catalogs, Source, looks_like_spec
+from tinsmith.workspace.folder import Folder
+
+TEXT = LIBRARY.read_text(encoding="utf-8")
+SPLIT = api({"/a": {"post": taking({"$ref": "models/a.json"})}})
+
+
+class CountingFolder(Folder):
+    reads = 0
+
+    def read(self, *args):
+        self.reads += 1
+        return super().read(*args)
+
+
+@pytest.fixture
+def own(tmp_path):
+    return tmp_path / "workspace"
+
+
+@pytest.fixture
+def catalogs(tmp_path):
+    return Catalogs(tmp_path / "cache")
+
+
+@pytest.fixture
+def look(catalogs, own, tmp_path):
+    return lambda **base_urls: catalogs.open(Folder(own), Folder(tmp_path / "specs"), base_urls)
+
+
+FILES = {
+    "root.yaml": (TEXT, True),
+    "packed.v1.yml.gz": (gzip.compress(TEXT.encode()), True),
+    "specs/listed.json": (api({}), True),
+    "specs/vendor/main.json": (api({}), True),
+    "folder/openapi.json": (api({}), True),
+    "cut.json": ('{"openapi": "3.0.0", "paths": {', True),
+    "specs/wrong.json": ([1], True),
+    "package.json": ({"dependencies": {"swagger": "2.0.1"}}, False),
+    "inventory.json": ('{"paths": ["/a", ', False),
+    "compose.yaml": ("services: {}", False),
+    "data/download.json": (api({}), False),
+    "too/deep/api.json": (api({}), False),
+    ".hidden.json": (api({}), False),
+    "notes.md": (TEXT, False),
+}
+
+
+async def test_which_files_are_specs(look, own):
+    for name, (content, is_spec) in FILES.items():
+        assert looks_like_spec(name, save(own / name, content).read_bytes()) == is_spec, name
+    catalog = await look()
+    assert list(catalog.specs) == ["folder", "listed", "packed.v1", "root", "vendor"]
+    assert {name: error.details["file"] for name, error in catalog.errors.items()} == {
+        "cut": "cut.json",
+        "wrong": "specs/wrong.json",
+    }
+    with pytest.raises(TinsmithError, match=r"cut\.json, line 1"):
+        catalog.search("books", 5, "cut")
+
+
+async def test_a_workspaces_own_spec_wins_even_when_broken(look, own, tmp_path):
+    save(tmp_path / "specs" / "library.yaml", TEXT)
+    assert (await look()).sources == {"library": Source(True, "library.yaml", frozenset({"library.yaml"}))}
+    save(own / "library.json", api({"/own": {"get": {}}}))
+    assert list((await look()).specs["library"].operations) == ["GET /own"]
+    save(own / "library.json", '{"openapi": "3.0.0"')
+    assert ((await look()).specs, list((await look()).errors)) == ({}, ["library"])
+
+
+async def test_two_specs_of_one_name_are_reported(look, own):
+    save(own / "api.json", api({}))
+    save(own / "specs" / "api.yaml", TEXT)
+    assert "api.json has the name 'api' already" in (await look()).errors["specs/api.yaml"].message
+
+
+async def test_edits_to_parts_and_base_urls_count_at_once(look, own):
+    save(own / "shop" / "main.json", SPLIT)
+    assert "no such file" in (await look()).specs["shop"].warnings[0]
+    for field in ("first", "other"):
+        save(own / "shop" / "models" / "a.json", {"properties": {field: STRING}})
+        catalog = await look()
+        assert f"- {field}: string" in only_card(catalog.specs["shop"])
+    assert catalog.sources["shop"].paths == {"shop/main.json", "shop/models/a.json"}
+    assert (await look(shop="https://own.test")).match("POST", "https://own.test/a")
+    (own / "shop" / "main.json").unlink()
+    assert (await look()).specs == {}
+
+
+async def test_a_part_is_not_taken_for_a_broken_spec(look, own):
+    save(own / "specs" / "api.json", api({"/a": {"post": taking({"$ref": "a.json"})}}))
+    save(own / "specs" / "a.json", STRING)
+    assert (list((await look()).specs), (await look()).errors) == (["api"], {})
+
+
+async def test_the_same_entry_with_other_parts_is_another_spec(catalogs, tmp_path):
+    for name in ("one", "two"):
+        save(tmp_path / name / "api.json", SPLIT)
+        save(tmp_path / name / "models" / "a.json", {"properties": {f"of_{name}": STRING}})
+    for _ in range(2):
+        one, two = await asyncio.gather(
+            *(catalogs.open(Folder(tmp_path / n), None, {}) for n in ("one", "two"))
+        )
+        assert "of_one" in only_card(one.specs["api"]) and "of_two" in only_card(two.specs["api"])
+
+
+async def test_content_is_read_once_and_an_unchanged_workspace_not_at_all(catalogs, tmp_path):
+    folders = [CountingFolder(save(tmp_path / str(n) / f"copy{n}.yaml", TEXT).parent) for n in range(4)]
+    opened = await asyncio.gather(*(catalogs.open(folder, None, {}) for folder in folders))
+    assert len({spec.api for catalog in opened for spec in catalog.specs.values()}) == 1
+    assert await catalogs.open(folders[0], None, {}) is opened[0]
+    assert folders[0].reads == 1
+
+
+async def test_a_cancelled_caller_does_not_fail_the_others(look, own):
+    save(own / "library.yaml", TEXT)
+    first, second = asyncio.create_task(look()), asyncio.create_task(look())
+    await asyncio.sleep(0.01)
+    first.cancel()
+    assert list((await second).specs) == ["library"]
+
+
+async def test_large_yaml_is_cached_on_disk_and_damage_is_ignored(own, tmp_path, monkeypatch):
+    save(own / "library.yaml", TEXT + "# padding\n" * 30_000)
+
+    async def operations_after_restart():
+        return len(
+            (await Catalogs(tmp_path / "cache").open(Folder(own), None, {})).specs["library"].operations
+        )
+
+    assert await operations_after_restart() == 7
+    (cached,) = (tmp_path / "cache").glob("*/*")
+    cached.write_bytes(cached.read_bytes()[:-9])
+    assert await operations_after_restart() == 7
+    monkeypatch.setattr(Converter, "_convert", lambda self, sources: pytest.fail("parsed") if sources else {})
+    assert await operations_after_restart() == 7
+
+
+async def test_the_files_under_api(look, own):
+    save(own / "library.yaml", TEXT)
+    files = (await look()).files
+    assert [entry.path for entry in files.entries("")] == ["library", "library.md"]
+    paths = [entry.path for entry in files.walk()]
+    assert {"library/addBook.md", "library/full/addBook.md", "library/schemas/Book.md"} < set(paths)
+    assert all(files.stat(path) and b"".join(files.chunks(path, 100)) == files.read(path) for path in paths)
+    assert files.stat("library/none.md") is None and files.entries("none") == []
+    for refused, code in (
+        (lambda: files.read("x.md"), "not_found"),
+        (lambda: files.write("x.md", b""), "read_only"),
+    ):
+        with pytest.raises(TinsmithError) as caught:
+            refused()
+        assert caught.value.code == code
