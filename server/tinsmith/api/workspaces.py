@@ -3,9 +3,10 @@
 from typing import Annotated
 
 from fastapi import Query, Request, Response
-from pydantic import BaseModel
+from pydantic import AnyHttpUrl, BaseModel
 
-from tinsmith.api.routing import Limit, Offset, asker, link_next, new_router
+from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
+from tinsmith.openapi.parsing import MAX_BYTES
 from tinsmith.service import specs, workspaces
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.workspaces import State
@@ -53,6 +54,17 @@ async def unfreeze(request: Request, id: str) -> State:
 @router.get("/{id}/specs")
 async def list_specs(request: Request, id: str) -> list[specs.SpecSummary]:
     return await specs.list_specs(*asker(request), id)
+
+
+@router.post("/{id}/specs", status_code=201, openapi_extra={"requestBody": BYTES})
+async def add_spec(
+    request: Request, id: str, file: str, name: str | None = None, url: AnyHttpUrl | None = None
+) -> specs.SpecSummary:
+    """Add the spec in the body, if it can be read. `file` is its name, and `url` where it came from."""
+    home, caller = asker(request)
+    caller.require("admin")  # before a large body is read
+    content = await read_body(request, MAX_BYTES)
+    return await specs.add_spec(home, caller, id, file, content, name, str(url) if url else None)
 
 
 @router.get("/{id}/specs/{name}/operations")

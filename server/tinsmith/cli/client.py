@@ -42,8 +42,6 @@ def route(*segments: object) -> str:
 
 @contextmanager
 def connect() -> Iterator[Client]:
-    import httpx
-
     from tinsmith.config import Config
 
     config = Config.load()
@@ -54,18 +52,22 @@ def connect() -> Iterator[Client]:
             from tinsmith.api.server import private_server
 
             url = stack.enter_context(private_server(config))
-        http = httpx.Client(
-            base_url=url,
-            headers={"Authorization": f"Bearer {config.token}"},
-            timeout=httpx.Timeout(None, connect=10),
-            # A proxy is for remote servers, and loading certificates is slow.
-            trust_env=bool(remote),
-            verify=url.startswith("https:"),
-        )
-        try:
-            yield Client(stack.enter_context(http))
-        except httpx.TransportError as error:
-            raise Unavailable("no_server", f"The server at {url} did not answer: {error}") from None
+        yield stack.enter_context(client_of(url, config.token, remote=bool(remote)))
+
+
+@contextmanager
+def client_of(url: str, token: str, *, remote: bool = False) -> Iterator[Client]:
+    import httpx
+
+    headers, timeout = {"Authorization": f"Bearer {token}"}, httpx.Timeout(None, connect=10)
+    try:
+        # A proxy is for remote servers, and loading certificates is slow.
+        with httpx.Client(
+            base_url=url, headers=headers, timeout=timeout, trust_env=remote, verify=remote
+        ) as http:
+            yield Client(http)
+    except (httpx.TransportError, httpx.InvalidURL) as error:
+        raise Unavailable("no_server", f"The server at {url} did not answer: {error}") from None
 
 
 def _checked(response: httpx.Response) -> httpx.Response:

@@ -4,6 +4,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -26,6 +27,14 @@ def say(text: object = "", *, aside: bool = False, newline: bool = True, **style
 
 def show_json(value: Any) -> None:
     typer.echo(json.dumps(value, indent=2))
+
+
+def write_output(path: Path | None, content: bytes) -> None:
+    """To a file, or with none to standard output."""
+    try:
+        path.write_bytes(content) if path else sys.stdout.buffer.write(content)
+    except OSError as error:
+        raise TinsmithError("cannot_write", f"Cannot write {path}: {error.strerror}.") from None
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:

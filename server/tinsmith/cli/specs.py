@@ -8,13 +8,12 @@ from urllib.parse import unquote, urlsplit
 import typer
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
-from tinsmith.errors import NotFound, TooLarge, Unavailable
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table, write_output
+from tinsmith.errors import NotFound, Unavailable
 
 app = typer.Typer()
 spec = typer.Typer(help="Add, search and check OpenAPI specs.", no_args_is_help=True)
 app.add_typer(spec, name="spec")
-MAX_DOWNLOAD_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -79,10 +78,65 @@ def show(workspace: WorkspaceId, operation: str, as_json: Json = False) -> None:
     show_json(found[0]) if as_json else say(found[0]["card"])
 
 
+@spec.command()
+def check(file: Path, as_json: Json = False) -> None:
+    """Validate a spec. Findings are warnings: Tinsmith reads many specs that are not valid."""
+    from tinsmith.openapi.check import check_spec
+
+    findings = check_spec(file)
+    if as_json:
+        show_json({"valid": not findings, "warnings": findings})
+    else:
+        say("\n".join(f"warning: {finding}" for finding in findings) or f"{file} is valid.")
+
+
+@spec.command()
+def bundle(
+    file: Path,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: standard output.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Join a spec that is split over files into one JSON document."""
+    import orjson
+
+    from tinsmith.openapi.bundle import bundle_spec
+
+    document = orjson.dumps(bundle_spec(file), option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    write_output(output, document)
+    if output:
+        show_json({"output": str(output)}) if as_json else say(f"Wrote {output}.")
+
+
+@spec.command()
+def diff(
+    old: Path,
+    new: Path,
+    fail_on_breaking: Annotated[
+        bool, typer.Option("--fail-on-breaking", help="Exit 1 if anything breaks.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
+    """List the operations added, removed and changed, the breaking changes first."""
+    from tinsmith.openapi.diff import diff_specs
+    from tinsmith.openapi.spec import load_spec
+
+    changes = diff_specs(load_spec(old), load_spec(new))
+    if as_json:
+        show_json([change.model_dump() for change in changes])
+    else:
+        rows = (("BREAKING" * each.breaking, f"{each.method} {each.path}", each.change) for each in changes)
+        show_table(("", "operation", "change"), rows, empty="No changes.")
+    raise typer.Exit(fail_on_breaking and any(change.breaking for change in changes))
+
+
 def load_source(source: str) -> Source:
     if source.startswith(("http://", "https://")):
         return _download(source)
+    from tinsmith.openapi.parsing import MAX_BYTES, too_large
+
     try:
+        if Path(source).stat().st_size > MAX_BYTES:
+            raise too_large(source)
         return Source(Path(source).name, Path(source).read_bytes())
     except OSError as error:
         raise NotFound("not_found", f"Cannot read {source}: {error.strerror}.") from None
@@ -116,6 +170,8 @@ def _health(summary: dict[str, Any]) -> str:
 def _download(url: str) -> Source:
     import httpx
 
+    from tinsmith.openapi.parsing import MAX_BYTES, too_large
+
     content = bytearray()
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=60) as response:
@@ -123,8 +179,8 @@ def _download(url: str) -> Source:
                 raise Unavailable("download_failed", f"{url} answered {response.status_code}.")
             for chunk in response.iter_bytes():
                 content += chunk
-                if len(content) > MAX_DOWNLOAD_BYTES:
-                    raise TooLarge("spec_too_large", f"{url} is over {MAX_DOWNLOAD_BYTES >> 20} MB.")
+                if len(content) > MAX_BYTES:
+                    raise too_large(url)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
         raise Unavailable("download_failed", f"Cannot download {url}: {error}") from None
     name = unquote(urlsplit(url).path.rstrip("/").rpartition("/")[2]) or "api"

@@ -20,7 +20,7 @@ class Watcher:
     """The agent's words go to standard output, and all else to standard error."""
 
     def __init__(self, client: Client, *, quiet: bool = False, ask: bool | None = None) -> None:
-        self._client = client
+        self.client = client
         self._quiet = quiet
         self._ask = sys.stdin.isatty() if ask is None else ask
         self._run: Shape = {}
@@ -38,11 +38,11 @@ class Watcher:
         except KeyboardInterrupt:
             if not self._run:
                 raise
-            self._run = self._client.post(route("runs", self._run["id"], "cancel"))
+            self._run = self.client.post(route("runs", self._run["id"], "cancel"))
         return self._run
 
     def events(self, run_id: str) -> Iterable[Shape]:
-        return self._client.events(
+        return self.client.events(
             "GET", route("runs", run_id, "events"), headers={"Last-Event-ID": str(self._seen)}
         )
 
@@ -51,7 +51,7 @@ class Watcher:
         show_approval(approval)
         while True:
             try:
-                self._client.post(route("approvals", approval["id"]), _prompt(approval))
+                self.client.post(route("approvals", approval["id"]), _prompt(approval))
             except typer.Abort:
                 return False
             except TinsmithError as error:

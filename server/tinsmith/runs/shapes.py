@@ -84,6 +84,7 @@ class Terms(BaseModel):
     instructions: str = Field("", description="Added to the system prompt")
     model: tuple[str, ...] = ()
     limits: dict[str, float] = {}
+    allow: tuple[str, ...] = Field((), description="Rules added to the settings' own")
 
 
 class Run(BaseModel):

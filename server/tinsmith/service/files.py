@@ -47,7 +47,7 @@ async def write_file(
 ) -> Entry:
     """With `version`, it refuses to overwrite a change made since that version was read."""
     path = clean(path)
-    folder = await _editable(home, caller, ref, path)
+    folder = await editable(home, caller, ref, path)
     limit = MAX_SETTINGS_BYTES if path == SETTINGS_FILE else _file_limit(home, ref)
     writer, size, settings = folder.open_writer(path), 0, b""
     try:
@@ -59,7 +59,7 @@ async def write_file(
             settings += chunk if path == SETTINGS_FILE else b""
         if path == SETTINGS_FILE:
             home.gate.check(parse_settings(settings.decode("utf-8-sig", "replace")))
-        await _editable(home, caller, ref, path)  # a freeze may have come during the upload
+        await editable(home, caller, ref, path)  # a freeze may have come during the upload
         if version is not None and version != (((entry := folder.stat(path)) and entry.version) or ""):
             raise Stale("stale_file", f"{path!r} has changed since you read it.", "Read it again, then save.")
     except BaseException:
@@ -71,7 +71,7 @@ async def write_file(
 
 async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
     path = clean(path)
-    folder = await _editable(home, caller, ref, path)
+    folder = await editable(home, caller, ref, path)
     if not path or folder.entries(path):
         raise is_a_directory(path)
     folder.remove(path)
@@ -91,7 +91,7 @@ async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:
     )
 
 
-async def _editable(home: Home, caller: Caller, ref: str, path: str) -> Folder:
+async def editable(home: Home, caller: Caller, ref: str, path: str) -> Folder:
     caller.require("admin")
     workspace_id, at, _ = ref.partition("@")
     folder = home.workspaces.folder(workspace_id)

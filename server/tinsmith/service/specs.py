@@ -1,12 +1,21 @@
 """A workspace's specs, and the operations in them."""
 
+import re
+from dataclasses import replace
+
 from pydantic import BaseModel
 
-from tinsmith.errors import NotFound, did_you_mean
+from tinsmith.errors import Invalid
 from tinsmith.home import Home
+from tinsmith.openapi.recognise import spec_name
+from tinsmith.openapi.spec import base_url_for
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Problem
+from tinsmith.service.files import editable
 from tinsmith.workspace.catalog import Catalog
+from tinsmith.workspace.editing import editing, table
+from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import ID
 
 
 class SpecSummary(BaseModel):
@@ -32,22 +41,37 @@ class OperationCard(BaseModel):
 
 async def list_specs(home: Home, caller: Caller, ref: str) -> list[SpecSummary]:
     catalog = await _catalog(home, caller, ref)
-    read = [
-        SpecSummary(
-            name=name,
-            title=spec.title,
-            operations=len(spec.operations),
-            warnings=list(spec.warnings),
-            hosts=list(spec.hosts),
-            needs_base_url=spec.needs_base_url,
-        )
-        for name, spec in catalog.specs.items()
-    ]
-    broken = [
-        SpecSummary(name=name, warnings=[e.message], error=Problem.of(e))
-        for name, e in catalog.errors.items()
-    ]
-    return sorted(read + broken, key=lambda summary: summary.name)
+    return [_summary(catalog, name) for name in sorted({*catalog.specs, *catalog.errors})]
+
+
+async def add_spec(
+    home: Home,
+    caller: Caller,
+    workspace_id: str,
+    file: str,
+    content: bytes,
+    name: str | None = None,
+    url: str | None = None,
+) -> SpecSummary:
+    """Save a spec under specs/, if it can be read. `url`, its origin, serves one that names no host."""
+    folder = await editable(home, caller, workspace_id, "specs")
+    file = file.rpartition("/")[2]
+    name = name or re.sub(r"[^A-Za-z0-9._-]+", "-", spec_name(file)).strip("._-")
+    if not ID.fullmatch(name):
+        raise Invalid("bad_id", f"{name[:100]!r} cannot be a spec's name.", "Choose one with --name.")
+    # JSON is YAML too, so that suffix suits a file that came with none.
+    path = f"specs/{name}{file.removeprefix(spec_name(file)) or '.yaml'}"
+    workspace = await home.workspaces.at(workspace_id, None)
+    trial = await home.workspaces.catalog(replace(workspace, files=Snapshot({path: content})))
+    spec, former = trial.spec(name), (await home.workspaces.catalog(workspace)).sources.get(name)
+    await editable(home, caller, workspace_id, path)
+    folder.write(path, content)
+    if former and not former.shared and former.entry != path:
+        folder.remove(former.entry)
+    if base_url := url and base_url_for(spec, url):
+        with editing(folder) as document:
+            table(document, "apis", name)["base_url"] = base_url
+    return _summary(await _catalog(home, caller, workspace_id), name)
 
 
 async def find_operations(
@@ -55,12 +79,7 @@ async def find_operations(
 ) -> list[OperationCard]:
     """The best matches for plain words or, with none, every operation in order. No name means every spec."""
     catalog = await _catalog(home, caller, ref)
-    if name in catalog.errors:
-        raise catalog.errors[name]
-    if name and name not in catalog.specs:
-        hint = did_you_mean(name, catalog.specs) or f"The specs are: {', '.join(catalog.specs) or 'none'}."
-        raise NotFound("not_found", f"There is no spec {name[:100]!r}.", hint)
-    specs = [catalog.specs[name]] if name else list(catalog.specs.values())
+    specs = [catalog.spec(name)] if name else list(catalog.specs.values())
     if query.strip():
         named = [(spec, spec.operations[query]) for spec in specs if query in spec.operations]
         hits = [hit for hit in catalog.search(query, offset + limit, name) if hit.operation.id != query]
@@ -85,3 +104,17 @@ async def find_operations(
 async def _catalog(home: Home, caller: Caller, ref: str) -> Catalog:
     caller.require("admin")
     return await home.workspaces.catalog(await home.workspaces.open(ref))
+
+
+def _summary(catalog: Catalog, name: str) -> SpecSummary:
+    if error := catalog.errors.get(name):
+        return SpecSummary(name=name, warnings=[error.message], error=Problem.of(error))
+    spec = catalog.specs[name]
+    return SpecSummary(
+        name=name,
+        title=spec.title,
+        operations=len(spec.operations),
+        warnings=spec.warnings,
+        hosts=spec.hosts,
+        needs_base_url=spec.needs_base_url,
+    )

@@ -1,0 +1,39 @@
+# Every target sets up what it needs in .venv. Only Python 3.11+ and make are assumed.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+
+.PHONY: demo test stress lint bench
+
+demo: .venv/installed
+	$(BIN)/tinsmith demo $(ARGS)
+
+test: .venv/installed-test
+	$(BIN)/pytest --quiet -rs --numprocesses auto --maxprocesses 4 --dist loadfile -m "not stress" $(ARGS)
+
+stress: .venv/installed-test
+	$(BIN)/pytest --quiet -rs -m stress $(ARGS)
+
+lint: .venv/installed-lint
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/deno lint
+	$(BIN)/deno fmt --check
+	$(BIN)/deno check sandbox/tinsmith_sandbox/runner/main.js
+
+bench: .venv/installed-test .venv/installed-bench
+	$(BIN)/python -m bench $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/installed: pyproject.toml | $(BIN)/uv
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-%: .venv/installed
+	$(INSTALL) --editable . --group $*
+	@touch $@
