@@ -1,12 +1,15 @@
 """The application: every router, behind the guard."""
 
 from importlib.metadata import version
+from typing import Any
 
 from fastapi import FastAPI
 
 from tinsmith.api import (
     calls,
+    conversations,
     evals,
+    exports,
     files,
     people,
     protocols,
@@ -20,16 +23,19 @@ from tinsmith.api import (
 from tinsmith.api.errors import explain_errors
 from tinsmith.api.guard import Guard
 from tinsmith.home import Home
+from tinsmith.people.identity import Identities
 
 # Routes are tried in order, so the busiest come first.
 ROUTERS = [
     calls.router,
-    protocols.router,
+    *protocols.ROUTERS,
+    conversations.router,
     workspaces.router,
     files.router,
     runs.router,
     tools.router,
     releases.router,
+    exports.router,
     people.router,
     traces.router,
     evals.router,
@@ -37,9 +43,20 @@ ROUTERS = [
 ]
 
 
+class _Application(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The guard, not the routes, asks for the token, so FastAPI does not know of it."""
+        document = super().openapi()
+        document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        document["security"] = [{"token": []}]
+        return document
+
+
 def create_app(home: Home) -> FastAPI:
-    app = FastAPI(
+    home.part(Identities)  # so that a bad environment fails at start
+    app = _Application(
         title="Tinsmith",
+        summary="A server where an agent writes, tests and freezes its own API tools.",
         version=version("tinsmith"),
         docs_url=None,  # those pages load scripts from a CDN
         redoc_url=None,
@@ -48,7 +65,7 @@ def create_app(home: Home) -> FastAPI:
     for router in ROUTERS:
         app.include_router(router)
 
-    @app.get("/healthz", tags=["server"])
+    @app.get("/healthz", tags=["server"], openapi_extra={"security": []})
     async def healthz() -> dict[str, bool]:
         return {"ok": True}
 

@@ -3,15 +3,15 @@
 from typing import Any
 
 from fastapi import Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from tinsmith.agent.events import Briefed
-from tinsmith.api.routing import Limit, Offset, asker, json_response, link_next, new_router, read_json
+from tinsmith.api.routing import asker, json_response, new_router, path_parameters, read_json
 from tinsmith.api.streams import EVENTS, run_stream
 from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.runs.shapes import Run
-from tinsmith.service import calls, conversations
+from tinsmith.service import calls
 from tinsmith.workspace.release import Tool
 
 router = new_router("calls", "/workspaces/{id}")
@@ -22,6 +22,7 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 class Chat(BaseModel, extra="forbid"):
     message: str
     conversation: str | None = None
+    attachments: list[str] = Field([], max_length=100, description="Paths among the conversation's files")
     stream: bool = False
     rehearse: bool = False
 
@@ -32,10 +33,7 @@ class Chat(BaseModel, extra="forbid"):
     responses={202: {"model": calls.CallResult, "description": "The call waits for a person"}},
     openapi_extra={
         "parameters": [
-            *(
-                {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
-                for name in ("id", "name")
-            ),
+            *path_parameters("id", "name"),
             {"name": "rehearse", "in": "query", "schema": {"type": "boolean"}},
         ],
         "requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}},
@@ -61,7 +59,13 @@ async def chat(request: Request, id: str, body: Chat) -> Response:
     """The run, once it ends or waits; with `stream`, its events as they happen."""
     home, caller = asker(request)
     run = await calls.chat(
-        home, caller, id, body.message, conversation=body.conversation, rehearse=body.rehearse
+        home,
+        caller,
+        id,
+        body.message,
+        conversation=body.conversation,
+        rehearse=body.rehearse,
+        attached=body.attachments,
     )
     return run_stream(home.ledger.follow(run.id)) if body.stream else await settled_run(home, run)
 
@@ -75,15 +79,6 @@ async def list_tools(request: Request, id: str) -> list[Tool]:
 async def get_prompt(request: Request, id: str) -> Briefed:
     """The system prompt and tool definitions that the agent would get now."""
     return await calls.briefing(*asker(request), id)
-
-
-@router.get("/conversations")
-async def list_conversations(
-    request: Request, response: Response, id: str, limit: Limit = 100, offset: Offset = 0
-) -> list[conversations.Conversation]:
-    page = await conversations.list_conversations(*asker(request), id, limit=limit, offset=offset)
-    link_next(request, response, page, limit, offset=offset + limit)
-    return page
 
 
 async def settled_run(home: Home, run: Run) -> Response:

@@ -1,18 +1,40 @@
 """Every failure, in one shape."""
 
 from http import HTTPStatus
+from typing import Any
 
+import orjson
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
 
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.shapes import Problem
 
+_OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
 
 class Failure(BaseModel):
     error: Problem
+
+
+class _Refusal(Response):
+    """Under /v1/ it takes OpenAI's shape, whoever refused: the guard, the router or a route."""
+
+    def __init__(self, error: TinsmithError, status: int, headers: dict[str, str] | None) -> None:
+        super().__init__(
+            Failure(error=Problem.of(error)).model_dump_json(), status, headers, "application/json"
+        )
+        self._error = error
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["path"].startswith("/v1/"):
+            self.status_code = 400 if self.status_code == 422 else self.status_code
+            self.body = orjson.dumps(openai_error(self._error, self.status_code))
+            self.headers["Content-Length"] = str(len(self.body))
+        await super().__call__(scope, receive, send)
 
 
 def error_response(error: TinsmithError, status: int | None = None) -> Response:
@@ -21,8 +43,13 @@ def error_response(error: TinsmithError, status: int | None = None) -> Response:
         401: {"WWW-Authenticate": "Bearer"},
         429: {"Retry-After": str(error.details.get("retry_after", 1))},
     }
-    body = Failure(error=Problem.of(error)).model_dump_json()
-    return Response(body, status, headers.get(status), "application/json")
+    return _Refusal(error, status, headers.get(status))
+
+
+def openai_error(error: TinsmithError, status: int) -> dict[str, Any]:
+    kind = "server_error" if status >= 500 else _OPENAI_TYPES.get(status, "invalid_request_error")
+    message = " ".join(filter(None, [error.message, error.hint]))  # their clients show nothing else
+    return {"error": {**error.as_dict(), "message": message, "type": kind, "param": None}}
 
 
 def explain_errors(app: FastAPI) -> None:

@@ -3,6 +3,7 @@
 import codecs
 from collections.abc import Awaitable, Callable, Sized
 from typing import Annotated, Any
+from urllib.parse import quote
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
@@ -42,7 +43,10 @@ async def read_body(request: Request, limit: int) -> bytes:
 
 async def read_json(request: Request) -> Any:
     """Whatever the Content-Type says, since `curl -d` calls JSON a form. No body is an empty object."""
-    body = (await read_body(request, MAX_JSON_BYTES)).removeprefix(codecs.BOM_UTF8)
+    return parse_json((await read_body(request, MAX_JSON_BYTES)).removeprefix(codecs.BOM_UTF8))
+
+
+def parse_json(body: bytes) -> Any:
     try:
         value = orjson.loads(body.strip() or b"{}")
     except orjson.JSONDecodeError as error:
@@ -88,6 +92,15 @@ def new_router(tag: str, prefix: str = "") -> APIRouter:
     )
 
 
+def path_parameters(*names: str) -> list[dict[str, Any]]:
+    """For the document of a route that reads its own, to be quick."""
+    return [{"name": name, "in": "path", "required": True, "schema": {"type": "string"}} for name in names]
+
+
+def public_url(request: Request) -> str:
+    return asker(request)[0].config.public_url or str(request.base_url).rstrip("/")
+
+
 def json_response(model: BaseModel, status: int = 200) -> Response:
     return Response(model.model_dump_json(), status, media_type="application/json")
 
@@ -96,6 +109,5 @@ def link_next(request: Request, response: Response, page: Sized, limit: int, **c
     """A full page may have another after it."""
     if len(page) == limit:
         url = request.url.include_query_params(**cursor)
-        public = asker(request)[0].config.public_url
-        target = f"{public}{url.path}?{url.query}" if public else url
-        response.headers["Link"] = f'<{target}>; rel="next"'
+        path = quote(request.scope["path"], safe="/@:")
+        response.headers["Link"] = f'<{public_url(request)}{path}?{url.query}>; rel="next"'

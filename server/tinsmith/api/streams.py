@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from typing import Any
 
+import orjson
 from fastapi.responses import StreamingResponse
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 
@@ -24,6 +25,10 @@ def run_stream(events: AsyncGenerator[Event]) -> StreamingResponse:
                 yield format_sse_event(data_str=event.model_dump_json(), event=event.type, id=number)
 
     return event_stream(frames())
+
+
+def frame(value: Any) -> bytes:
+    return b"data: %b\n\n" % orjson.dumps(value)
 
 
 def event_stream(frames: AsyncGenerator[bytes]) -> StreamingResponse:

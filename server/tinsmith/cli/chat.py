@@ -1,12 +1,15 @@
 """`tinsmith chat` and `call`."""
 
 import json
+import secrets
 import sys
+from itertools import chain, count
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tinsmith.cli.client import connect, route
+from tinsmith.cli.client import Client, connect, route
 from tinsmith.cli.output import Json, WorkspaceId, say, show_json
 from tinsmith.cli.watching import Shape, Watcher, conclude
 
@@ -21,16 +24,32 @@ def chat(
     workspace: WorkspaceId,
     message: Annotated[str | None, typer.Argument(help="Without one, messages are read at a prompt.")] = None,
     conversation: Annotated[str | None, typer.Option(help="Go on with this conversation.")] = None,
+    attach: Annotated[
+        list[Path] | None,
+        typer.Option(exists=True, dir_okay=False, help="Send this file with the first message. Repeatable."),
+    ] = None,
+    save: Annotated[
+        Path | None, typer.Option(file_okay=False, help="Download the files that the agent makes to here.")
+    ] = None,
     rehearse: Rehearse = False,
     as_json: Json = False,
 ) -> None:
     """Talk to a workspace's agent."""
+    unsent = list(attach or ())
+    if unsent and not conversation:
+        conversation = f"conv_{secrets.token_hex(12)}"
     with connect() as client:
 
         def send(text: str) -> Shape:
+            attachments = [_upload(client, _files_of(workspace, conversation), file) for file in unsent]
+            unsent.clear()
             body = {"message": text, "conversation": conversation, "rehearse": rehearse, "stream": True}
-            events = client.events("POST", route("workspaces", workspace, "chat"), json=body)
-            return Watcher(client, quiet=as_json, ask=not as_json).watch(events)
+            events = client.events(
+                "POST", route("workspaces", workspace, "chat"), json={**body, "attachments": attachments}
+            )
+            run = Watcher(client, quiet=as_json, ask=not as_json).watch(events)
+            _hand_over(client, _files_of(workspace, run["conversation"]), run["created"], save)
+            return run
 
         if message is not None:
             raise typer.Exit(conclude(send(message), as_json=as_json))
@@ -74,6 +93,29 @@ def call(
             else json.dumps(output, indent=2, ensure_ascii=False)
         )
     raise typer.Exit(conclude(run))
+
+
+def _files_of(workspace: str, conversation: str | None) -> str:
+    return route("workspaces", workspace, "conversations", conversation, "files")
+
+
+def _upload(client: Client, place: str, file: Path) -> str:
+    with file.open("rb") as content:
+        return str(client.send("PUT", place + route(file.name), content=content).json()["path"])
+
+
+def _hand_over(client: Client, place: str, since: float, folder: Path | None) -> None:
+    """Name the files that a run made, or download them. No file that is here already is replaced."""
+    for entry in client.get(place, since=since, limit=10_000):
+        if folder is None:
+            say(f"file: {entry['path']} ({entry['size']:,} bytes)", aside=True, dim=True)
+            continue
+        wanted = folder / Path(entry["path"]).name
+        names = chain([wanted], (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2)))
+        target = next(name for name in names if not name.exists())
+        folder.mkdir(parents=True, exist_ok=True)
+        target.write_bytes(client.send("GET", place + route(*entry["path"].split("/"))).content)
+        say(f"saved: {target}", aside=True)
 
 
 def _next_message() -> str | None:

@@ -1,6 +1,7 @@
 """Asking a workspace to do something: a chat message, or one tool call."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -8,11 +9,13 @@ import orjson
 from tinsmith.agent.direct import result_of
 from tinsmith.agent.events import Briefed
 from tinsmith.agent.prompt import brief
-from tinsmith.errors import Busy, Invalid
+from tinsmith.errors import Busy, Invalid, NotFound
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
+from tinsmith.people.limits import admit
+from tinsmith.people.values import own_values
 from tinsmith.runs.shapes import Approval, Result, Run, Terms
-from tinsmith.service import conversations
+from tinsmith.service import attachments, conversations
 from tinsmith.tools.context import inspection, scope_of
 from tinsmith.tools.toolbox import tools_on_offer
 from tinsmith.workspace.release import Tool
@@ -38,17 +41,28 @@ async def chat(
     *,
     conversation: str | None = None,
     rehearse: bool = False,
-    history: Sequence[dict[str, Any]] = (),
+    history: Sequence[dict[str, Any]] | None = None,
+    attached: Sequence[str] = (),
 ) -> Run:
     """Start the agent on a message, after any `history` that the client keeps. It runs in the background."""
     workspace = await home.workspaces.open(caller.reach(ref))
+    conversation = conversation or caller.conversation_in(workspace.id)
+    if attached:
+        if conversation is None:
+            raise Invalid(
+                "bad_request", "Attachments belong to a conversation.", "Name it in `conversation`."
+            )
+        await conversations.join(home, caller, workspace.id, conversation)
+        found = attachments.find_attached(home, caller, workspace, conversation, attached)
+        message = attachments.mention(message, found)
     if not message.strip():
         raise Invalid("bad_request", "The message is empty.")
     home.models.names(workspace.settings)
-    message = without_secrets(home, workspace, message)
+    await admit(home, caller)
+    message = await without_secrets(home, caller, workspace, message)
     task = {"message": message, "continues": conversation is not None}
-    if history:
-        task["history"] = without_secrets(home, workspace, list(history))
+    if history is not None:
+        task["history"] = await without_secrets(home, caller, workspace, list(history))
     conversation = await conversations.join(home, caller, workspace.id, conversation, title=message)
     return await home.runner.start(
         new_run("chat", workspace, caller, task, conversation=conversation, rehearse=rehearse)
@@ -58,13 +72,46 @@ async def chat(
 async def call_tool(
     home: Home, caller: Caller, ref: str, name: str, arguments: Any, *, rehearse: bool = False
 ) -> CallResult:
+    return CallResult.of(await perform(home, caller, ref, name, arguments, rehearse=rehearse))
+
+
+async def perform(
+    home: Home, caller: Caller, ref: str, name: str, arguments: Any, *, rehearse: bool = False
+) -> Run:
     """Run one tool with no model, until it ends or waits."""
     workspace = await home.workspaces.open(caller.reach(ref))
-    task = {"tool": name, "arguments": without_secrets(home, workspace, arguments)}
+    await admit(home, caller)
+    task = {"tool": name, "arguments": await without_secrets(home, caller, workspace, arguments)}
     run = await home.runner.perform(new_run("tool", workspace, caller, task, rehearse=rehearse))
     if run.error and run.error.code == "busy":
         raise Busy(**run.error.model_dump())
-    return CallResult.of(run)
+    return run
+
+
+async def first_of_its_kind(home: Home, run: Run) -> Run:
+    """Of a caller's calls that wait with the same request, the first stands: models repeat themselves."""
+
+    def gist(each: Run) -> object:
+        asked = each.approval and each.approval.model_dump(include={"reason", "method", "url", "body"})
+        return each.kind, each.release, each.terms, each.input, asked
+
+    waiting = await home.ledger.page(
+        limit=100, before=run.id, caller=run.caller, workspace=run.workspace, status="waiting_approval"
+    )
+    for earlier in reversed(waiting):
+        if gist(earlier) == gist(run):
+            await home.runner.cancel(run.id)
+            return earlier
+    return run
+
+
+async def own_run(home: Home, caller: Caller, ref: str, run_id: str, *, chat: bool) -> Run:
+    """A chat or a call that this caller began in this workspace, whatever else their role lets them see."""
+    workspace_id = caller.reach(ref).partition("@")[0]
+    for run in await home.ledger.page(limit=1, id=run_id, caller=caller.name, workspace=workspace_id):
+        if (run.kind == "chat") == chat:
+            return run
+    raise NotFound("not_found", f"You have no such run as {run_id[:100]!r} in {workspace_id}.")
 
 
 async def list_tools(home: Home, caller: Caller, ref: str) -> list[Tool]:
@@ -97,8 +144,9 @@ def new_run(
     )
 
 
-def without_secrets(home: Home, workspace: Workspace, value: Any) -> Any:
+async def without_secrets(home: Home, caller: Caller, workspace: Workspace, value: Any) -> Any:
     """People paste tokens. The value would go on to the database, the model and the sandbox."""
+    scope = replace(scope_of(workspace), values=await own_values(home, workspace, caller.name))
     text = orjson.dumps(value).decode()
-    scrubbed = home.gate.scrub(scope_of(workspace), text)
+    scrubbed = home.gate.scrub(scope, text)
     return value if scrubbed == text else orjson.loads(scrubbed)

@@ -45,8 +45,21 @@ async def join(
         await home.database.execute(insert.on_conflict_do_nothing())
         found = await home.database.rows(query)
     if (found[0].workspace, found[0].caller) != (workspace_id, caller.name):
-        raise NotFound("not_found", f"You have no conversation {conversation_id!r} in {workspace_id}.")
+        raise _not_yours(workspace_id, conversation_id)
+    if title and not found[0].title:  # it began with an attachment
+        named = conversations.update().where(conversations.c.id == conversation_id)
+        await home.database.execute(named.values(title=row["title"]))
     return conversation_id
+
+
+async def require_readable(home: Home, caller: Caller, workspace_id: str, conversation_id: str) -> None:
+    query = conversations.select().where(
+        conversations.c.id == conversation_id, conversations.c.workspace == workspace_id
+    )
+    if not any(
+        caller.role == "admin" or row.caller == caller.name for row in await home.database.rows(query)
+    ):
+        raise _not_yours(workspace_id, conversation_id)
 
 
 async def list_conversations(
@@ -61,3 +74,7 @@ async def list_conversations(
         query.order_by(conversations.c.created.desc()).limit(limit).offset(offset)
     )
     return [Conversation(**row._mapping) for row in rows]
+
+
+def _not_yours(workspace_id: str, conversation_id: str) -> NotFound:
+    return NotFound("not_found", f"You have no conversation {conversation_id[:200]!r} in {workspace_id}.")

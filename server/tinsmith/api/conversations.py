@@ -1,0 +1,50 @@
+"""Routes for conversations and their files."""
+
+from typing import Annotated
+
+from fastapi import Query, Request, Response
+
+from tinsmith.api.files import download
+from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
+from tinsmith.service import attachments, conversations
+from tinsmith.workspace.files import Entry
+
+router = new_router("conversations", "/workspaces/{id}/conversations")
+
+
+@router.get("")
+async def list_conversations(
+    request: Request, response: Response, id: str, limit: Limit = 100, offset: Offset = 0
+) -> list[conversations.Conversation]:
+    """The caller's own, newest first."""
+    page = await conversations.list_conversations(*asker(request), id, limit=limit, offset=offset)
+    link_next(request, response, page, limit, offset=offset + limit)
+    return page
+
+
+@router.get("/{conversation}/files")
+async def list_conversation_files(
+    request: Request,
+    response: Response,
+    id: str,
+    conversation: str,
+    since: Annotated[float, Query(description="Only those changed later, such as a run's `created`")] = 0,
+    limit: Limit = 1000,
+    offset: Offset = 0,
+) -> list[Entry]:
+    """What was attached, and what the tools have written."""
+    page = (await attachments.list_files(*asker(request), id, conversation, since))[offset : offset + limit]
+    link_next(request, response, page, limit, offset=offset + limit)
+    return page
+
+
+@router.get("/{conversation}/files/{path:path}", response_class=Response, responses={200: BYTES})
+async def read_conversation_file(request: Request, id: str, conversation: str, path: str) -> Response:
+    return download(*await attachments.read_file(*asker(request), id, conversation, path))
+
+
+@router.put("/{conversation}/files/{path:path}", openapi_extra={"requestBody": BYTES})
+async def attach_file(request: Request, id: str, conversation: str, path: str) -> Entry:
+    """Store a file under data/. Name the `path` that comes back in a message's `attachments`."""
+    content = await read_body(request, attachments.MAX_BYTES)
+    return await attachments.attach(*asker(request), id, conversation, path, content)

@@ -1,0 +1,223 @@
+"""AG-UI 1.0. A thread is a conversation, and a wait for approval is an interrupt."""
+
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+import orjson
+from fastapi import Request, Response
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from tinsmith.agent.events import ModelReplied
+from tinsmith.agent.transcript import as_text
+from tinsmith.api.protocols.common import PastCall, Tokens, files_left, inline_file, why_waiting
+from tinsmith.api.routing import asker, new_router
+from tinsmith.api.streams import EVENTS, event_stream, frame
+from tinsmith.errors import Invalid
+from tinsmith.runs.events import (
+    ApprovalAsked,
+    Event,
+    RunEnded,
+    RunWaiting,
+    TextDelta,
+    ToolCalled,
+    ToolReturned,
+)
+from tinsmith.runs.shapes import Run, new_id
+from tinsmith.service import approvals, runs, turns
+
+router = new_router("AG-UI")
+Json = dict[str, Any]
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class Words(Shape):
+    type: Literal["text"]
+    text: str
+
+
+class Source(Shape):
+    type: str
+    value: str
+    mime_type: str = ""
+
+
+class Media(Shape):
+    type: Literal["image", "audio", "video", "document"]
+    source: Source
+    metadata: Any = Field(None, description="Its `filename` names the file")
+
+
+class ThreadMessage(Shape):
+    role: str
+    content: str | list[Annotated[Words | Media, Field(discriminator="type")]] | Json | None = None
+    tool_calls: list[PastCall] | None = None
+    tool_call_id: str | None = None
+
+
+class Ambient(Shape):
+    description: str
+    value: str
+
+
+class Verdict(Shape):
+    """An answer to an approval, from someone whose role lets them give it."""
+
+    approved: bool | None = None
+    reason: str | None = None
+
+
+class Resume(Shape):
+    interrupt_id: str
+    status: Literal["resolved", "cancelled"]
+    payload: Verdict | None = None
+
+
+class RunAgentInput(Shape):
+    thread_id: str
+    run_id: str
+    messages: list[ThreadMessage]
+    context: list[Ambient] = []
+    resume: list[Resume] | None = Field(None, max_length=1)
+
+
+@router.post("/workspaces/{id}/ag-ui", response_class=Response, responses={200: EVENTS})
+async def run_agent(request: Request, id: str, body: RunAgentInput) -> Response:
+    """Run the agent on a thread's last message or, with `resume`, go on from an interrupt."""
+    home, caller = asker(request)
+    said = [turns.Said("system", f"{entry.description}: {entry.value}") for entry in body.context]
+    said += map(_said, body.messages)
+    turn = await _resumed(request, id, body.resume[0]) if body.resume else None
+    # A user who gives up on an approval may say something else in the same request.
+    if turn is None or (
+        turn.approval and turn.run.status == "cancelled" and said and said[-1].role == "user"
+    ):
+        conversation = replace(caller, conversation=body.thread_id).conversation_in(id.partition("@")[0])
+        turn = await turns.begin(home, caller, id, said, conversation)
+    return event_stream(_frames(request, id, body, turn))
+
+
+async def _resumed(request: Request, ref: str, resume: Resume) -> turns.Turn:
+    home, caller = asker(request)
+    turn = await turns.take_up(home, caller, ref, resume.interrupt_id)
+    if resume.status == "cancelled":
+        return turns.Turn(await runs.cancel_run(home, caller, turn.run.id), turn.after, turn.approval)
+    verdict = resume.payload or Verdict()
+    if turn.approval and turn.approval.decision is None and verdict.approved is not None:
+        await approvals.decide(
+            home, caller, turn.approval.id, "once" if verdict.approved else "deny", verdict.reason
+        )
+    return turn
+
+
+def _said(message: ThreadMessage) -> turns.Said:
+    calls = [call.model_dump() for call in message.tool_calls or ()]
+    said = turns.Said(message.role, tool_calls=calls, answers=message.tool_call_id)
+    if isinstance(message.content, str):
+        said.text = message.content
+    elif isinstance(message.content, list):
+        said.text = "\n".join(part.text for part in message.content if isinstance(part, Words))
+        said.files = [_file(part) for part in message.content if isinstance(part, Media)]
+    return said
+
+
+def _file(part: Media) -> tuple[str, bytes]:
+    name = part.metadata.get("filename") if isinstance(part.metadata, dict) else None
+    if not isinstance(name, str | None):
+        raise Invalid("bad_file", "A part's metadata.filename must be text.")
+    source = part.source
+    inline = source.type == "data" or source.value.startswith("data:")
+    return inline_file(name, source.value if inline else None, source.mime_type)
+
+
+async def _frames(request: Request, ref: str, body: RunAgentInput, turn: turns.Turn) -> AsyncGenerator[bytes]:
+    ids = {"threadId": body.thread_id, "runId": body.run_id}
+    yield frame({"type": "RUN_STARTED", **ids, "protocolVersion": "1.0"})
+    telling, tokens, run = _Telling(turn.run, body.messages), Tokens(), turn.run
+    async with aclosing(turns.follow(asker(request)[0], turn)) as events:
+        async for event in events:
+            tokens.count(event)
+            run = event.run if isinstance(event, RunEnded | RunWaiting) else run
+            for told in telling.of(event):
+                yield frame(told)
+    usage = [{"inputTokens": tokens.input, "outputTokens": tokens.output, "cachedInputTokens": tokens.cached}]
+    if run.error:
+        message = " ".join(filter(None, [run.error.message, run.error.hint]))
+        yield frame({"type": "RUN_ERROR", "code": run.error.code, "message": message, "usage": usage})
+        return
+    if run.finished:
+        outcome: Json = {"type": "cancelled" if run.status == "cancelled" else "success"}
+    else:
+        outcome = {"type": "interrupt", "interrupts": [await _interrupt(request, run)]}
+    result = {
+        **run.model_dump(include={"conversation", "notes"}),
+        "run": run.id,
+        "files": await files_left(request, ref, run),
+    }
+    yield frame({"type": "RUN_FINISHED", **ids, "outcome": outcome, "result": result, "usage": usage})
+
+
+async def _interrupt(request: Request, run: Run) -> Json:
+    home, caller = asker(request)
+    interrupt: Json = {"id": turns.wait_of(run), "reason": "queued", "message": why_waiting(run)}
+    if approval := run.approval:
+        interrupt["reason"] = "tool_call"
+        interrupt["expiresAt"] = datetime.fromtimestamp(approval.expires, UTC).isoformat()
+        interrupt["metadata"] = {"approval": approval.model_dump(exclude_none=True)}
+        for event in await home.ledger.events(run.id, types=("approval_asked",)):
+            if isinstance(event, ApprovalAsked) and event.approval.id == approval.id:
+                interrupt["toolCallId"] = _call_id(run, event.call)
+        if caller.role == "admin":  # nobody else may answer for a run of their own
+            interrupt["responseSchema"] = Verdict.model_json_schema()
+    return interrupt
+
+
+def _call_id(run: Run, call: str) -> str:
+    """Unique in a thread, and fit to be sent back to any model."""
+    return f"{run.id}-{call.replace('.', '-')}"
+
+
+class _Telling:
+    """A run's events as AG-UI's, less the tool calls and results that the client already has."""
+
+    def __init__(self, run: Run, known: list[ThreadMessage]) -> None:
+        self._run = run
+        self._called = {call.id for message in known for call in message.tool_calls or ()}
+        self._answered = {message.tool_call_id for message in known}
+        self._message = new_id("msg")
+        self._speaking = False
+        self._complete = False
+
+    def of(self, event: Event) -> Iterator[Json]:
+        if (
+            self._complete
+            and isinstance(event, TextDelta | ModelReplied)
+            and not getattr(event, "call", None)
+        ):
+            self._message, self._complete = new_id("msg"), False
+        match event:
+            case TextDelta() if event.text:
+                if not self._speaking:
+                    self._speaking = True
+                    yield {"type": "TEXT_MESSAGE_START", "messageId": self._message, "role": "assistant"}
+                yield {"type": "TEXT_MESSAGE_CONTENT", "messageId": self._message, "delta": event.text}
+            case ModelReplied(call=None) | RunEnded() | RunWaiting():
+                if self._speaking:
+                    yield {"type": "TEXT_MESSAGE_END", "messageId": self._message}
+                self._speaking, self._complete = False, True
+            case ToolCalled() if (call := _call_id(self._run, event.call)) not in self._called:
+                arguments = event.arguments
+                text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
+                start = {"toolCallName": event.name, "parentMessageId": self._message}
+                yield {"type": "TOOL_CALL_START", "toolCallId": call, **start}
+                yield {"type": "TOOL_CALL_ARGS", "toolCallId": call, "delta": text or "{}"}
+                yield {"type": "TOOL_CALL_END", "toolCallId": call}
+            case ToolReturned() if (call := _call_id(self._run, event.call)) not in self._answered:
+                result = {"messageId": f"{call}-result", "role": "tool", "content": as_text(event.result)}
+                yield {"type": "TOOL_CALL_RESULT", "toolCallId": call, **result}

@@ -1,0 +1,166 @@
+"""A workspace as an MCP server. One serves them all: each request carries its workspace and its caller."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from importlib.metadata import version
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.shared.exceptions import MCPError
+from starlette.types import ASGIApp
+
+from tinsmith.agent.transcript import as_text
+from tinsmith.api.protocols.common import why_waiting
+from tinsmith.api.routing import MAX_JSON_BYTES, asker, parse_json
+from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.runs.shapes import Problem, Result, Run
+from tinsmith.service import calls
+from tinsmith.tools.primitives import PRIMITIVES
+from tinsmith.workspace.release import ReleasedTool, Tool
+
+Context = ServerRequestContext[Any, Any]
+WAIT_SECONDS = 25  # clients and proxies commonly give up at 30 or 60
+PROMPT = types.Prompt(name="tinsmith", description="How to work in this workspace, and what it holds now.")
+# No JavaScript function can have this name.
+WAIT = types.Tool(
+    name="wait-for-run",
+    description="Get the result of a call that was waiting for approval. It never sends anything again.",
+    input_schema={
+        "type": "object",
+        "properties": {
+            "run": {"type": "string", "description": "The run that the waiting call named"},
+            "seconds": {
+                "type": "number",
+                "minimum": 0,
+                "description": f"At most, and by default, {WAIT_SECONDS}",
+            },
+        },
+        "required": ["run"],
+    },
+    annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+)
+
+
+@asynccontextmanager
+async def application() -> AsyncIterator[ASGIApp]:
+    server: Server[Any] = Server(
+        "tinsmith",
+        version=version("tinsmith"),
+        on_list_tools=_list_tools,
+        on_call_tool=_call_tool,
+        on_list_prompts=_list_prompts,
+        on_get_prompt=_get_prompt,
+        # Else the package lists the tools before each call, to look for arguments mirrored in headers.
+        get_tool_input_schema=lambda _name: None,
+    )
+    server.middleware[:] = [_in_workspace]
+    manager = StreamableHTTPSessionManager(
+        server, json_response=True, stateless=True, max_request_body_size=MAX_JSON_BYTES
+    )
+    async with manager.run():
+        yield manager.handle_request
+
+
+async def _in_workspace(ctx: Context, call_next: CallNext) -> HandlerResult:
+    """Greets a client with its workspace's prompt, and gives our errors the protocol's shape."""
+    try:
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            result["instructions"] = (await calls.briefing(*_asked(ctx))).system
+        return result
+    except TinsmithError as error:
+        raise MCPError(types.INTERNAL_ERROR, error.message, error.as_dict()) from None
+
+
+def _asked(ctx: Context) -> tuple[Home, Caller, str]:
+    assert ctx.request is not None
+    return *asker(ctx.request), ctx.request.path_params["id"]
+
+
+async def _list_tools(ctx: Context, _params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
+    return types.ListToolsResult(tools=[*map(_described, await calls.list_tools(*_asked(ctx))), WAIT])
+
+
+def _described(tool: Tool) -> types.Tool:
+    if tool.primitive:
+        kind = PRIMITIVES[tool.name].kind
+        hints = types.ToolAnnotations(read_only_hint=kind == "reads", open_world_hint=kind == "executes")
+    else:
+        # Only evidence counts: a tool that no test has pinned down may do anything.
+        only_reads = isinstance(tool, ReleasedTool) and tool.tested and not tool.writes
+        hints = types.ToolAnnotations(read_only_hint=only_reads)
+    return types.Tool(
+        name=tool.name,
+        description=tool.description or tool.name,
+        input_schema={"properties": {}, **tool.parameters, "type": "object"},
+        annotations=hints,
+    )
+
+
+async def _call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
+    home, caller, ref = _asked(ctx)
+    try:
+        # The package's parser lets through numbers and depths that ours refuses.
+        arguments = parse_json(json.dumps(params.arguments or {}).encode())
+        if params.name == WAIT.name:
+            return _outcome(await _awaited(home, caller, ref, arguments))
+        run = await calls.perform(home, caller, ref, params.name, arguments)
+        if run.approval:
+            run = await calls.first_of_its_kind(home, run)
+    except TinsmithError as error:
+        return _answer(Result(ok=False, error=Problem.of(error)))
+    if run.error and run.error.code == "unknown_tool":
+        raise MCPError(types.INVALID_PARAMS, f"{run.error.message} {run.error.hint}")
+    return _outcome(run)
+
+
+async def _awaited(home: Home, caller: Caller, ref: str, arguments: dict[str, Any]) -> Run:
+    run_id, seconds = arguments.get("run"), arguments.get("seconds", WAIT_SECONDS)
+    if not isinstance(run_id, str) or not isinstance(seconds, int | float):
+        raise Invalid("bad_arguments", "`run` is a run's id, and `seconds` a number.")
+    await calls.own_run(home, caller, ref, run_id, chat=False)
+    with suppress(TimeoutError):
+        async with asyncio.timeout(min(seconds, WAIT_SECONDS)):
+            await home.ledger.wait(run_id, through_approvals=True)
+    return await home.ledger.get(run_id)
+
+
+def _outcome(run: Run) -> types.CallToolResult:
+    result = calls.CallResult.of(run)
+    if run.status == "cancelled":
+        result.error = Problem(code="cancelled", message="The run was cancelled.")
+    if run.finished:
+        # Some clients show a model only the structured form, in which a file's text is hard to read.
+        return _answer(result, structured=not (result.ok and run.input.get("tool") in PRIMITIVES))
+    state = why_waiting(run) if run.approval else "The call is still running."
+    step = f'Do not make the call again. Tell the user, then call {WAIT.name} with {{"run": "{run.id}"}}.'
+    result.error = Problem(code=run.status, message=state, hint=step)
+    return _answer(result, text=f"{state}\n{step}")
+
+
+def _answer(result: Result, *, text: str = "", structured: bool = True) -> types.CallToolResult:
+    return types.CallToolResult(
+        content=[types.TextContent(text=text or as_text(result))],
+        structured_content=result.model_dump(mode="json") if structured else None,
+        is_error=not result.ok,
+    )
+
+
+async def _list_prompts(
+    _ctx: Context, _params: types.PaginatedRequestParams | None
+) -> types.ListPromptsResult:
+    return types.ListPromptsResult(prompts=[PROMPT])
+
+
+async def _get_prompt(ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+    if params.name != PROMPT.name:
+        raise MCPError(types.INVALID_PARAMS, f"The one prompt is {PROMPT.name!r}.")
+    text = types.TextContent(text=(await calls.briefing(*_asked(ctx))).system)
+    return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=text)])
