@@ -35,5 +35,5 @@ $(BIN)/uv:
 	@touch $@
 
 .venv/installed-%: .venv/installed
-	$(INSTALL) --editable . --group $*
+	$(INSTALL) --editable ".[otel]" --group $*
 	@touch $@

@@ -28,6 +28,7 @@ DRIVERS = {
     "chat": "tinsmith.agent.loop:drive",
     "tool": "tinsmith.agent.direct:drive",
     "test": "tinsmith.agent.testing:drive",
+    "live": "tinsmith.releases.live:drive",
     "workflow": "tinsmith.workflows.machine:drive",
     "eval": "tinsmith.evals.harness:drive",
     "trial": "tinsmith.evals.trial:drive",

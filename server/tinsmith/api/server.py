@@ -10,6 +10,7 @@ from contextlib import contextmanager
 import uvicorn
 import uvloop
 
+from tinsmith import telemetry
 from tinsmith.api.app import create_app
 from tinsmith.config import Config
 from tinsmith.errors import Conflict
@@ -67,6 +68,7 @@ def private_server(config: Config) -> Iterator[str]:
 
 
 def _server(home: Home, listener: socket.socket, drain_seconds: int) -> uvicorn.Server:
+    telemetry.start(home)
     home.gate.own_ports.add(listener.getsockname()[1])
     settings = uvicorn.Config(
         create_app(home),
