@@ -1,5 +1,45 @@
 """Routes for workflows."""
 
-from tinsmith.api.routing import new_router
+from fastapi import Request, Response
+
+from tinsmith.api.calls import WAITING, settled_run
+from tinsmith.api.routing import asker, new_router, read_json
+from tinsmith.api.streams import EVENTS, run_stream
+from tinsmith.runs.shapes import Run
+from tinsmith.service import workflows
+from tinsmith.workflows.journal import Journal
+from tinsmith.workflows.shapes import Workflow
 
 router = new_router("workflows")
+
+
+@router.get("/workspaces/{id}/workflows")
+async def list_workflows(request: Request, id: str) -> list[workflows.Listed]:
+    """Each is checked, and a broken one is listed with its faults."""
+    return await workflows.list_workflows(*asker(request), id)
+
+
+@router.get("/workspaces/{id}/workflows/{name}")
+async def get_workflow(request: Request, id: str, name: str) -> Workflow:
+    return await workflows.get_workflow(*asker(request), id, name)
+
+
+@router.post(
+    "/workspaces/{id}/workflows/{name}",
+    response_model=Run,
+    responses={200: EVENTS, **WAITING},
+    openapi_extra={"requestBody": {"content": {"application/json": {"schema": {"type": "object"}}}}},
+)
+async def run_workflow(
+    request: Request, id: str, name: str, stream: bool = False, rehearse: bool = False
+) -> Response:
+    """The body is the first context. Gives the run once it ends or waits; with `stream`, its events."""
+    home, caller = asker(request)
+    run = await workflows.start_workflow(home, caller, id, name, await read_json(request), rehearse=rehearse)
+    return run_stream(home.ledger.follow(run.id)) if stream else await settled_run(home, run)
+
+
+@router.get("/runs/{id}/journal")
+async def get_journal(request: Request, id: str) -> Journal:
+    """A workflow's transitions, with the time, re-entries and stalls of each state."""
+    return await workflows.get_journal(*asker(request), id)

@@ -1,0 +1,1 @@
+"""Workflows: state machines whose states run a tool, prompt a model, or gate."""

@@ -1,0 +1,147 @@
+"""Running a workflow. It can be entered at any point, since all that it knows is in the run's events."""
+
+import asyncio
+from typing import Any
+
+from tinsmith.agent.mind import Mind
+from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.home import Home
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.shapes import Note, Problem, Run, Terms
+from tinsmith.tools.context import open_context
+from tinsmith.workflows import templates
+from tinsmith.workflows.catalog import first_context, runnable_workflow
+from tinsmith.workflows.events import StateEntered, StateLeft, WorkflowBegan
+from tinsmith.workflows.journal import NO_GATE
+from tinsmith.workflows.progress import Progress, Visit
+from tinsmith.workflows.shapes import State
+from tinsmith.workflows.states import ask_model, call_state_tool
+
+MAX_REASON_CHARS = 4000
+# The gate threw, or a person said no. Any other failure means that it did not get to judge.
+_REJECTING = ("exception", "assertion", "denied")
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    """The run's input is `{workflow, context}`. Its output is the context, however it ends."""
+    mind, progress = Mind(home, log), await _open(home, log)
+    try:
+        async with mind.in_time():
+            while progress.next:
+                await _step(home, log, mind, progress, progress.next)
+    except TinsmithError as error:
+        log.run.output = progress.context
+        raise _placed(error, progress) from None
+    log.run.output = progress.context
+    _conclude(log, progress)
+
+
+async def work(home: Home, log: RunLog) -> None:
+    """The worker of an eval's trial whose input names a `workflow`. The context is the task, and its API."""
+    given = log.run.input
+    given["context"] = {"task": given["message"]} | ({"api": given["api"]} if given["api"] else {})
+    await drive(home, log)
+
+
+async def run_child(home: Home, parent: Run, name: str, context: dict[str, Any], terms: Terms) -> Run:
+    """Run a workflow under another run, until it ends or waits. Cancelling the parent cancels it."""
+    child = Run(
+        kind="workflow",
+        parent=parent.id,
+        input={"workflow": name, "context": context},
+        terms=terms,
+        **parent.model_dump(include={"workspace", "release", "caller"}),
+    )
+    return await home.runner.perform(child)
+
+
+async def _open(home: Home, log: RunLog) -> Progress:
+    name = log.run.input["workflow"]
+    began = next(iter(log.of(WorkflowBegan)), None)
+    if began is None:
+        workflow = await runnable_workflow(await open_context(home, log, "workflow", ""), name)
+        began = log.record(WorkflowBegan(name=name, workflow=workflow))
+    progress = Progress(began.workflow, first_context(name, began.workflow, log.run.input["context"]))
+    progress.catch_up(log.events)
+    return progress
+
+
+async def _step(home: Home, log: RunLog, mind: Mind, progress: Progress, name: str) -> None:
+    if progress.visit is None:
+        if progress.transitions >= (ceiling := progress.workflow.max_transitions):
+            hint = "The journal shows the cycle. If it is meant, raise max_transitions in the workflow."
+            raise Stopped(
+                "transition_limit", f"The run reached its ceiling on transitions: {ceiling:,}.", hint
+            )
+        log.record(StateEntered(state=name))
+        progress.catch_up(log.events)
+    visit = progress.visit
+    assert visit
+    if visit.state.prompt:
+        await ask_model(mind, log, progress, visit, visit.state.prompt)
+    elif visit.state.tool and visit.result is None:
+        context = await open_context(home, log, visit.call, visit.state.tool, mind.llm)
+        await call_state_tool(context, progress, visit)
+    progress.catch_up(log.events)
+    log.record(await _departure(progress, visit))
+    progress.catch_up(log.events)
+
+
+async def _departure(progress: Progress, visit: Visit) -> StateLeft:
+    state, error = visit.state, visit.result and visit.result.error
+    if error and not (state.gate and error.code in _REJECTING):
+        raise TinsmithError(**error.model_dump())
+    if error:
+        may_retry = len(progress.rejections.get(visit.name, ())) < state.retries
+        to, reason = state.on_reject if may_retry else None, error.message[:MAX_REASON_CHARS]
+        return StateLeft(state=visit.name, to=to, outcome="rejected", reason=reason)
+    change = visit.change(progress.context)
+    return StateLeft(
+        state=visit.name,
+        to=await _branch(state, change.applied_to(progress.values())),
+        outcome="approved" if state.gate else "done",
+        changed=change.fields,
+    )
+
+
+async def _branch(state: State, values: dict[str, Any]) -> str | None:
+    for branch in state.next:
+        if branch.when is None or await asyncio.to_thread(templates.evaluate, branch.when, values):
+            return branch.to
+    return None
+
+
+def _placed(error: TinsmithError, progress: Progress) -> TinsmithError:
+    error.details["state"] = progress.next
+    if error.code == "bad_template":
+        fields = ", ".join(list(progress.context)[:50]) or "nothing"
+        hint = error.hint or f"On entering the state, the context held: {fields}."
+        message = f"A template of state {progress.next} failed: {error.message}."
+        return Invalid(error.code, message, hint, state=progress.next)
+    return error
+
+
+def _conclude(log: RunLog, progress: Progress) -> None:
+    run, last = log.run, progress.judgement
+    if last is None:
+        log.note(Note(code="unchecked", message=NO_GATE))
+    elif last.outcome == "rejected":
+        _reject(run, last)
+    elif progress.unjudged:
+        fields = ", ".join(list(progress.unjudged)[:20])
+        message = (
+            f"The context changed after the gate {last.state} approved it, and nothing checked: {fields}."
+        )
+        log.note(Note(code="unchecked", message=message))
+    else:
+        run.verdict = "approved"
+
+
+def _reject(run: Run, last: StateLeft) -> None:
+    run.status, run.verdict = "failed", "rejected"
+    run.error = Problem(
+        code="rejected",
+        message=f"The gate {last.state} rejected the result: {last.reason}",
+        hint=f"`tinsmith workflow journal {run.id}` shows each attempt.",
+    )
