@@ -54,10 +54,14 @@ class Revealed:
 
 class Vault:
     def __init__(self, settings: Settings, server: Mapping[str, str], own: Mapping[str, str | None]) -> None:
+        apart = {name: None for name, secret in settings.bound_secrets.items() if not secret.from_environment}
+        given = {**server, **apart, **own}
         # A value read from a file often ends in a newline that is no part of it.
-        values = {name: value.strip() for name, value in {**server, **own}.items() if value and value.strip()}
+        values = {name: value.strip() for name, value in given.items() if value and value.strip()}
         plain = {name for name, binding in settings.secrets.items() if binding == "plain"}
-        self.env = {name: values[name] if name in plain else placeholder(name) for name in sorted(values)}
+        # Code sees a placeholder before there is a value, so that its request fails with the reason.
+        names = sorted({*values, *apart})
+        self.env = {name: values[name] if name in plain else placeholder(name) for name in names}
         self.credentials = {name: Credential(value) for name, value in values.items()}
         for name, binding in settings.secrets.items():
             if isinstance(binding, Secret):

@@ -41,8 +41,10 @@ async def decide(
     if approval.decision:
         raise already_decided(approval)
     if decision == "always":
-        approval.rule = rule or approval.rule
+        proposed, approval.rule = approval.rule, rule or approval.rule
         _check_lasting(home, approval)
+        if caller.role != "admin":
+            _check_within_question(approval, proposed)
     approval = await approvals.decide(approval, decision, caller.name, reason)
     try:
         if decision == "always":
@@ -56,9 +58,32 @@ def _check_lasting(home: Home, approval: Approval) -> None:
     if approval.kind != "request" or not (approval.rule or approval.plain):
         raise Invalid("no_rule", "No rule can grant this for good.", "Answer once or deny.")
     home.workspaces.require_own(approval.workspace)
-    home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
+    settings = home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
+    for name, secret in settings.bound_secrets.items():
+        if name in approval.plain and not secret.from_environment:
+            raise Invalid(
+                "no_rule",
+                f"{name} is each caller's own, or a token, so it cannot be plain.",
+                "Answer once or deny.",
+            )
     if approval.rule:
         parse_rule(approval.rule)
+
+
+def _check_within_question(approval: Approval, proposed: str | None) -> None:
+    """An approver answers the question. Showing a secret to code, or opening another host, is an admin's."""
+    if approval.plain:
+        raise Forbidden("forbidden", "Only an admin can mark a variable plain.", "Answer once or deny.")
+    if approval.rule != proposed and not (
+        approval.rule and proposed and _reach(approval.rule) == _reach(proposed)
+    ):
+        message = "An approver may edit a rule's path, but not its method or host."
+        raise Forbidden("forbidden", message, "Ask an admin.")
+
+
+def _reach(text: str) -> tuple[object, ...]:
+    rule = parse_rule(text)
+    return rule.method, rule.host, rule.subdomains, rule.port, rule.plain_http
 
 
 def _grant_for_good(home: Home, approval: Approval) -> None:

@@ -1,0 +1,99 @@
+"""From a bearer token to the caller that it stands for."""
+
+import hmac
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import TYPE_CHECKING, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from tinsmith.errors import Forbidden, Invalid, Unauthorized
+from tinsmith.home import Home
+from tinsmith.people.caller import ADMIN, Caller
+from tinsmith.people.cipher import configured_keys
+from tinsmith.people.tokens import PREFIX, Allowance, Token, Tokens
+
+if TYPE_CHECKING:
+    from tinsmith.people.oidc import Issuer
+
+M = TypeVar("M", bound=BaseModel)
+MAX_USER_CHARS = 255
+
+
+class Identities:
+    """Names say who vouched for them: `alice`, `oidc:SUBJECT`, `gateway:TOKEN:USER`. So none can collide."""
+
+    def __init__(self, home: Home) -> None:
+        environ = home.config.environ
+        configured_keys(home)
+        self._admin_token = home.config.token.encode(errors="surrogateescape")
+        self._tokens = home.part(Tokens)
+        self._usual = _from_environment(Allowance, "TINSMITH_CALLER_", environ)
+        self.issuer: Issuer | None = None
+        if _variables("TINSMITH_OIDC_", environ):
+            from tinsmith.people import oidc
+
+            settings = _from_environment(oidc.OidcSettings, "TINSMITH_OIDC_", environ)
+            self.issuer = oidc.Issuer(settings, self._usual)
+
+    async def identify(self, secret: str) -> "Caller | Gateway":
+        if hmac.compare_digest(secret.encode(errors="replace"), self._admin_token):
+            return ADMIN
+        if secret.startswith(PREFIX) and (token := await self._tokens.find(secret)):
+            return self._holder(token)
+        if self.issuer and secret.count(".") == 2:
+            return await self.issuer.identify(secret)
+        raise Unauthorized(
+            "unauthorized",
+            "The token is missing, wrong, expired or revoked.",
+            "Send it as Authorization: Bearer. The admin's is TINSMITH_TOKEN, or in .tinsmith/token.",
+        )
+
+    async def person(self, secret: str) -> Caller:
+        """For where nobody can be named beside the token."""
+        holder = await self.identify(secret)
+        if isinstance(holder, Gateway):
+            raise Forbidden("forbidden", "A gateway's token is not a person's.", "Use a token of your own.")
+        return holder
+
+    def _holder(self, token: Token) -> "Caller | Gateway":
+        usual = token if token.role == "admin" else self._usual
+        caller = Caller(
+            token.name,
+            "caller" if token.role == "gateway" else token.role,
+            frozenset(token.workspaces),
+            token.per_minute or usual.per_minute,
+            usual.daily_cost if token.daily_cost is None else token.daily_cost,
+        )
+        return Gateway(caller) if token.role == "gateway" else caller
+
+
+class Gateway:
+    """A shared front end. Each user that it names is a caller, with the token's workspaces and limits."""
+
+    def __init__(self, rights: Caller) -> None:
+        self._rights = rights
+
+    def speaking_for(self, user: str, conversation: str | None) -> Caller:
+        if len(user) > MAX_USER_CHARS or not user.isprintable():
+            raise Invalid("bad_user", f"A user's name is up to {MAX_USER_CHARS} printable characters.")
+        return replace(self._rights, name=f"gateway:{self._rights.name}:{user}", conversation=conversation)
+
+
+def _variables(prefix: str, environ: Mapping[str, str]) -> dict[str, str]:
+    named = {
+        name.removeprefix(prefix).lower(): text.strip()
+        for name, text in environ.items()
+        if name.startswith(prefix)
+    }
+    return {name: text for name, text in named.items() if text}
+
+
+def _from_environment(shape: type[M], prefix: str, environ: Mapping[str, str]) -> M:
+    try:
+        return shape.model_validate(_variables(prefix, environ), extra="forbid")
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = "there is no such variable" if first["type"] == "extra_forbidden" else first["msg"]
+        message = f"{prefix}{str(first['loc'][0]).upper()}: {problem}."
+        raise Invalid("bad_environment", message, "See docs/people.md.") from None

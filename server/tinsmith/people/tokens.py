@@ -1,0 +1,99 @@
+"""Bearer tokens. Only their hashes are stored."""
+
+import secrets
+import time
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, StringConstraints, model_validator
+
+from tinsmith.errors import NotFound
+from tinsmith.home import Home
+from tinsmith.people.caller import ADMIN
+from tinsmith.people.cipher import digest
+from tinsmith.people.recent import Recent
+from tinsmith.runs.shapes import new_id
+from tinsmith.store.tables.people import tokens
+
+PREFIX = "tsm_"
+TokenRole = Literal["admin", "approver", "caller", "gateway"]
+# With no colon, a name cannot pass for one that a gateway or an OIDC issuer vouched for.
+Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._@+-]{0,99}$")]
+WorkspaceName = Annotated[str, StringConstraints(pattern=r"^(\*|[^\s@*,/]{1,100})$")]
+
+
+class Allowance(BaseModel, allow_inf_nan=False):
+    per_minute: int | None = Field(None, ge=1, le=1_000_000, description="Runs started in a minute")
+    daily_cost: float | None = Field(None, ge=0, description="US dollars of model calls, from midnight UTC")
+
+
+class Rights(Allowance):
+    name: Name = Field(description="Tokens with one name are one person, with the same runs and secrets")
+    role: TokenRole = "caller"
+    workspaces: list[WorkspaceName] = Field([], max_length=1000, description='Those they may use, or "*"')
+
+
+class TokenRequest(Rights, extra="forbid"):
+    days: float | None = Field(None, gt=0, le=36_500, description="How long it lasts; by default, for ever")
+
+    @model_validator(mode="after")
+    def _makes_sense(self) -> Self:
+        if self.name == ADMIN.name:
+            raise ValueError('the name "admin" belongs to TINSMITH_TOKEN')
+        if self.role in ("caller", "gateway") and not self.workspaces:
+            raise ValueError(f'name the workspaces that this {self.role} may use, or "*" for all')
+        if self.role == "admin" and self.workspaces:
+            raise ValueError("an admin cannot be kept to some workspaces")
+        return self
+
+
+class Token(Rights):
+    id: str
+    created: float
+    created_by: str
+    expires: float | None
+
+
+class NewToken(Token):
+    token: str = Field(description="Shown only this once", repr=False)
+
+
+class Tokens:
+    def __init__(self, home: Home) -> None:
+        self._database = home.database
+        self._recent = Recent(self._load)
+
+    async def find(self, secret: str) -> Token | None:
+        """Looked up by hash, so the time that it takes says nothing about any real token."""
+        token = await self._recent.get(digest(secret))
+        return token if token and (token.expires is None or time.time() < token.expires) else None
+
+    async def create(self, request: TokenRequest, by: str) -> NewToken:
+        secret, now = PREFIX + secrets.token_urlsafe(32), time.time()
+        token = Token(
+            **request.model_dump(exclude={"days"}),
+            id=new_id("tok"),
+            created=now,
+            created_by=by,
+            expires=request.days and now + request.days * 86_400,
+        )
+        row = {"id": token.id, "digest": digest(secret), "name": token.name, "data": token.model_dump_json()}
+        await self._database.execute(tokens.insert().values(row))
+        return NewToken(**token.model_dump(), token=secret)
+
+    async def page(self, *, limit: int, after: str) -> list[Token]:
+        query = tokens.select().where(tokens.c.id > after).order_by(tokens.c.id).limit(limit)
+        return [Token.model_validate_json(row.data) for row in await self._database.rows(query)]
+
+    async def revoke(self, id_or_name: str) -> list[Token]:
+        change = tokens.delete().where((tokens.c.id == id_or_name) | (tokens.c.name == id_or_name))
+        rows = await self._database.write(lambda database: database.execute(change.returning(tokens)).all())
+        if not rows:
+            message = f"No token has the id or name {id_or_name[:200]!r}."
+            raise NotFound("not_found", message, "`tinsmith token list` shows them.")
+        for row in rows:
+            self._recent.forget(row.digest)
+        return [Token.model_validate_json(row.data) for row in rows]
+
+    async def _load(self, hashed: str) -> Token | None:
+        rows = await self._database.rows(tokens.select().where(tokens.c.digest == hashed), flush=False)
+        return Token.model_validate_json(rows[0].data) if rows else None

@@ -1,0 +1,42 @@
+"""Tokens, and what a caller may know about themselves."""
+
+from pydantic import Field
+
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller, Role
+from tinsmith.people.limits import budget_of
+from tinsmith.people.tokens import Allowance, NewToken, Token, TokenRequest, Tokens
+
+
+class Me(Allowance):
+    name: str
+    role: Role
+    workspaces: list[str]
+    spent_today: float | None = Field(description="US dollars; counted only under a spending limit")
+
+
+async def me(home: Home, caller: Caller) -> Me:
+    return Me(
+        name=caller.name,
+        role=caller.role,
+        workspaces=["*"] if caller.role == "admin" else sorted(caller.workspaces),
+        per_minute=caller.per_minute,
+        daily_cost=caller.daily_cost,
+        spent_today=None if caller.daily_cost is None else (await budget_of(home, caller.name)).spent,
+    )
+
+
+async def create_token(home: Home, caller: Caller, request: TokenRequest) -> NewToken:
+    caller.require("admin")
+    return await home.part(Tokens).create(request, caller.name)
+
+
+async def list_tokens(home: Home, caller: Caller, *, limit: int, after: str = "") -> list[Token]:
+    caller.require("admin")
+    return await home.part(Tokens).page(limit=limit, after=after)
+
+
+async def revoke_tokens(home: Home, caller: Caller, id_or_name: str) -> list[Token]:
+    """One token by its id, or all of a person's by their name."""
+    caller.require("admin")
+    return await home.part(Tokens).revoke(id_or_name)
