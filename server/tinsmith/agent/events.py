@@ -2,6 +2,8 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from tinsmith.models import Reply
 from tinsmith.runs.events import Event
 from tinsmith.runs.shapes import Problem
@@ -45,6 +47,10 @@ class ModelCalled(Event):
 class ModelReplied(ModelCalled):
     type: Literal["model_call"] = "model_call"
     reply: Reply
+
+    @property
+    def model(self) -> str:
+        return self.reply.model
 
     @property
     def is_empty(self) -> bool:
@@ -95,11 +101,11 @@ class Shortened(Event):
     """The conversation was made to fit the model's context. Messages are counted from 0."""
 
     type: Literal["context_shortened"] = "context_shortened"
-    clipped: dict[int, int] = {}
+    clipped: dict[int, int] = Field(default_factory=dict)
     """For each message that was cut, the characters still shown."""
     dropped: int = 0
     """The messages before this one are no longer shown..."""
-    kept: list[int] = []
+    kept: list[int] = Field(default_factory=list)
     """...but for these."""
-    refused: dict[str, int] = {}
+    refused: dict[str, int] = Field(default_factory=dict)
     """A model that refused the prompt as too long, with that prompt's size in bytes."""

@@ -1,73 +1,114 @@
 """A run's model calls. Every one is checked against the budget first, and recorded after."""
 
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from functools import cached_property
 from typing import Any
 
-from tinsmith.agent.events import ModelReplied
+from tinsmith.agent.budget import Budget, reached
+from tinsmith.agent.events import ModelFailed, ModelReplied
+from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.models import Reply
 from tinsmith.models.structured import ask
+from tinsmith.people.limits import require_funds, spend
 from tinsmith.runs.call import Call, Halted
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import Note
+from tinsmith.runs.shapes import Problem
 from tinsmith.tools.context import workspace_of
-from tinsmith.workspace.settings import Limits
+from tinsmith.workspace.settings import Settings
+
+Json = dict[str, Any]
+# A call's tokens are known only once it ends, so this is also how many calls can overshoot a ceiling.
+QUESTIONS_AT_ONCE = 16
+_CUT_SHORT = Problem(code="cancelled", message="The call was ended before the model had answered.")
 
 
 class Mind:
+    """Make one each time a run is driven: the run's clock goes from then."""
+
     def __init__(self, home: Home, log: RunLog) -> None:
         self._home = home
         self._log = log
+        self._budget = Budget(log)
 
-    async def turn(self, messages: list[dict[str, Any]], tools: list[dict[str, Any]]) -> ModelReplied:
+    async def turn(self, messages: list[Json], tools: list[Json]) -> ModelReplied:
         """The agent's own next step, streamed to those who watch."""
-        return self._record(
-            ModelReplied(reply=await self._reply(messages, tools=tools, on_text=self._log.say))
-        )
+        return await self._call(messages, {}, tools=tools, on_text=self._log.say)
 
-    async def ask(self, prompt: str, schema: dict[str, Any] | None = None, *, call: str) -> Any:
+    async def ask(self, prompt: str, schema: Json | None = None, *, call: str) -> Any:
         """One question, outside the conversation: text, or JSON that fits the schema."""
 
-        async def reply(messages: list[dict[str, Any]]) -> Reply:
-            answer = await self._reply(messages, schema=schema)
-            return self._record(ModelReplied(reply=answer, call=call, messages=list(messages))).reply
+        async def reply(messages: list[Json]) -> Reply:
+            question = {"call": call, "messages": messages, "answer_schema": schema}
+            return (await self._call(messages, question, schema=schema)).reply
 
-        return await ask(reply, prompt, schema)
+        async with self._room:
+            return await ask(reply, prompt, schema)
 
-    async def llm(self, call: Call, prompt: str, schema: dict[str, Any] | None) -> Any:
+    async def llm(self, call: Call, prompt: str, schema: Json | None) -> Any:
         """`llm()` in the sandbox, where code must not be able to catch the end of the budget."""
         try:
             return await self.ask(prompt, schema, call=call.id)
         except Stopped as ceiling:
             raise Halted(ceiling) from None
 
-    async def _reply(self, messages: list[dict[str, Any]], **options: Any) -> Reply:
-        settings = (await workspace_of(self._home, self._log.run)).settings
-        names = self._home.models.names(settings)
-        self._require_budget(settings.limits)
-        # Counted first, so that concurrent calls cannot all take the last step.
-        self._log.run.usage.steps += 1
-        return await self._home.models.reply(names, messages, settings=settings, **options)
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """Cut the work short when the run's time is up. A write under way is still seen to its end."""
+        ceiling = (await self.settings()).limits.run_seconds
+        left = ceiling - self._budget.clock
+        if left <= 0:
+            raise reached("time_limit", "run_seconds", ceiling)
+        try:
+            async with asyncio.timeout(left) as timeout:
+                yield
+        except TimeoutError:
+            if not timeout.expired():
+                raise
+            raise reached("time_limit", "run_seconds", ceiling) from None
 
-    def _require_budget(self, limits: Limits) -> None:
-        usage = self._log.run.usage
-        for code, name, spent in (
-            ("step_limit", "steps", usage.steps),
-            ("token_limit", "tokens", usage.tokens),
-            ("cost_limit", "cost", usage.cost or 0),
-        ):
-            if spent >= (ceiling := getattr(limits, name)):
-                hint = f"Raise limits.{name} in tinsmith.toml, or send another message to go on."
-                raise Stopped(code, f"The run reached its ceiling on {name}: {ceiling:,}.", hint)
+    async def settings(self) -> Settings:
+        return (await workspace_of(self._home, self._log.run)).settings
 
-    def _record(self, event: ModelReplied) -> ModelReplied:
-        usage, reply = self._log.run.usage, event.reply
-        usage.tokens += reply.input_tokens + reply.output_tokens
-        usage.throttled_seconds += reply.throttled_seconds
-        usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
-        if reply.cost is None:
-            self._log.note(
-                Note(code="unknown_price", message=f"{reply.model} has no known price. See docs/models.md.")
+    @cached_property
+    def _room(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(QUESTIONS_AT_ONCE)
+
+    async def _call(self, messages: list[Json], question: Json, **options: Any) -> ModelReplied:
+        home, log, settings = self._home, self._log, await self.settings()
+        names = home.models.names(settings)
+        await require_funds(home, log.run.caller, names, settings)
+        self._budget.require(settings.limits, turn=not question)
+        with self._step(names[0], question) as on_throttled:
+            async with self.in_time():
+                reply = await home.models.reply(
+                    names, messages, settings=settings, on_throttled=on_throttled, **options
+                )
+        self._budget.spend(reply)
+        log.save()
+        event = log.record(ModelReplied(reply=reply, clock=self._budget.clock, **question))
+        await spend(home, log.run.caller, reply.cost)
+        return event
+
+    @contextmanager
+    def _step(self, model: str, question: Json) -> Iterator[Callable[[float], None]]:
+        """Take a step first, so that concurrent calls cannot share the last one. A failure gives it back."""
+        usage, began = self._log.run.usage, time.monotonic()
+        waits: list[float] = []
+        usage.steps += 1
+        try:
+            yield waits.append
+        except (TinsmithError, asyncio.CancelledError) as error:
+            usage.steps -= 1
+            problem = Problem.of(error) if isinstance(error, TinsmithError) else _CUT_SHORT
+            timing = {"seconds": time.monotonic() - began, "throttled_seconds": sum(waits)}
+            self._log.record(
+                ModelFailed(model=model, error=problem, clock=self._budget.clock, **timing, **question)
             )
-        self._log.save()
-        return self._log.record(event)
+            raise
+        finally:
+            usage.throttled_seconds += sum(waits)

@@ -1,30 +1,64 @@
 """`tinsmith runs`, `cancel`, `approvals`, `approve` and `audit`."""
 
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+from tinsmith.agent.outline import dollars, outline
 from tinsmith.cli.client import connect, route
 from tinsmith.cli.output import Json, say, show_json, show_table
 from tinsmith.cli.watching import Watcher, conclude
+from tinsmith.errors import Invalid, NotFound
 
 app = typer.Typer()
 Workspace = Annotated[str | None, typer.Option(help="Only this workspace's.")]
 
 
 @app.command()
-def runs(workspace: Workspace = None, limit: int = 20, as_json: Json = False) -> None:
-    """List runs, newest first."""
+def runs(
+    run: Annotated[str | None, typer.Argument(help="A run to show as a tree, or `last`.")] = None,
+    workspace: Workspace = None,
+    status: Annotated[str | None, typer.Option(help="Only runs with this status.")] = None,
+    limit: int = 20,
+    full: Annotated[bool, typer.Option("--full", help="Show messages, arguments and results whole.")] = False,
+    prompt: Annotated[
+        int | None, typer.Option(metavar="N", help="Print the exact prompt of the run's model call #N.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """List runs, newest first, or show what one did."""
+    if run is None and (full or prompt is not None):
+        raise Invalid("bad_request", "--full and --prompt need a run.", "Try `tinsmith runs last --full`.")
     with connect() as client:
-        found = client.get("/runs", workspace=workspace, limit=limit)
+        if run is None:
+            _show_runs(client.get("/runs", workspace=workspace, status=status, limit=limit), as_json)
+            return
+        if run == "last":
+            if not (newest := client.get("/runs", workspace=workspace, status=status, limit=1)):
+                raise NotFound("not_found", "There is no such run yet.")
+            run = str(newest[0]["id"])
+        shown = client.get(route("runs", run, *(["trace"] if prompt is None else ["prompts", str(prompt)])))
+    show_json(shown) if as_json or prompt is not None else say("\n".join(outline(shown, full=full)))
+
+
+def _show_runs(found: list[dict[str, Any]], as_json: bool) -> None:
     if as_json:
         show_json(found)
-    else:
-        rows = (
-            (run["id"], when(run["created"]), run["workspace"], run["kind"], run["status"]) for run in found
+        return
+    rows = (
+        (
+            run["id"],
+            when(run["created"]),
+            run["workspace"],
+            run["kind"],
+            run["status"] + (f" ({run['error']['code']})" if run["error"] else ""),
+            run["usage"]["steps"] or None,
+            dollars(run["usage"]["cost"]) if run["usage"]["steps"] else None,
         )
-        show_table(("run", "started", "workspace", "kind", "status"), rows, empty="No runs yet.")
+        for run in found
+    )
+    show_table(("run", "started", "workspace", "kind", "status", "steps", "cost"), rows, empty="No runs yet.")
 
 
 @app.command()

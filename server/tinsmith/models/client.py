@@ -5,7 +5,7 @@ import logging
 import random
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -38,8 +38,20 @@ class _Call:
 
     settings: Settings
     watcher: Watcher | None
+    on_throttled: Callable[[float], None] | None
     attempts: int = 0
     throttled_seconds: float = 0.0
+
+    async def throttle(self, wait: Awaitable[float]) -> None:
+        """Count a wait that gives its own length, also when it is cancelled."""
+        began, seconds = time.monotonic(), None
+        try:
+            seconds = await wait
+        finally:
+            seconds = time.monotonic() - began if seconds is None else seconds
+            self.throttled_seconds += seconds
+            if self.on_throttled:
+                self.on_throttled(seconds)
 
 
 class Models:
@@ -77,6 +89,7 @@ class Models:
         settings: Settings,
         schema: Json | None = None,
         on_text: Callable[[str], None] | None = None,
+        on_throttled: Callable[[float], None] | None = None,
     ) -> Reply:
         """`schema` guides providers that can be guided; `structured.ask` is what enforces one.
 
@@ -86,7 +99,7 @@ class Models:
         if not names:
             raise _no_model()
         began = time.monotonic()
-        call = _Call(settings, Watcher(on_text) if on_text else None)
+        call = _Call(settings, Watcher(on_text) if on_text else None, on_throttled)
         # Providers take only an object at the top of a schema.
         schema = schema if isinstance(schema, dict) and schema.get("type") == "object" else None
         failed: dict[str, Failure] = {}
@@ -122,9 +135,7 @@ class Models:
             raise failures.throttled(f"is rate limited for another {pace.paused_for:.0f} s")
         retried: Counter[str] = Counter()
         while True:
-            call.throttled_seconds += await pace.turn(
-                catalog.configured(request.model, call.settings).per_minute
-            )
+            await call.throttle(pace.turn(catalog.configured(request.model, call.settings).per_minute))
             try:
                 return await self._attempt(request, call)
             except Failure as failure:
@@ -139,8 +150,8 @@ class Models:
                 retried[failure.code] += 1
                 if retried[failure.code] > failure.retries or (patience := patience - wait) < 0:
                     raise
-                await asyncio.sleep(wait)
-                call.throttled_seconds += wait if failure.throttled else 0
+                pause = asyncio.sleep(wait, result=wait)
+                await (call.throttle(pause) if failure.throttled else pause)
 
     def _wait_after(self, failure: Failure, retried: int) -> float:
         # The random part keeps runs that failed together from coming back together.

@@ -1,0 +1,74 @@
+"""What a run has spent, against its ceilings. It comes from the events, so it outlasts a wait or a crash."""
+
+import time
+
+from tinsmith.agent.events import ModelCalled, ModelReplied
+from tinsmith.models import Reply
+from tinsmith.runs.events import ToolReturned
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.shapes import Note
+from tinsmith.workspace.settings import Limits
+
+DEFAULT_CALLS = 2000
+"""Unless `steps` is set, its default counts only the agent's turns, and this counts every model call."""
+
+
+class Budget:
+    def __init__(self, log: RunLog) -> None:
+        self._log = log
+        self._began = time.monotonic() - _seconds_used(log)
+        self._turns, self._priced, self._counted = 0, 0.0, 0
+
+    @property
+    def clock(self) -> float:
+        """Seconds of work. A budget is made anew after every wait, which is how waits are left out."""
+        return time.monotonic() - self._began
+
+    def require(self, limits: Limits, *, turn: bool) -> None:
+        """Stop the run unless it can afford one more model call."""
+        self._count()
+        usage, steps_set = self._log.run.usage, "steps" in limits.model_fields_set
+        for code, name, spent, ceiling in (
+            ("step_limit", "steps", usage.steps, limits.steps if steps_set else DEFAULT_CALLS),
+            ("step_limit", "steps", self._turns if turn else 0, limits.steps),
+            ("token_limit", "tokens", usage.tokens, limits.tokens),
+            ("cost_limit", "cost", self._priced, limits.cost),
+            ("time_limit", "run_seconds", self.clock, limits.run_seconds),
+        ):
+            if spent >= ceiling:
+                raise reached(code, name, ceiling)
+
+    def spend(self, reply: Reply) -> None:
+        usage = self._log.run.usage
+        usage.tokens += reply.input_tokens + reply.output_tokens
+        usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
+        if reply.cost is None:
+            message = (
+                f"{reply.model} has no known price, so limits.cost does not count its calls. "
+                f'Set input_price and output_price under [models."{reply.model}"] in tinsmith.toml.'
+            )
+            self._log.note(Note(code="unknown_price", message=message))
+
+    def _count(self) -> None:
+        for event in self._log.events[self._counted :]:
+            if isinstance(event, ModelReplied):
+                self._turns += event.call is None
+                self._priced += event.reply.cost or 0
+        self._counted = len(self._log.events)
+
+
+def reached(code: str, name: str, ceiling: float) -> Stopped:
+    hint = f"Raise limits.{name} in tinsmith.toml. In a conversation, another message goes on from here."
+    return Stopped(code, f"The run reached its ceiling on {name}: {ceiling:,.12g}.", hint)
+
+
+def _seconds_used(log: RunLog) -> float:
+    """The clock at the last model call, and the longest tool call since."""
+    tools = 0.0
+    for event in reversed(log.events):
+        if isinstance(event, ModelCalled):
+            return event.clock + tools
+        if isinstance(event, ToolReturned):
+            tools = max(tools, event.seconds)
+    return tools

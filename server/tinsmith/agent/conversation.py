@@ -1,0 +1,153 @@
+"""A run's place in its conversation: what came before it, and the prompt of each of its model calls."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from cachetools import LRUCache
+from pydantic import BaseModel, Field
+
+from tinsmith.agent.events import Briefed, ModelFailed, ModelReplied, Recalled, UserSaid
+from tinsmith.agent.history_files import HistoryFiles
+from tinsmith.agent.mind import Mind
+from tinsmith.agent.prompt import brief
+from tinsmith.agent.shortening import shorten
+from tinsmith.agent.transcript import HISTORY, TYPES, Transcript
+from tinsmith.errors import NotFound, TinsmithError
+from tinsmith.home import Home
+from tinsmith.models import history
+from tinsmith.runs.ledger import Ledger
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Note, Run
+from tinsmith.store.tables.runs import runs
+from tinsmith.tools.context import open_context
+from tinsmith.workspace.files import Files
+
+OVERFLOW_RETRIES = 5
+_REMEMBERED_BYTES = 64 << 20
+
+
+class Prompt(BaseModel):
+    model: str
+    messages: list[dict[str, Any]]
+    tools: list[dict[str, Any]] = []
+    answer_schema: dict[str, Any] | None = Field(None, description="What the answer had to match")
+
+
+class Remembered(LRUCache[str, tuple[str, Transcript]]):
+    """Each conversation's last run and transcript, so that a message need not read every event again."""
+
+    def __init__(self, _home: Home) -> None:
+        super().__init__(_REMEMBERED_BYTES, getsizeof=lambda kept: kept[1].held)
+
+
+class Conversation:
+    def __init__(self, home: Home, log: RunLog, earlier: Transcript) -> None:
+        self._home = home
+        self._log = log
+        self._transcript = earlier
+        self._added = 0
+
+    @classmethod
+    async def open(cls, home: Home, log: RunLog) -> "Conversation":
+        """Wait for the run's turn, and record its message unless that has been done."""
+        run = log.run
+        if _continues(run):
+            await home.runner.take_turn(log)
+        conversation = cls(home, log, await _recall(home, run))
+        if not log.of(UserSaid):
+            briefing = await brief(await open_context(home, log, "prompt", ""))
+            if not _same(briefing, conversation.transcript.briefing):
+                log.record(briefing)
+            if (messages := run.input.get("history")) is not None:
+                log.record(Recalled(messages=messages))
+            log.record(UserSaid(text=run.input["message"]))
+        return conversation
+
+    @property
+    def transcript(self) -> Transcript:
+        self._transcript.add(*self._log.events[self._added :])
+        self._added = len(self._log.events)
+        return self._transcript
+
+    @property
+    def last_step(self) -> ModelReplied | None:
+        """The agent's latest turn, unless the user has spoken since."""
+        for event in reversed(self._log.events):
+            if isinstance(event, UserSaid):
+                break
+            if isinstance(event, ModelReplied) and event.call is None:
+                return event
+        return None
+
+    @property
+    def mounts(self) -> dict[str, Files]:
+        return {HISTORY: HistoryFiles(self.transcript)} if self.transcript.shortened else {}
+
+    async def next_step(self, mind: Mind) -> ModelReplied:
+        """Sizes are estimates, so a model may refuse a prompt that seemed to fit. It gets a shorter one."""
+        await self._fit(mind)
+        retries = OVERFLOW_RETRIES
+        while True:
+            try:
+                return await mind.turn(self.transcript.messages, self.transcript.briefing.tools)
+            except TinsmithError as error:
+                if not (error.code == "context_overflow" and retries and await self._fit(mind, refused=True)):
+                    raise
+                retries -= 1
+
+    def remember(self) -> None:
+        run, transcript = self._log.run, self.transcript
+        # A run of another kind may go on to say more.
+        if run.kind == "chat" and run.conversation and transcript.held <= _REMEMBERED_BYTES:
+            self._home.part(Remembered)[run.conversation] = run.id, transcript
+
+    async def _fit(self, mind: Mind, *, refused: bool = False) -> bool:
+        models, settings = self._home.models, await mind.settings()
+        model = models.names(settings)[0]
+        change = shorten(self.transcript, model, models.context_size(model, settings), refused=refused)
+        if change:
+            self._log.record(change)
+            message = (
+                f"Part of the conversation did not fit the model's context, and became files in {HISTORY}/."
+            )
+            self._log.note(Note(code="context_shortened", message=message))
+        return change is not None
+
+
+async def prompt_of(ledger: Ledger, run: Run, seq: int) -> Prompt:
+    """What the model call with this event number was sent."""
+    events = await ledger.events(run.id)
+    call = next((event for event in events if event.seq == seq), None)
+    if not isinstance(call, ModelReplied | ModelFailed):
+        hint = "The run's trace gives each model call's seq."
+        raise NotFound("not_found", f"Event {seq} of run {run.id} is not a model call.", hint)
+    if call.messages is not None:
+        return Prompt(model=call.model, messages=call.messages, answer_schema=call.answer_schema)
+    earlier = await ledger.events(_earlier_runs(run), types=TYPES) if _continues(run) else []
+    transcript = Transcript([*earlier, *(event for event in events if event.seq < seq)])
+    messages = history.prepare(transcript.messages, call.model)
+    return Prompt(model=call.model, messages=messages, tools=transcript.briefing.tools)
+
+
+async def _recall(home: Home, run: Run) -> Transcript:
+    if not _continues(run):
+        return Transcript()
+    earlier = _earlier_runs(run)
+    # Another replica may have answered since, or retention may have erased the conversation.
+    if remembered := home.part(Remembered).pop(run.conversation or "", None):
+        last = await home.database.rows(earlier.order_by(runs.c.id.desc()).limit(1))
+        if last and last[0].id == remembered[0]:
+            return remembered[1]
+    return Transcript(await home.ledger.events(earlier, types=TYPES))
+
+
+def _continues(run: Run) -> bool:
+    return bool(run.conversation and run.input.get("continues"))
+
+
+def _earlier_runs(run: Run) -> sa.Select[str]:
+    return sa.select(runs.c.id).where(runs.c.conversation == run.conversation, runs.c.id < run.id)
+
+
+def _same(one: Briefed, other: Briefed) -> bool:
+    return (one.system, one.tools) == (other.system, other.tools)

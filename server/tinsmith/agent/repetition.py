@@ -1,0 +1,158 @@
+"""Noticing that the agent is going round in circles. It is warned once, and then stopped."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+import orjson
+
+from tinsmith.agent.events import FilesChanged, LoopDetected, ModelReplied, Pattern, Reminded
+from tinsmith.agent.prompt import prompt_text
+from tinsmith.agent.tool_calls import changes_files
+from tinsmith.agent.transcript import as_text
+from tinsmith.runs.events import Event, Requested, ToolReturned
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.shapes import Result
+
+REPEATS = 3
+STALE_STEPS = 5
+STALE_STEPS_AFTER_WARNING = 3
+_THROTTLED = ("busy", "model_throttled")
+_NO_WRITE = ("read", "refused", "asked", "denied")
+
+
+@dataclass
+class _Call:
+    id: str
+    name: str
+    arguments: str
+    result: Result | None = None
+    requests: list[Requested] = field(default_factory=list)
+    wrote_files: bool = False
+
+    @property
+    def throttled(self) -> bool:
+        error = self.result and self.result.error
+        return bool(error and error.code in _THROTTLED) or any(sent.status == 429 for sent in self.requests)
+
+    @property
+    def changed_something(self) -> bool:
+        sent = any(each.decision not in _NO_WRITE and (each.status or 0) < 400 for each in self.requests)
+        return sent or self.wrote_files or (changes_files(self.name) and bool(self.result and self.result.ok))
+
+
+class Repetition:
+    """Progress is a result not seen before, a new URL that answers, or a change not made before.
+
+    Repeats count only since the last progress, so paging, or testing again after an edit, is no loop.
+    """
+
+    def __init__(self, log: RunLog) -> None:
+        self._log = log
+        self._read = 0
+        self._step: dict[str, _Call] = {}
+        self._seen: set[int] = set()
+        self._repeats: defaultdict[tuple[Pattern, int], list[_Call]] = defaultdict(list)
+        self._stale: list[list[_Call]] = []
+        self._stale_allowed = STALE_STEPS
+        self._warned = False
+
+    def review(self) -> None:
+        """Call this once each step's tools have answered. After a wait or a crash it first catches up."""
+        for event in self._log.events[self._read :]:
+            self._follow(event)
+        self._read = len(self._log.events)
+        if loop := self._close_step():
+            self._log.record(loop)
+            if not loop.stopped:
+                self._log.record(Reminded(code="loop", text=f"{loop.message} {prompt_text('loop').strip()}"))
+        if isinstance(last := self._log.events[-1], LoopDetected) and last.stopped:
+            hint = "The agent was warned, and went on. Its trace shows the calls; say what to try instead."
+            raise Stopped("loop_detected", last.message, hint, pattern=last.pattern)
+
+    def _follow(self, event: Event) -> None:
+        match event:
+            case ModelReplied(call=None):
+                self._close_step()
+                calls = enumerate(event.reply.tool_calls)
+                each = (_Call(event.call_id(n), call.name, _canonical(call.arguments)) for n, call in calls)
+                self._step = {call.id: call for call in each}
+            case ToolReturned() if event.call in self._step:
+                self._step[event.call].result = event.result
+            case Requested() if event.call in self._step:
+                self._step[event.call].requests.append(event)
+            case FilesChanged() if event.call in self._step:
+                self._step[event.call].wrote_files = True
+            case LoopDetected():
+                self._close_step()
+                self._warned = True
+                if self._stale:
+                    self._stale_allowed = len(self._stale) + STALE_STEPS_AFTER_WARNING
+
+    def _close_step(self) -> LoopDetected | None:
+        calls = [call for call in self._step.values() if not call.throttled]
+        self._step = {}
+        results = [(call, call.result) for call in calls if call.result]
+        if not results:
+            return None
+        novelty = [self._novelty(call, result) for call, result in results]
+        if "progress" in novelty:
+            self._repeats.clear()
+        if any(novelty):
+            self._stale, self._stale_allowed = [], STALE_STEPS
+        else:
+            self._stale.append(calls)
+        # Calls that are made together could not learn from each other, so they count once.
+        distinct = {_sameness(call, result): call for call, result in results}
+        for key, call in distinct.items():
+            self._repeats[key].append(call)
+        return self._pattern(distinct)
+
+    def _pattern(self, latest: Iterable[tuple[Pattern, int]]) -> LoopDetected | None:
+        for key in latest:
+            if len(same := self._repeats[key]) >= REPEATS:
+                return self._found(key[0], _describe(same), same)
+        if len(self._stale) >= self._stale_allowed:
+            message = f"The last {len(self._stale)} steps found nothing new and changed nothing."
+            return self._found("nothing_new", message, [call for step in self._stale for call in step])
+        return None
+
+    def _novelty(self, call: _Call, result: Result) -> str | None:
+        """A new error is news, but not progress: two errors taking turns are still a loop."""
+        answered = [(sent.method, sent.url) for sent in call.requests if 0 < (sent.status or 0) < 400]
+        changed = self._is_new([(call.name, call.arguments)] if call.changed_something else [])
+        reached = self._is_new(answered)
+        told = self._is_new([result.error.message if result.error else as_text(result)])
+        if changed or (result.ok and (reached or told)):
+            return "progress"
+        return "news" if told or reached else None
+
+    def _is_new(self, facts: Iterable[Hashable]) -> bool:
+        known = len(self._seen)
+        self._seen.update(map(hash, facts))
+        return len(self._seen) > known
+
+    def _found(self, pattern: Pattern, message: str, calls: list[_Call]) -> LoopDetected:
+        ids = [call.id for call in calls]
+        return LoopDetected(pattern=pattern, message=message, calls=ids, stopped=self._warned)
+
+
+def _sameness(call: _Call, result: Result) -> tuple[Pattern, int]:
+    if result.error:
+        return "repeated_error", hash((result.error.code, result.error.message))
+    return "repeated_call", hash((call.name, call.arguments, as_text(result)))
+
+
+def _describe(same: list[_Call]) -> str:
+    last = same[-1]
+    if last.result and last.result.error:
+        return f"The same error came {len(same)} times: {last.result.error.message[:200]}"
+    return f"{last.name} was called {len(same)} times with the same arguments, and gave the same result."
+
+
+def _canonical(arguments: str) -> str:
+    with suppress(ValueError, TypeError):
+        return orjson.dumps(orjson.loads(arguments), option=orjson.OPT_SORT_KEYS).decode()
+    return arguments

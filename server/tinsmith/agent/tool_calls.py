@@ -1,0 +1,60 @@
+"""Making the tool calls of one step."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import groupby
+
+from tinsmith.agent.events import FilesChanged, ModelReplied
+from tinsmith.home import Home
+from tinsmith.models import ToolCall
+from tinsmith.runs.call import Suspended
+from tinsmith.runs.events import ToolReturned
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.tape import Tape
+from tinsmith.tools.context import Llm, open_context
+from tinsmith.tools.primitives import PRIMITIVES
+from tinsmith.tools.toolbox import call_tool
+from tinsmith.workspace.files import Files
+
+CALLS_AT_ONCE = 8
+_FILE_CHANGES = ("write ", "mkdir ", "remove ", "rename ")
+_PATHS_RECORDED = 100
+
+
+async def call_tools(
+    home: Home, log: RunLog, step: ModelReplied, llm: Llm, mounts: Mapping[str, Files]
+) -> None:
+    """Make the step's calls that have no result yet: together, but file changes keep their order."""
+    room = asyncio.Semaphore(CALLS_AT_ONCE)
+
+    async def make(call_id: str, call: ToolCall) -> None:
+        async with room:
+            context = await open_context(home, log, call_id, call.name, llm)
+            await call_tool(replace(context, mounts={**context.mounts, **mounts}), call.arguments)
+        if paths := _changed_by_code(context.call.tape):
+            log.record(FilesChanged(call=call_id, paths=paths[:_PATHS_RECORDED]))
+
+    done = {event.call for event in log.events[step.seq :] if isinstance(event, ToolReturned)}
+    calls = [(step.call_id(index), call) for index, call in enumerate(step.reply.tool_calls)]
+    for in_order, group in groupby(
+        (pair for pair in calls if pair[0] not in done), lambda pair: changes_files(pair[1].name)
+    ):
+        together = list(group)
+        if in_order or len(together) == 1:
+            for pair in together:
+                await make(*pair)
+            continue
+        # One call's wait or failure must not cut short another's write.
+        outcomes = await asyncio.gather(*(make(*pair) for pair in together), return_exceptions=True)
+        for failure in sorted(filter(None, outcomes), key=lambda failure: isinstance(failure, Suspended)):
+            raise failure
+
+
+def changes_files(tool: str) -> bool:
+    return tool in PRIMITIVES and PRIMITIVES[tool].kind == "writes"
+
+
+def _changed_by_code(tape: Tape) -> list[str]:
+    changes = (slot for slot in tape.slots if slot.key.startswith(_FILE_CHANGES))
+    return sorted({slot.key.partition(" ")[2] for slot in changes if "error" not in slot.answer.data})

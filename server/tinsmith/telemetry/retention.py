@@ -1,0 +1,93 @@
+"""Erasing old runs, conversations and audit rows. By default everything is kept."""
+
+import asyncio
+import math
+import time
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from tinsmith.errors import Invalid
+from tinsmith.home import Home
+from tinsmith.runs.shapes import UNFINISHED
+from tinsmith.store.tables.runs import approvals, audit, conversations, events, runs, tapes
+from tinsmith.tools.context import session_of
+from tinsmith.workspace.folder import Folder
+
+SWEEP_SECONDS = 3600
+# Small transactions, so that the events of runs under way are not kept waiting.
+BATCH = 200
+_DAY = 86_400
+
+
+def start(home: Home) -> None:
+    run_age, audit_age = _age(home, "TINSMITH_RETENTION_DAYS"), _age(home, "TINSMITH_AUDIT_RETENTION_DAYS")
+
+    async def erase_old() -> None:
+        if run_age:
+            await erase_runs(home, time.time() - run_age)
+        if audit_age:
+            await erase_audit(home, time.time() - audit_age)
+
+    if run_age or audit_age:
+        home.every(SWEEP_SECONDS, erase_old)
+
+
+async def erase_runs(home: Home, before: float) -> None:
+    """A conversation is kept whole while it is in use, and a child run for as long as its parent."""
+    other = runs.alias()
+    in_use = sa.exists().where(
+        other.c.conversation == runs.c.conversation,
+        (other.c.created >= before) | other.c.status.in_(UNFINISHED),
+    )
+    old = sa.select(runs.c.id).where(
+        runs.c.created < before,
+        runs.c.status.not_in(UNFINISHED),
+        ~in_use,
+        ~sa.exists().where(other.c.id == runs.c.parent),
+    )
+    while rows := await home.database.rows(old.order_by(runs.c.id).limit(BATCH)):
+        await _erase(home, [row.id for row in rows])
+    await _erase_empty_conversations(home, before)
+
+
+async def erase_audit(home: Home, before: float) -> None:
+    old = sa.select(audit.c.id).where(audit.c.time < before).order_by(audit.c.id).limit(10 * BATCH)
+    while rows := await home.database.rows(old):
+        await home.database.execute(audit.delete().where(audit.c.id.in_([row.id for row in rows])))
+
+
+async def _erase(home: Home, run_ids: Sequence[str]) -> None:
+    def transact(connection: sa.Connection) -> None:
+        # A write whose fate is unknown must still ask before it is sent again.
+        settled = (tapes.c.state != "unknown") | tapes.c.fingerprint.is_(None)
+        connection.execute(tapes.delete().where(tapes.c.run.in_(run_ids), settled))
+        for column in (events.c.run, approvals.c.run, runs.c.id):
+            connection.execute(column.table.delete().where(column.in_(run_ids)))
+
+    await home.database.write(transact)
+
+
+async def _erase_empty_conversations(home: Home, before: float) -> None:
+    empty = (conversations.c.created < before, ~sa.exists().where(runs.c.conversation == conversations.c.id))
+    while rows := await home.database.rows(conversations.select().where(*empty).limit(BATCH)):
+        for row in rows:
+            name = session_of(row.caller, row.id)
+            scratch = home.workspaces.layer(row.workspace, name, Folder(home.workspaces.root / row.workspace))
+            await asyncio.to_thread(scratch.discard)
+        await home.database.execute(
+            conversations.delete().where(conversations.c.id.in_([row.id for row in rows]), *empty)
+        )
+
+
+def _age(home: Home, variable: str) -> float | None:
+    if not (text := home.config.environ.get(variable, "").strip()):
+        return None
+    try:
+        days = float(text)
+    except ValueError:
+        days = math.nan
+    if not 0 < days < math.inf:
+        hint = "Give a number of days above 0, or leave it unset to keep everything."
+        raise Invalid("bad_setting", f"{variable} cannot be {text!r}.", hint)
+    return days * _DAY

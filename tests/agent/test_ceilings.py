@@ -1,0 +1,110 @@
+import time
+
+import pytest
+
+from tests.agent.steps import code, ending, for_ever, of_type, progress
+from tests.support.model import fail, say
+from tinsmith.agent.mind import QUESTIONS_AT_ONCE
+
+A_DOLLAR_A_THOUSAND = {"input_price": 1000, "output_price": 1000}
+STUBBORN = "for (let n = 0; n < 30; n++) try { await llm(`Item ${n}`) } catch {}"
+
+
+def limited(workspace, **limits):
+    workspace.configure(limits=limits, models={workspace.model.name: A_DOLLAR_A_THOUSAND})
+
+
+@pytest.mark.parametrize(
+    ("limits", "error"),
+    [({"steps": 3}, "step_limit"), ({"tokens": 250}, "token_limit"), ({"cost": 0.25}, "cost_limit")],
+)
+@pytest.mark.parametrize("spender", ["agent", "llm"])
+def test_each_ceiling_stops_the_agent_and_its_code(workspace, limits, error, spender):
+    limited(workspace, **limits)
+    if spender == "llm":
+        workspace.model.script(code(STUBBORN).using(90, 10))
+    for_ever(workspace, lambda n: (progress(n) if spender == "agent" else say("Yes")).using(90, 10))
+    run = workspace.chat("Go")
+
+    assert (ending(run), len(workspace.model.requests)) == (("stopped", error), 3)
+    assert [run["usage"][name] for name in ("steps", "tokens", "cost")] == [3, 300, pytest.approx(0.3)]
+
+
+def test_by_default_the_agent_has_40_turns_and_questions_do_not_use_them_up(workspace):
+    workspace.model.script(code("await Promise.all(Array.from({ length: 50 }, (_, n) => llm(`Item ${n}`)))"))
+    numbers = iter(range(100))
+    workspace.model.respond = lambda body: progress(next(numbers)) if "tools" in body else say("Yes")
+    run = workspace.chat("Go")
+
+    assert (ending(run), run["usage"]["steps"]) == (("stopped", "step_limit"), 40 + 50)
+
+
+def test_questions_asked_together_overshoot_by_a_bounded_number(workspace):
+    limited(workspace, cost=0.05)
+    workspace.model.respond = say("Yes").using(90, 10)
+    answer = workspace.execute("await Promise.all(Array.from({ length: 100 }, (_, n) => llm(`Item ${n}`)))")
+
+    assert answer["error"]["code"] == "cost_limit"
+    assert len(workspace.model.requests) <= QUESTIONS_AT_ONCE
+
+
+def test_the_cost_ceiling_counts_priced_calls_beside_unpriced_ones(workspace, models):
+    unpriced = models.model().script(progress("free").using(90, 10))
+    limited(workspace, cost=0.15)
+    workspace.configure(model=[unpriced.name, workspace.model.name])
+    for_ever(workspace, lambda n: progress(n).using(90, 10))
+    run = workspace.chat("Go")
+
+    assert (ending(run), len(workspace.model.requests)) == (("stopped", "cost_limit"), 2)
+    assert run["usage"]["cost"] is None
+    assert [note["code"] for note in run["notes"]] == ["unknown_price"]
+
+
+@pytest.mark.parametrize(
+    "hangs", [say("Late.").paced(delay=600), code("while (true);")], ids=["model", "code"]
+)
+def test_nothing_outlasts_the_wall_clock(workspace, hangs):
+    limited(workspace, run_seconds=0.5, seconds=600)
+    workspace.model.script(hangs.using(1, 1))
+
+    assert ending(workspace.chat("Go")) == ("stopped", "time_limit")
+
+
+def test_the_clock_stands_still_for_a_person_and_goes_on_from_where_it_was(server, workspace):
+    workspace.model.script(code("await tinsmith.confirm('Sure?')").paced(delay=0.2), say("Done."))
+    waiting = workspace.chat("Go")
+    time.sleep(0.5)
+    run = server.decide(waiting["approval"])
+    events = server.events(run["id"])
+    before, after = of_type(events, "model_call")
+
+    assert 0.2 <= before["clock"] < after["clock"]
+    assert after["clock"] - before["clock"] <= after["time"] - before["time"] - 0.5
+
+
+def test_throttling_is_counted_apart_when_the_call_fails_in_the_end(server, workspace):
+    workspace.model.script(fail(429, retry_after=0.1), fail(429, retry_after=9999))
+    run = workspace.chat("Go")
+
+    assert (ending(run), run["usage"]["steps"]) == (("failed", "model_throttled"), 0)
+    failure = of_type(server.events(run["id"]), "model_failed")[0]
+    assert run["usage"]["throttled_seconds"] == failure["throttled_seconds"] >= 0.1
+
+
+def test_throttling_is_counted_when_the_wait_is_cut_short(server, workspace):
+    workspace.configure(models={workspace.model.name: {"per_minute": 0.1}})
+    workspace.model.script(say("Hello."))
+    workspace.chat("Hi")
+    workspace.configure(limits={"run_seconds": 1})
+    run = workspace.chat("Again")
+
+    assert ending(run) == ("stopped", "time_limit")
+    assert run["usage"]["throttled_seconds"] > 0
+
+
+def test_llm_answers_are_validated_traced_and_not_asked_again_after_a_wait(server, workspace):
+    workspace.model.script(say('"maybe"'), say('"yes"'))
+    source = "const a = await llm('Spam?', { schema: { enum: ['yes', 'no'] } }); await tinsmith.confirm(a); a"
+    run = server.decide(workspace.execute(source)["approval"])
+
+    assert (run["output"], run["usage"]["steps"], len(workspace.model.requests)) == ("yes", 2, 2)
