@@ -5,13 +5,15 @@ from importlib.resources import files
 from typing import Any
 
 from tinsmith.agent.events import Briefed
-from tinsmith.tools.access import PROMPT_FILE
+from tinsmith.tools.access import PROMPT_FILE, TOOLS_FILE
 from tinsmith.tools.context import Context
+from tinsmith.tools.finding import find_tools, signature
 from tinsmith.tools.host import code_files
 from tinsmith.tools.toolbox import tools_on_offer
 from tinsmith.workspace.release import Tool
 
 NAMES_LISTED = 40
+LIBRARY_TOOLS_SHOWN = 3
 
 
 @cache
@@ -38,13 +40,20 @@ async def brief(context: Context) -> Briefed:
     return Briefed(system=context.home.gate.scrub(context.scope(), system), tools=list(map(_function, tools)))
 
 
+async def nearest_in_library(context: Context, task: str) -> str | None:
+    """To go with the task's message, so that the system prompt stays the same and stays cached."""
+    found = [] if context.access.frozen else await find_tools(context, task)
+    lines = [f"- {each.use}  // {each.summary}" for each in found if each.path != TOOLS_FILE]
+    return "\n".join([prompt_text("library").strip(), *lines[:LIBRARY_TOOLS_SHOWN]]) if lines else None
+
+
 async def _surroundings(context: Context, saved: list[Tool]) -> str:
     gate, catalog = context.home.gate, await context.catalog()
     facts = {
         "APIs": [f"@api/{name}/ ({len(spec.operations)} operations)" for name, spec in catalog.specs.items()],
         "Allowed hosts": gate.hosts(context.workspace.settings),
         "Environment": sorted(gate.env(context.scope())),
-        "Saved tools": [_signature(tool) for tool in saved],
+        "Saved tools": [signature(tool) for tool in saved],
     }
     lines = [f"{title}: {_listed(names)}" for title, names in facts.items()]
     lines += [f"The spec {name} cannot be read: {error.message}" for name, error in catalog.errors.items()]
@@ -54,15 +63,6 @@ async def _surroundings(context: Context, saved: list[Tool]) -> str:
 def _listed(names: list[str]) -> str:
     rest = f", and {len(names) - NAMES_LISTED} more" if len(names) > NAMES_LISTED else ""
     return (", ".join(names[:NAMES_LISTED]) or "none") + rest
-
-
-def _signature(tool: Tool) -> str:
-    properties = tool.parameters.get("properties")
-    return (
-        f"{tool.name}({{ {', '.join(properties)} }})"
-        if isinstance(properties, dict) and properties
-        else tool.name
-    )
 
 
 def _function(tool: Tool) -> dict[str, Any]:

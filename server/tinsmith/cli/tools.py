@@ -1,3 +1,180 @@
+"""`tinsmith test`, `library` and `history`."""
+
+import time
+from typing import Annotated
+
 import typer
 
+from tinsmith.cli.client import Client, connect, route
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_error, show_json, show_table
+from tinsmith.cli.watching import Shape, Watcher, conclude
+from tinsmith.errors import TinsmithError
+
 app = typer.Typer()
+library = typer.Typer(help="Tested tools that code can import.", no_args_is_help=True)
+history = typer.Typer(help="Changes to a workspace's code and prompt.", no_args_is_help=True)
+app.add_typer(library, name="library")
+app.add_typer(history, name="history")
+Number = Annotated[int, typer.Argument(metavar="NUMBER", help="A change, as `history list` numbers it.")]
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
+
+
+@app.command("test")
+def run_tests(
+    workspace: WorkspaceId,
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[TEST]...", help="With --rerecord: only these.")
+    ] = None,
+    rerecord: Annotated[bool, typer.Option("--rerecord", help="Record again, from the real APIs.")] = False,
+    send_writes: Annotated[
+        bool, typer.Option("--send-writes", help="The tests being recorded really send their writes.")
+    ] = False,
+    live: Annotated[
+        bool, typer.Option("--live", help="Repeat the recorded reads, and compare shapes.")
+    ] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Have the agent propose a repair.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Run tools.test.js: record the new tests, and replay the others."""
+    if names and not rerecord:
+        raise typer.BadParameter("Tests are named only to --rerecord them.")
+    if live or repair:
+        if rerecord or send_writes:
+            raise typer.BadParameter("--live and --repair do not go with --rerecord or --send-writes.")
+        from tinsmith.cli.drift import check_live_or_repair
+
+        return check_live_or_repair(workspace, live=live, repair=repair, as_json=as_json)
+    with connect() as client:
+        options = {"rerecord": names or rerecord, "send_writes": send_writes}
+        report = client.post(route("workspaces", workspace, "test"), options)
+        if report["approval"]:
+            report |= _once_answered(client, report["run"], as_json) | {"approval": None}
+    show_json(report) if as_json else show_report(report)
+    raise typer.Exit(1 if report["failed"] else 0)
+
+
+def _once_answered(client: Client, run_id: str, as_json: bool) -> Shape:
+    watcher = Watcher(client, quiet=True)
+    run = watcher.watch(watcher.events(run_id))
+    if run["status"] != "succeeded":
+        raise typer.Exit(conclude(run, as_json=as_json))
+    report: Shape = run["output"]
+    return report
+
+
+def show_report(report: Shape) -> None:
+    for test in report["tests"]:
+        say("ok      " if test["ok"] else "FAILED  ", newline=False, fg="green" if test["ok"] else "red")
+        say(test["name"] + (" (recorded)" if test["recorded"] else ""))
+        for write in test["writes"]:
+            kind = "rehearsed" if write["rehearsed"] else "real"
+            say(f"          {kind}: {write['method']} {write['url']}", dim=True)
+        for line in test["logs"]:
+            say(f"          {line}", dim=True)
+        if test["error"]:
+            show_error(TinsmithError(**test["error"]))
+    if report["tools"]:
+        say()
+        rows = [
+            (tool["name"], "yes" if tool["tested"] else f"no: {tool['reason']}") for tool in report["tools"]
+        ]
+        show_table(("TOOL", "TESTED"), rows)
+    ignored = f", {report['ignored']} ignored" if report["ignored"] else ""
+    tested = (
+        f"{sum(tool['tested'] for tool in report['tools'])} of {counted(len(report['tools']), 'tool')} tested"
+    )
+    say(f"\n{report['passed']} passed, {report['failed']} failed{ignored}; {tested}.")
+
+
+@library.command("list")
+def list_library(
+    workspace: WorkspaceId,
+    query: Annotated[str, typer.Argument(help="Plain words to rank by.")] = "",
+    as_json: Json = False,
+) -> None:
+    """The tools that a workspace may import."""
+    with connect() as client:
+        found = client.get(route("workspaces", workspace, "library"), q=query, limit=10_000)
+    rows = [(e["path"], e["version"], e["provenance"]["workspace"], e["tool"]["description"]) for e in found]
+    show_json(found) if as_json else show_table(("IMPORT", "VERSION", "FROM", "DESCRIPTION"), rows)
+
+
+@library.command("versions")
+def list_versions(workspace: WorkspaceId, name: str, as_json: Json = False) -> None:
+    """Every version of a workspace's own tool, and where it came from."""
+    with connect() as client:
+        found = client.get(route("workspaces", workspace, "library", name, "versions"))
+    rows = [
+        (
+            e["version"],
+            e["digest"][:16],
+            _when(e["created"]),
+            *map(e["provenance"].get, ("run", "model", "task")),
+        )
+        for e in found
+    ]
+    show_json(found) if as_json else show_table(("VERSION", "DIGEST", "TESTED", "RUN", "MODEL", "TASK"), rows)
+
+
+@library.command("update")
+def update_pins(
+    workspace: WorkspaceId,
+    name: Annotated[str | None, typer.Argument(help="One tool (default: all).")] = None,
+    as_json: Json = False,
+) -> None:
+    """Pin the newest versions of the tools that a workspace imports."""
+    with connect() as client:
+        path = route("workspaces", workspace, "library", "update")
+        moved = client.send("POST", path, params={"name": name} if name else {}).json()
+    if as_json:
+        show_json(moved)
+    else:
+        say(f"Updated {', '.join(moved)}. Run the tests again." if moved else "Nothing to update.")
+
+
+@history.command("list")
+def list_changes(
+    workspace: WorkspaceId,
+    path: Annotated[str | None, typer.Option(help="Only this file.")] = None,
+    limit: int = 30,
+    as_json: Json = False,
+) -> None:
+    """The newest changes first."""
+    query = {"limit": limit, **({"path": path} if path else {})}
+    with connect() as client:
+        found = client.send("GET", route("workspaces", workspace, "history"), params=query).json()
+    rows = [
+        (
+            c["number"],
+            _when(c["time"]),
+            c["path"] + ("" if c["digest"] else " (removed)"),
+            c["author"] or "(on disk)",
+            c["run"],
+        )
+        for c in found
+    ]
+    show_json(found) if as_json else show_table(("NUMBER", "TIME", "FILE", "BY", "RUN"), rows)
+
+
+@history.command("show")
+def show_change(workspace: WorkspaceId, number: Number, as_json: Json = False) -> None:
+    """A change, as a diff."""
+    with connect() as client:
+        change = client.get(route("workspaces", workspace, "history", number))
+    if as_json:
+        show_json(change)
+        return
+    for line in change["diff"].split("\n"):
+        say(line, fg=_DIFF_COLOURS.get(line[:1]))
+
+
+@history.command("restore")
+def restore_change(workspace: WorkspaceId, number: Number, as_json: Json = False) -> None:
+    """Put a file back as a change left it."""
+    with connect() as client:
+        change = client.post(route("workspaces", workspace, "history", number, "restore"))
+    show_json(change) if as_json else say(f"{change['path']} is as change {number} left it.")
+
+
+def _when(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

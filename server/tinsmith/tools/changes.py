@@ -2,11 +2,14 @@
 
 import asyncio
 import time
+from contextlib import AbstractAsyncContextManager
 
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge
 from tinsmith.home import Home
+from tinsmith.tools import history
 from tinsmith.tools.access import PROMPT_FILE, operators_file
 from tinsmith.tools.context import Context
+from tinsmith.tools.library.pins import pin_imports
 from tinsmith.workspace.catalog import looks_like_spec
 from tinsmith.workspace.files import Writer, no_such_file
 from tinsmith.workspace.layer import Layer
@@ -64,10 +67,13 @@ class Change:
     async def close(self) -> None:
         try:
             await self._check()
+            async with _in_history(self._context, [self._path]):
+                self._writer.close()
         except BaseException:
             self.abort()
             raise
-        self._writer.close()
+        if history.is_kept(self._path):
+            await pin_imports(self._context, [self._path])
 
     def abort(self) -> None:
         self._writer.abort()
@@ -128,10 +134,11 @@ async def make_directory(context: Context, path: str) -> None:
 
 async def remove(context: Context, path: str, *, recursive: bool = False) -> None:
     files = context.workspace.files
-    for inner in await _removable(context, path):
-        if inner != path and not recursive:
-            raise TinsmithError("not_empty", f"{path!r} is not empty.", "Pass { recursive: true }.")
-    files.remove(path)
+    paths = await _removable(context, path)
+    if not recursive and any(inner != path for inner in paths):
+        raise TinsmithError("not_empty", f"{path!r} is not empty.", "Pass { recursive: true }.")
+    async with _in_history(context, paths):
+        files.remove(path)
 
 
 async def rename(context: Context, source: str, target: str) -> None:
@@ -149,7 +156,14 @@ async def rename(context: Context, source: str, target: str) -> None:
         await change.close()
     if not paths:
         await make_directory(context, target)
-    context.workspace.files.remove(source)
+    async with _in_history(context, paths):
+        context.workspace.files.remove(source)
+
+
+def _in_history(context: Context, paths: list[str]) -> AbstractAsyncContextManager[None]:
+    """A layer's changes enter the history if they are applied."""
+    kept = [] if context.workspace.layers else paths
+    return history.changing(context.home, context.workspace.id, kept, context.run.caller, context.run.id)
 
 
 async def _removable(context: Context, path: str) -> list[str]:

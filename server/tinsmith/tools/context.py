@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from tinsmith.egress.gate import Scope
 from tinsmith.home import Home
+from tinsmith.people.values import own_values
 from tinsmith.runs.call import Call
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
@@ -79,11 +80,14 @@ async def workspace_of(home: Home, run: Run) -> Workspace:
     workspace = await home.workspaces.at(run.workspace, run.release)
     scratch = (session_of(run.caller, run.conversation),) if workspace.release else ()
     workspace = home.workspaces.under(workspace, run.terms.layers or scratch)
-    if run.terms.model or run.terms.limits:
-        settings = workspace.settings
-        limits = settings.limits.model_copy(update=run.terms.limits)
-        settings = settings.model_copy(update={"model": run.terms.model or settings.model, "limits": limits})
-        return replace(workspace, settings=settings)
+    if run.terms.model or run.terms.limits or run.terms.allow:
+        settings, terms = workspace.settings, run.terms
+        changes = {
+            "model": terms.model or settings.model,
+            "limits": settings.limits.model_copy(update=terms.limits),
+            "allow": (*(settings.allow or ()), *terms.allow) if terms.allow else settings.allow,
+        }
+        return replace(workspace, settings=settings.model_copy(update=changes))
     return workspace
 
 
@@ -102,6 +106,7 @@ async def open_context(home: Home, log: RunLog, call_id: str, tool: str, llm: Ll
         session=session_of(run.caller, run.conversation) + "".join(f" {layer}" for layer in terms.layers),
         output_bytes=limits.output_bytes,
         writes=terms.writes,
+        values=await own_values(home, workspace, run.caller),
         llm=llm,
     )
 

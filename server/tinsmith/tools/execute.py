@@ -8,6 +8,7 @@ from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
 from tinsmith.tools.host import CodeHost
 from tinsmith.tools.own import call_own, own_tools, stand_ins
 from tinsmith.tools.sandbox import located, run_job, value_of
+from tinsmith.tools.testing.draft import test_from_code
 from tinsmith_sandbox import Snippet
 
 _FROZEN = "This workspace is frozen. Call its saved tools, which are globals here: only they can reach APIs."
@@ -17,7 +18,7 @@ async def execute_code(context: Context, code: str) -> Any:
     tools_file = TOOLS_FILE if context.workspace.files.stat(TOOLS_FILE) else None
     if context.access.frozen:
         return await _combine_tools(context, code, tools_file)
-    outcome = await run_job(context, Snippet(code, tools_file))
+    outcome = await run_job(context, Snippet(code, tools_file), CodeHost(context, run_tests=test_from_code))
     if outcome.load_error:
         context.call.note(
             "broken_module", f"The saved tools could not be loaded. {located(outcome.load_error)}"

@@ -9,11 +9,14 @@ from typing import Any, ParamSpec, TypeVar
 import orjson
 
 from tinsmith.errors import Forbidden, TinsmithError
+from tinsmith.people.values import fetch_as_caller
 from tinsmith.runs.shapes import Question
 from tinsmith.runs.tape import Answer
 from tinsmith.tools import changes
 from tinsmith.tools.context import Context
+from tinsmith.tools.library.pins import library_module
 from tinsmith.tools.view import view
+from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.files import Entry, Files, not_a_directory
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.paths import clean
@@ -22,6 +25,8 @@ from tinsmith_sandbox import FileInfo, HostError, Request, Response, Writer
 P = ParamSpec("P")
 T = TypeVar("T")
 CallTool = Callable[[str, list[Any]], Awaitable[Any]]
+RunTests = Callable[[Context, dict[str, Any]], Awaitable[Any]]
+_LIBRARY = "@library/"
 
 # What lies further into a file is read again when a call resumes.
 TAPED_FILE_BYTES = 4 << 20
@@ -41,10 +46,19 @@ def catchable(method: Callable[P, Awaitable[T]]) -> Callable[P, Any]:
 
 
 class CodeHost:
-    def __init__(self, context: Context, call_tool: CallTool | None = None, *, secrets: bool = True) -> None:
+    def __init__(
+        self,
+        context: Context,
+        call_tool: CallTool | None = None,
+        *,
+        secrets: bool = True,
+        run_tests: RunTests | None = None,
+    ) -> None:
         self._context = context
         self._tape = context.call.tape
         self._call_tool = call_tool
+        self._run_tests = run_tests
+        self._catalog: Catalog | None = None
         self.env: Mapping[str, str] = context.home.gate.env(context.scope(), context.call) if secrets else {}
         self.clock, self.seed = self._tape.start(context.call.tool)
         self.sources: dict[str, str] = {}
@@ -53,17 +67,26 @@ class CodeHost:
     @catchable
     async def module(self, path: str) -> str:
         context = self._context
-        source = self._tape.constant(f"module {path}", lambda: module_source(context, path))
+        shared = await load_module(context, path) if path.startswith(_LIBRARY) else None
+        source = self._tape.constant(f"module {path}", lambda: shared or module_source(context, path))
         self.sources[path] = source
         return source
 
     @catchable
     async def fetch(self, request: Request) -> Response:
+        return await self.send(request)
+
+    async def send(self, request: Request) -> Response:
         context = self._context
         if context.offline:
             raise Forbidden("no_network", "This code cannot use fetch.", context.offline)
-        scope = context.scope(await context.catalog())
-        return await context.home.gate.fetch(request, scope, context.call)
+        scope = context.scope(await self.catalog())
+        return await fetch_as_caller(context.home, context.workspace, request, scope, context.call)
+
+    async def catalog(self) -> Catalog | None:
+        """The specs as they were at the call's first request."""
+        self._catalog = self._catalog or await self._context.catalog()
+        return self._catalog
 
     @catchable
     async def stat(self, path: str) -> FileInfo:
@@ -144,7 +167,14 @@ class CodeHost:
 
     @catchable
     async def test(self, options: dict[str, Any]) -> Any:
-        raise Forbidden("no_tests", "tinsmith.test() cannot be used here.")
+        if self._run_tests is None:
+            hint = "It works in a draft's execute_code."
+            raise Forbidden("no_tests", "tinsmith.test() cannot be used here.", hint)
+        answer = self._tape.recall("test")
+        if answer is None:
+            answer = Answer({"report": await self._run_tests(self._context, options)})
+            self._tape.remember("test", answer)
+        return answer.data["report"]
 
     @catchable
     async def tool(self, name: str, arguments: list[Any]) -> Any:
@@ -196,6 +226,8 @@ def llm_key(prompt: str, schema: dict[str, Any] | None) -> str:
 
 
 async def load_module(context: Context, path: str) -> str:
+    if clean(path).startswith(_LIBRARY):
+        return await library_module(context, clean(path))
     return module_source(context, path)
 
 

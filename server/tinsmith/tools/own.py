@@ -15,7 +15,8 @@ from tinsmith.home import Home
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
-from tinsmith.tools.host import CodeHost, code_files, module_source
+from tinsmith.tools.host import CodeHost, code_files, load_module, module_source
+from tinsmith.tools.library.registry import tested_now
 from tinsmith.tools.sandbox import run_job, script_error, value_of
 from tinsmith.workspace.release import ReleasedTool, Tool
 from tinsmith_sandbox import Describe, Invoke, RemoteTools, ScriptError
@@ -43,7 +44,7 @@ async def describe(context: Context, path: str) -> Module:
     modules = context.home.part(Described).modules
     key = context.workspace.id, module_source(context, path)
     with suppress(KeyError, TinsmithError):
-        if all(module_source(context, name) == text for name, text in modules[key].sources.items()):
+        if all([await load_module(context, name) == text for name, text in modules[key].sources.items()]):
             modules.move_to_end(key)
             return modules[key]
     loading = replace(
@@ -77,6 +78,15 @@ async def own_tools(context: Context) -> list[Tool]:
         for export in module.exports
         if export["kind"] != "value" and export["name"] != "default"
     ]
+
+
+async def tools_with_status(context: Context) -> list[Tool]:
+    """`own_tools`, with `tested` true to the code as it is now."""
+    tools = await own_tools(context)
+    if not tools or (context.workspace.release and not context.run.terms.layers):
+        return tools
+    tested = await tested_now(context)
+    return [tool.model_copy(update={"tested": tool.name in tested}) for tool in tools]
 
 
 def is_enabled(context: Context, name: str) -> bool:

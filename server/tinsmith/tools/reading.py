@@ -8,12 +8,16 @@ from typing import Any
 import re2
 
 from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
+from tinsmith.tools.finding import find_tools
+from tinsmith.tools.library.search import CLOSE
 from tinsmith.tools.view import View, view
 from tinsmith.workspace.files import Entry, is_a_directory
 from tinsmith.workspace.paths import clean, matches, quiet_options
 
 SEARCH_RESULTS = 8
+TOOLS_AMONG_OPERATIONS = 3
 TREE_FOLDER_ENTRIES = 40
 GREP_LINE_CHARS = 300
 _LONGEST_LINE = 64 << 20
@@ -116,19 +120,35 @@ async def tree(context: Context, path: str = "", depth: int = 2) -> str:
 
 
 async def _search(context: Context, query: str, folder: str, pattern: str | None) -> list[dict[str, str]]:
+    """Close tools come first, since one saves writing code; then operations, then the other tools."""
+
+    def wanted(path: str) -> bool:
+        return not pattern or matches(path, pattern)
+
+    in_specs, in_library = (folder.partition("/")[0] == top for top in ("@api", "@library"))
+    operations = [] if in_library else await _operations(context, query, folder, 10 if pattern else 1)
+    operations = [hit for hit in operations if wanted(hit["path"])]
+    tools = [] if in_specs else await find_tools(context, query)
+    tools = [each for each in tools if wanted(each.path) and not (in_library and each.path == TOOLS_FILE)]
+    tools = tools[: TOOLS_AMONG_OPERATIONS if operations else SEARCH_RESULTS]
+    shown = [{"path": t.path, "tool": t.tool.name, "summary": t.summary, "use": t.use} for t in tools]
+    close = sum(each.score >= CLOSE for each in tools)
+    return [*shown[:close], *operations[: SEARCH_RESULTS - len(shown)], *shown[close:]]
+
+
+async def _operations(context: Context, query: str, folder: str, pages: int) -> list[dict[str, str]]:
     catalog = await context.catalog()
     for name, error in catalog.errors.items():
         context.call.note("bad_spec", f"The spec {name} could not be read: {error.message}")
     spec = folder.split("/")[1] if folder.startswith("@api/") else None
-    found = [
+    return [
         {
             "path": hit.spec.card_path(op := hit.operation),
             "operation": f"{op.method} {op.path}",
             "summary": op.summary,
         }
-        for hit in catalog.search(query, SEARCH_RESULTS * (10 if pattern else 1), spec)
+        for hit in catalog.search(query, SEARCH_RESULTS * pages, spec)
     ]
-    return [hit for hit in found if not pattern or matches(hit["path"], pattern)][:SEARCH_RESULTS]
 
 
 async def _capped(context: Context, lines: Iterable[str], advice: str) -> list[str]:

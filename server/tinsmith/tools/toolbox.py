@@ -12,7 +12,7 @@ from tinsmith.runs.events import ToolCalled, ToolReturned
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import Problem, Result
 from tinsmith.tools.context import Context
-from tinsmith.tools.own import call_own, is_enabled, own_tools
+from tinsmith.tools.own import call_own, is_enabled, tools_with_status
 from tinsmith.tools.primitives import CONTRACTS, PRIMITIVES
 from tinsmith.workspace.release import Tool
 
@@ -36,7 +36,7 @@ async def tools_on_offer(context: Context) -> list[Tool]:
     if context.run.terms.tools == "reading":
         return offered
     try:
-        own = await own_tools(context)
+        own = await tools_with_status(context)
     except TinsmithError as error:
         context.call.note("broken_module", f"The saved tools could not be loaded: {error.message}")
         return offered

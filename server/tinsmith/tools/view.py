@@ -1,4 +1,4 @@
-"""The files as an agent reads them: what its access allows, with `@api/` mounted beside them."""
+"""The files as an agent reads them: what its access allows, beside `@api/` and `@library/`."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -6,6 +6,7 @@ from dataclasses import replace
 from tinsmith.errors import NotFound, did_you_mean
 from tinsmith.tools.access import Access
 from tinsmith.tools.context import Context
+from tinsmith.tools.library.pins import library_files
 from tinsmith.workspace.files import Entry, Files
 
 
@@ -29,7 +30,8 @@ class View(Files):
         mounts = (
             [] if path else [Entry(name, True) for name, files in self._mounts.items() if files.entries("")]
         )
-        return mounts + [entry for entry in self._files.entries(path) if self._access.can_read(entry.path)]
+        own = (entry for entry in self._files.entries(path) if entry.path not in self._mounts)
+        return mounts + [entry for entry in own if self._access.can_read(entry.path)]
 
     def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
         top, _, inner = path.partition("/")
@@ -55,5 +57,9 @@ class View(Files):
 
 async def view(context: Context, path: str = "") -> View:
     """A view that is good for `path` and all below it. Specs are not read unless it reaches them."""
-    mounts = {"@api": (await context.catalog()).files, **context.mounts} if path[:1] in ("", "@") else {}
+    mounts: dict[str, Files] = {**context.mounts} if path[:1] in ("", "@") else {}
+    if path.partition("/")[0] in ("", "@api"):
+        mounts["@api"] = (await context.catalog()).files
+    if path.partition("/")[0] in ("", "@library"):
+        mounts["@library"] = await library_files(context)
     return View(context.workspace.files, context.access, mounts)

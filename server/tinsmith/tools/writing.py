@@ -2,9 +2,10 @@
 
 import difflib
 import hashlib
+import pkgutil
 from typing import Any
 
-from tinsmith.errors import Invalid, TooLarge
+from tinsmith.errors import Invalid, TinsmithError, TooLarge
 from tinsmith.runs.shapes import Question
 from tinsmith.runs.tape import Answer
 from tinsmith.tools import changes
@@ -68,6 +69,15 @@ async def _save(context: Context, path: str, data: bytes, *, append: bool = Fals
             report["error"] = script_error(module.error).as_dict()
             context.call.note(
                 "broken_module", f"{path} was saved, but it does not load. Fix it before you go on."
+            )
+    elif path.startswith("workflows/"):
+        try:
+            # By name, because workflows are built on top of this package.
+            await pkgutil.resolve_name("tinsmith.workflows.catalog:check_written")(context, path)
+        except TinsmithError as error:
+            report["error"] = error.as_dict()
+            context.call.note(
+                "broken_module", f"{path} was saved, but it cannot run. Fix it before you go on."
             )
     return report
 

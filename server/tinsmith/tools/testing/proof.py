@@ -46,13 +46,13 @@ def _alter_scalar(value: str | float | None) -> Any:
 async def checks_result(passed: Trial, tool: str) -> bool:
     """Whether the test notices other values from this tool."""
     results = [call.value for call in passed.calls if call.tool == tool and not call.error]
-    trial = await _again(passed, lambda name, value: alter(value) if name == tool else value)
+    trial = await _again(passed, altered=tool)
     # A test that picks an item by one field and asserts on another only crashes when both are altered.
     fields = islice(dict.fromkeys(_fields(results)), _FIELDS_TRIED if trial.error else 0)
     while not _was_rejected(trial):
         if (field := next(fields, None)) is None:
             return False
-        trial = await _again(passed, lambda name, value: alter(value, field) if name == tool else value)  # noqa: B023
+        trial = await _again(passed, altered=tool, field=field)
     return await _is_repeatable(passed)
 
 
@@ -66,7 +66,7 @@ async def _is_repeatable(passed: Trial) -> bool:
     return (await _again(passed)).error is None
 
 
-async def _again(passed: Trial, change: Any = lambda _name, value: value, silenced: str = "") -> Trial:
+async def _again(passed: Trial, *, altered: str = "", field: str | None = None, silenced: str = "") -> Trial:
     """Only the test runs again, on the results that it had; the tools too, if it may read their files."""
     trial = Trial(passed.suite, passed.index, passed.recording)
     earlier: dict[str, deque[ToolCall]] = defaultdict(deque)
@@ -81,7 +81,8 @@ async def _again(passed: Trial, change: Any = lambda _name, value: value, silenc
             return None
         if call.error:
             raise call.error
-        return change(name, await trial.call_tool(name, arguments) if passed.wrote_files else call.value)
+        value = await trial.call_tool(name, arguments) if passed.wrote_files else call.value
+        return alter(value, field) if name == altered else value
 
     await trial.run(call_tool)
     if trial.error and any(call.error and call.error.message == trial.error.message for call in passed.calls):

@@ -1,4 +1,4 @@
-"""Finding a real call whose write already succeeded, so that a test can have its answers without sending it."""
+"""Finding a real call whose write succeeded, so that a test can have its answers without sending it."""
 
 from dataclasses import dataclass
 
@@ -34,7 +34,7 @@ async def real_calls_like(context: Context, tool: str, made: list[Exchange]) -> 
                 (slot for slot in starts if slot.key == f"start {tool}"), starts[0] if starts else None
             )
             slots = [slot for slot in tape.slots if _is_usable(slot)]
-            if start and any(slot.effect for slot in slots) and run.kind != "test":
+            if start and any(slot.effect for slot in slots):
                 found.append(RealCall(Origin(run=run_id, **start.answer.data), slots))
         if len(found) == _CANDIDATES:
             break

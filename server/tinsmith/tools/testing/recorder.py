@@ -53,6 +53,15 @@ async def record(suite: Suite, index: int, name: str, old: Recording | None, *, 
     return _unreplayable(replayed, live)
 
 
+async def repeat_reads(suite: Suite, index: int, recording: Recording) -> Trial:
+    """The test against the real APIs, with the recording's writes, `llm()` answers, clock and seeds."""
+    context, rest = suite.context, recording.model_copy(deep=True)
+    rest.env |= context.home.gate.env(context.scope())
+    for call in rest.calls:
+        call.requests = [request for request in call.requests if request.write]
+    return await _run_live(suite, index, rest, "rehearse", {})
+
+
 async def _run_live(
     suite: Suite, index: int, blank: Recording, writes: Writes, sources: dict[Turn, Source]
 ) -> Trial:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -146,6 +147,12 @@ class Recording(BaseModel):
     @property
     def is_empty(self) -> bool:
         return not any(call.requests or call.llm for call in self.calls)
+
+    def altered(self, alter: Callable[[Exchange], Exchange]) -> "Recording":
+        copy = self.model_copy(deep=True)
+        for call in copy.calls:
+            call.requests = [RecordedRequest.of(alter(each.exchange), exact=True) for each in call.requests]
+        return copy
 
     def tape(self) -> Tape:
         answers = [(exchange.key, to_answer(exchange)) for exchange in self.exchanges] + [

@@ -1,8 +1,14 @@
 """What running a workspace's tests shows: about each test, and about each tool."""
 
-from pydantic import BaseModel, Field
+from dataclasses import dataclass
+from typing import Any
 
+from pydantic import BaseModel, Field, SkipValidation
+from pydantic.json_schema import SkipJsonSchema
+
+from tinsmith.egress.exchange import Exchange
 from tinsmith.runs.shapes import Problem
+from tinsmith.workspace.release import Tool
 
 
 class Use(BaseModel):
@@ -17,6 +23,17 @@ class Use(BaseModel):
     rehearsed: bool = Field(False, description="The write was answered from the spec, and never sent")
 
 
+@dataclass(frozen=True, slots=True)
+class SeenCall:
+    """One call that a test made of a tool."""
+
+    tool: str
+    arguments: list[Any]
+    result: Any
+    error: Problem | None
+    exchanges: list[Exchange]
+
+
 class TestResult(BaseModel):
     name: str
     ok: bool
@@ -26,6 +43,7 @@ class TestResult(BaseModel):
     recorded: bool = Field(False, description="Whether this run wrote the recording")
     writes: list[Use] = []
     logs: list[str] = Field([], description="Kept only when it failed")
+    calls: SkipJsonSchema[SkipValidation[list[SeenCall]]] = Field([], exclude=True)
 
 
 class ToolEvidence(BaseModel):
@@ -43,6 +61,7 @@ class TestReport(BaseModel):
     ignored: int = 0
     tests: list[TestResult] = []
     tools: list[ToolEvidence] = []
-    sources: dict[str, str] = Field(
+    contracts: SkipJsonSchema[dict[str, Tool]] = Field({}, exclude=True)
+    sources: SkipJsonSchema[dict[str, str]] = Field(
         {}, exclude=True, description="The text of each module and recording that this report rests on"
     )

@@ -2,34 +2,58 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Collection
-from typing import Literal
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
-from tinsmith.errors import Invalid, TinsmithError, did_you_mean
+from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.errors import Busy, Invalid, NotFound, TinsmithError, did_you_mean
 from tinsmith.runs.shapes import Problem
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith.tools.context import Context
 from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.evidence import evidence_for, uses
-from tinsmith.tools.testing.recorder import record
+from tinsmith.tools.testing.recorder import record, repeat_reads
 from tinsmith.tools.testing.recordings import FOLDER, Recording, parse_recording, recording_path
-from tinsmith.tools.testing.report import TestReport, TestResult, ToolEvidence
+from tinsmith.tools.testing.report import SeenCall, TestReport, TestResult, ToolEvidence
 from tinsmith.tools.testing.suite import Suite
 from tinsmith.tools.testing.trial import Trial
 
-Mode = Literal["record", "replay", "rerecord"]
+Mode = Literal["record", "rerecord", "replay", "live"]
 MAX_TESTS = 2000
-_LOG_LINES = 20
+_LOG_LINES, _LOG_CHARS = 20, 500
+
+
+class _Listed(BaseModel):
+    name: str
+    ignored: bool
+
+
+_LISTING: TypeAdapter[list[_Listed]] = TypeAdapter(Annotated[list[_Listed], Field(max_length=MAX_TESTS)])
 
 
 async def run_tests(
-    context: Context, *, mode: Mode = "record", live_writes: bool = False, only: Collection[str] = ()
+    context: Context,
+    *,
+    mode: Mode = "record",
+    live_writes: bool = False,
+    rerecord_only: Collection[str] | None = None,
+    only: Collection[str] | None = None,
+    alter: Callable[[Exchange], Exchange] | None = None,
+    prove: bool = True,
 ) -> TestReport:
-    """`record` records the tests that have no recording, and `rerecord` all, or `only` those named.
+    """Run the tests, or `only` those named.
 
-    `replay` sends nothing and writes nothing, so it needs no run, settings, secret, model or network.
-    With `live_writes`, the tests being recorded send their writes, under the usual rules.
+    - `record` records those that have no recording, and `rerecord` all, or `rerecord_only`. With
+      `live_writes`, the tests being recorded send their writes, under the usual rules.
+    - `replay` sends and writes nothing, so it needs no run, settings, secret, model or network.
+      Each recorded exchange passes through `alter` first.
+    - `live` repeats the reads against the real APIs, answers the rest from the recording, and saves nothing.
+
+    Without `prove`, the report says nothing about tools.
     """
     try:
         tools = {tool.name: tool for tool in await own_tools(context)}
@@ -40,24 +64,29 @@ async def run_tests(
             tests = await _list_tests(suite)
         except TinsmithError as error:
             return _unloadable(TESTS_FILE, error, tools)
-        for name in set(only) - tests.keys():
+        for name in set(rerecord_only or ()) - tests.keys():
             raise Invalid("unknown_test", f"There is no test {name[:200]!r}.", did_you_mean(name, tests))
-        run = _TestRun(suite, mode, live_writes, only)
+        again = (tests if rerecord_only is None else rerecord_only) if mode == "rerecord" else ()
+        run = _TestRun(suite, mode, live_writes, again, alter)
         for name, index in tests.items():
-            await run.add(name, index)
-        if mode == "rerecord" and not only:
+            if only is None or name in only:
+                await run.add(name, index)
+        if again is tests:
             await run.remove_recordings_but(tests)
-        return await run.finish()
+        return await run.finish(prove=prove)
 
 
+@dataclass
 class _TestRun:
-    def __init__(self, suite: Suite, mode: Mode, live_writes: bool, only: Collection[str]) -> None:
-        self._suite = suite
-        self._mode = mode
-        self._live_writes = live_writes
-        self._only = only
-        self._files = code_files(suite.context)
-        self._report = TestReport()
+    suite: Suite
+    mode: Mode
+    live_writes: bool
+    again: Collection[str]
+    alter: Callable[[Exchange], Exchange] | None
+
+    def __post_init__(self) -> None:
+        self._files = code_files(self.suite.context)
+        self._report = TestReport(contracts=self.suite.tools)
         self._trials: dict[str, list[Trial]] = defaultdict(list)
 
     async def add(self, name: str, index: int | None) -> None:
@@ -66,81 +95,98 @@ class _TestRun:
             return
         path = recording_path(name)
         try:
-            trial, recorded = await self._run(name, index, path)
+            old = self._read(path)
         except Invalid as error:
-            self._report.tests.append(
-                TestResult(name=name, ok=False, error=Problem.of(error), recording=path)
-            )
-            return
-        called = list(dict.fromkeys(call.tool for call in trial.calls[1:]))
-        for tool in called:
-            self._trials[tool].append(trial)
-        result = TestResult(
-            name=name,
-            ok=trial.error is None,
-            error=trial.error and self._problem(trial.error),
-            tools=called,
-            recording=path if self._files.stat(path) else None,
-            recorded=recorded,
-            writes=[use for use in uses(trial.calls) if use.write],
-            logs=[line[:500] for line in trial.logs[-_LOG_LINES:]] if trial.error else [],
-        )
+            if name not in self.again:
+                self._report.tests.append(TestResult(name=name, ok=False, error=Problem.of(error)))
+                return
+            old = None
+        trial = await self._replay(name, index, old)
+        recorded = False
+        if trial is None:
+            trial = await record(self.suite, index, name, old, send=self.live_writes)
+            # A failing test leaves no recording, which would hold it to the answers that it failed on.
+            if recorded := trial.error is None and trial.recording != old:
+                await self._save(path, trial.recording)
+        result = self._result(name, trial)
+        result.recording, result.recorded = path if old or recorded else None, recorded
         self._report.tests.append(result)
+        for tool in result.tools:
+            self._trials[tool].append(trial)
 
-    async def finish(self) -> TestReport:
+    async def finish(self, *, prove: bool) -> TestReport:
         report = self._report
-        report.tools = [await evidence_for(name, self._trials[name]) for name in self._suite.tools]
+        report.tools = [await evidence_for(name, self._trials[name]) for name in self.suite.tools if prove]
         report.passed = sum(test.ok for test in report.tests)
         report.failed = len(report.tests) - report.passed
-        report.sources |= self._suite.sources
+        report.sources |= self.suite.sources
         return report
 
     async def remove_recordings_but(self, tests: Collection[str]) -> None:
         kept = set(map(recording_path, tests))
         await self._require_draft()
         for entry in self._files.entries(FOLDER):
-            if entry.name.endswith(".json") and entry.path not in kept:
+            if entry.name.endswith(".json") and entry.path not in kept and tests:
                 self._files.remove(entry.path)
 
-    async def _run(self, name: str, index: int, path: str) -> tuple[Trial, bool]:
-        """The test's trial, and whether its recording was written. A failing test writes none."""
-        again = self._mode == "rerecord" and (name in self._only or not self._only)
-        old = self._read(path, unless_broken=again)
-        if self._mode == "replay" or (old and not again):
-            trial = await Trial(self._suite, index, old or Recording.blank(name, time.time(), {})).run()
-            # A recording of nothing is not worth keeping, once the test has outgrown it.
-            if not (trial.error and self._mode != "replay" and old and old.is_empty):
-                return trial, False
-        trial = await record(self._suite, index, name, old, send=self._live_writes)
-        if trial.error or trial.recording == old:
-            return trial, False
-        await self._require_draft()
-        self._report.sources[path] = text = trial.recording.text()
-        self._files.write(path, text.encode())
-        return trial, True
+    async def _replay(self, name: str, index: int, recording: Recording | None) -> Trial | None:
+        """None if the test is to be recorded instead."""
+        records = self.mode in ("record", "rerecord")
+        if name in self.again or (records and not recording):
+            return None
+        if recording and self.mode == "live":
+            return await repeat_reads(self.suite, index, recording)
+        heard = recording.altered(self.alter) if recording and self.alter else recording
+        trial = await Trial(self.suite, index, heard or Recording.blank(name, time.time(), {})).run()
+        if trial.error and not recording:
+            message = f"It has no recording, and fails without one: {trial.error.message}"
+            trial.error = NotFound("not_recorded", message, "Record it with `tinsmith test ID`.")
+        # A recording of nothing is not worth keeping, once the test has outgrown it.
+        return None if trial.error and records and recording and recording.is_empty else trial
 
-    def _read(self, path: str, *, unless_broken: bool) -> Recording | None:
+    def _read(self, path: str) -> Recording | None:
         if not self._files.stat(path):
             return None
         self._report.sources[path] = text = self._files.text(path)
-        try:
-            return parse_recording(path, text)
-        except Invalid:
-            if unless_broken:
-                return None
-            raise
+        return parse_recording(path, text)
+
+    async def _save(self, path: str, recording: Recording) -> None:
+        await self._require_draft()
+        self._report.sources[path] = text = recording.text()
+        self._files.write(path, text.encode())
+
+    def _result(self, name: str, trial: Trial) -> TestResult:
+        calls = [
+            SeenCall(
+                call.tool,
+                call.arguments,
+                call.value,
+                Problem.of(call.error) if call.error else None,
+                call.exchanges,
+            )
+            for call in trial.calls[1:]
+        ]
+        return TestResult(
+            name=name,
+            ok=trial.error is None,
+            error=trial.error and self._problem(trial.error),
+            tools=list(dict.fromkeys(call.tool for call in calls)),
+            writes=[use for use in uses(trial.calls) if use.write],
+            logs=[line[:_LOG_CHARS] for line in trial.logs[-_LOG_LINES:]] if trial.error else [],
+            calls=calls,
+        )
 
     def _problem(self, error: TinsmithError) -> Problem:
         problem = Problem.of(error)
         name = error.message.removeprefix("ReferenceError: ").removesuffix(" is not defined")
-        if name in self._suite.tools:
+        if name in self.suite.tools:
             problem.hint = f'Import it: import {{ {name} }} from "./tools.js";'
-        elif name == "assert":
-            problem.hint = 'Import it: import assert from "node:assert/strict";'
+        elif name in ("assert", "assertEquals", "expect"):
+            problem.hint = 'Use assert.equal and assert.deepEqual: import assert from "node:assert/strict";'
         return problem
 
     async def _require_draft(self) -> None:
-        context = self._suite.context
+        context = self.suite.context
         if not context.workspace.layers:
             await context.home.workspaces.require_draft(context.workspace.id)
 
@@ -154,18 +200,24 @@ async def _list_tests(suite: Suite) -> dict[str, int | None]:
     listing = await Trial(suite, None, Recording.blank("", time.time(), env)).run()
     if listing.error:
         raise listing.error
-    if len(listing.value) > MAX_TESTS:
-        raise Invalid("too_many_tests", f"{TESTS_FILE} may hold at most {MAX_TESTS} tests.")
+    try:
+        listed = _LISTING.validate_python(listing.value)
+    except ValidationError:
+        raise Invalid(
+            "bad_tests", f"{TESTS_FILE} must run to its end, and hold at most {MAX_TESTS} tests."
+        ) from None
     tests: dict[str, int | None] = {}
-    for index, test in enumerate(listing.value):
-        if test["name"] in tests:
+    for index, test in enumerate(listed):
+        if test.name in tests:
             hint = "Rename one: a recording is found by its test's name."
-            raise Invalid("duplicate_test", f"Two tests are named {test['name'][:200]!r}.", hint)
-        tests[test["name"]] = None if test["ignored"] else index
+            raise Invalid("duplicate_test", f"Two tests are named {test.name[:200]!r}.", hint)
+        tests[test.name] = None if test.ignored else index
     return tests
 
 
 def _unloadable(path: str, error: TinsmithError, tools: Collection[str]) -> TestReport:
+    if isinstance(error, Busy):
+        raise error
     return TestReport(
         failed=1,
         tests=[TestResult(name=path, ok=False, error=Problem.of(error))],

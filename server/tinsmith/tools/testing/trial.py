@@ -19,6 +19,7 @@ from tinsmith.tools.own import check_arguments, stand_ins
 from tinsmith.tools.sandbox import run_job, script_error
 from tinsmith.tools.testing.recordings import RECORD_AGAIN, Origin, Recording, recording_path
 from tinsmith.tools.testing.suite import TEST, TOOLS, Suite
+from tinsmith.workspace.catalog import Catalog
 from tinsmith_sandbox import Invoke, Request, Response, Tests
 
 Turn = tuple[str, int]
@@ -36,15 +37,27 @@ class Source:
 class Witness(Tape):
     """One call's tape. It keeps all that the call was told, whether by its source or by an API."""
 
-    def __init__(self, slots: list[Slot], source: Tape, *, sealed: bool) -> None:
+    def __init__(
+        self, slots: list[Slot], source: Tape, beginning: tuple[float, str], *, sealed: bool
+    ) -> None:
         super().__init__(slots, sealed=sealed)
         self._source = source
+        self._beginning = beginning
         self._borrowed: list[Slot] = []
         self._asked: dict[str, int] = {}
         self.missed: TinsmithError | None = None
 
-    def recall(self, key: str) -> Answer | None:
+    def take(self, key: str) -> Slot | None:
         self._asked.setdefault(key, len(self._asked))
+        return super().take(key)
+
+    def start(self, name: str) -> tuple[float, str]:
+        """On the tape too, so that a write sent by this test can be taken for a later recording."""
+        if not self.take(f"start {name}"):
+            self.add(f"start {name}", Answer({"clock": self._beginning[0], "seed": self._beginning[1]}))
+        return self._beginning
+
+    def recall(self, key: str) -> Answer | None:
         if answer := super().recall(key):
             return answer
         if slot := self._source.take(key):
@@ -64,6 +77,7 @@ class ToolCall:
     turn: Turn
     tape: Witness
     origin: Origin | None
+    arguments: list[Any] = field(default_factory=list)
     value: Any = None
     error: TinsmithError | None = None
 
@@ -125,6 +139,7 @@ class Trial:
             hint = "Call tools inside Deno.test, not at the top of the file."
             raise Invalid("outside_test", f"{name[:100]} cannot be called here.", hint)
         call, context, host = await self._begin(name)
+        call.arguments = arguments
         try:
             check_arguments(self.suite.tools[name], arguments)
             outcome = await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}]), host, purpose=TOOLS)
@@ -173,7 +188,12 @@ class Trial:
         resumed = (
             await base.home.ledger.tapes.load(log.run.id, call_id) if self.live and log.resumed else None
         )
-        tape = Witness(resumed.slots if resumed else [], source.tape, sealed=not self.live)
+        tape = Witness(
+            resumed.slots if resumed else [],
+            source.tape,
+            self._beginning(turn, source.origin),
+            sealed=not self.live,
+        )
         context = replace(
             base,
             workspace=replace(base.workspace, files=self._files, layers=(base.session,)),
@@ -187,6 +207,13 @@ class Trial:
         self._effects.append(context.call)
         return call, context, _TrialHost(context, call_tool, self, call)
 
+    def _beginning(self, turn: Turn, origin: Origin | None) -> tuple[float, str]:
+        """Time stands still and chance follows from it, so one clock is all that a recording needs."""
+        if origin:
+            return origin.clock, origin.seed
+        clock = self.recording.clock.timestamp()
+        return clock, hashlib.sha256(repr((self.recording.test, clock, turn)).encode()).hexdigest()[:32]
+
     def _recorded_origin(self, turn: Turn) -> Origin | None:
         with suppress(LookupError):
             return self._origins[turn[0]][turn[1]]
@@ -194,17 +221,10 @@ class Trial:
 
 
 class _TrialHost(CodeHost):
-    """Time stands still and chance follows from it, so that one clock is all that a recording needs."""
-
     def __init__(self, context: Context, call_tool: CallTool | None, trial: Trial, call: ToolCall) -> None:
         super().__init__(context, call_tool, secrets=False)
         self._suite, self._call = trial.suite, call
-        self.env, self.clock = trial.recording.env, trial.recording.clock.timestamp()
-        self.seed = hashlib.sha256(repr((trial.recording.test, self.clock, call.turn)).encode()).hexdigest()[
-            :32
-        ]
-        if call.origin:
-            self.clock, self.seed = call.origin.clock, call.origin.seed
+        self.env = trial.recording.env
 
     @catchable
     async def module(self, path: str) -> str:
@@ -212,15 +232,17 @@ class _TrialHost(CodeHost):
 
     @catchable
     async def fetch(self, request: Request) -> Response:
-        context = self._context
-        scope = context.scope(None if self._tape.sealed else await context.catalog())
         try:
-            response = await context.home.gate.fetch(request, scope, context.call)
+            response = await self.send(request)
         except TinsmithError as error:
             if error.code == "not_recorded":
                 self._call.tape.missed = error
             raise
         return response if self._call.origin else replace(response, time=0)
+
+    async def catalog(self) -> Catalog | None:
+        """A replay has no need to read the specs."""
+        return None if self._tape.sealed else await super().catalog()
 
     async def ask_model(self, prompt: str, schema: dict[str, Any] | None) -> Any:
         if self._tape.sealed:

@@ -1,0 +1,143 @@
+"""A workspace's tests, its view of the library, and the history of its code."""
+
+import asyncio
+import difflib
+
+from pydantic import BaseModel, Field
+
+from tinsmith.errors import Invalid, NotFound, TinsmithError
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.runs.shapes import Approval, Run
+from tinsmith.service.calls import new_run
+from tinsmith.tools import history
+from tinsmith.tools.context import inspection
+from tinsmith.tools.history import FileChange
+from tinsmith.tools.library import pins, shelf
+from tinsmith.tools.library.search import rank
+from tinsmith.tools.library.shelf import LibraryTool
+from tinsmith.tools.testing import TestReport
+from tinsmith.workspace.paths import clean
+from tinsmith.workspace.workspaces import frozen
+
+
+class TestOptions(BaseModel, extra="forbid"):
+    rerecord: bool | list[str] = Field(False, description="Record every test again, or those named")
+    send_writes: bool = Field(False, description="The tests being recorded send their writes")
+
+
+class TestRun(TestReport):
+    run: str
+    approval: Approval | None = Field(None, description="A write waits; the run's output will be the report")
+
+
+class ListedTool(LibraryTool):
+    path: str = Field(description="What to import")
+
+
+class ChangeShown(FileChange):
+    content: str | None
+    diff: str = Field(description="From the file's version before")
+
+
+async def start_tests(home: Home, caller: Caller, ref: str, options: TestOptions) -> Run:
+    """Until the run ends or waits. A release's tests only replay."""
+    caller.require("admin")
+    workspace = await home.workspaces.open(ref)
+    if workspace.release and (options.rerecord or options.send_writes):
+        raise frozen(ref)
+    return await home.runner.perform(new_run("test", workspace, caller, options.model_dump()))
+
+
+async def run_tests(home: Home, caller: Caller, ref: str, options: TestOptions) -> TestRun:
+    run = await start_tests(home, caller, ref, options)
+    if run.error:
+        raise TinsmithError(**run.error.model_dump())
+    if run.status == "cancelled":
+        raise TinsmithError("cancelled", f"Run {run.id} was cancelled.")
+    return TestRun(**(run.output or {}), run=run.id, approval=run.approval)
+
+
+async def list_library(home: Home, caller: Caller, ref: str, query: str = "") -> list[ListedTool]:
+    """What this workspace may import; with a query, what fits it, best first."""
+    offered = await shelf.shelf(home, _workspace_id(home, caller, ref))
+    tools = {path: entry.tool for path, entry in offered.items()}
+    paths = [path for path, _ in rank(query, tools)] if query.strip() else offered
+    return [ListedTool(**dict(offered[path]), path=path) for path in paths]
+
+
+async def list_versions(home: Home, caller: Caller, ref: str, name: str) -> list[LibraryTool]:
+    found = await shelf.versions(home, _workspace_id(home, caller, ref), name)
+    if not found:
+        raise NotFound(
+            "not_found", f"{ref} never had a tested tool {name[:100]!r}.", "See `tinsmith library list`."
+        )
+    return found
+
+
+async def update_pins(home: Home, caller: Caller, ref: str, name: str | None = None) -> list[str]:
+    draft = await home.workspaces.at(await _draft_id(home, caller, ref), None)
+    return await pins.update_pins(inspection(home, draft, caller.name), name)
+
+
+async def list_changes(
+    home: Home,
+    caller: Caller,
+    ref: str,
+    *,
+    path: str | None = None,
+    before: int | None = None,
+    limit: int = 100,
+) -> list[FileChange]:
+    workspace_id = _workspace_id(home, caller, ref)
+    await history.notice_edits(home, workspace_id)
+    return await history.changes(home, workspace_id, path=path and clean(path), before=before, limit=limit)
+
+
+async def show_change(home: Home, caller: Caller, ref: str, number: int) -> ChangeShown:
+    workspace_id = _workspace_id(home, caller, ref)
+    change = await _change(home, workspace_id, number)
+    earlier = await history.changes(home, workspace_id, path=change.path, before=number, limit=1)
+    old = await history.content_of(home, earlier[0]) if earlier else None
+    new = await history.content_of(home, change)
+    before, after = ((content or b"").decode("utf-8-sig", "replace") for content in (old, new))
+    lines = difflib.unified_diff(
+        before.splitlines(), after.splitlines(), change.path, change.path, lineterm=""
+    )
+    diff = await asyncio.to_thread("\n".join, lines)
+    return ChangeShown(**dict(change), content=None if new is None else after, diff=diff)
+
+
+async def restore_change(home: Home, caller: Caller, ref: str, number: int) -> FileChange:
+    """Put a file back as that change left it. This is a change too, so it can be undone."""
+    workspace_id = await _draft_id(home, caller, ref)
+    change = await _change(home, workspace_id, number)
+    content = await history.content_of(home, change)
+    if content is None:
+        hint = f"Restore an earlier change: see `tinsmith history list {ref} --path {change.path}`."
+        raise Invalid("nothing_to_restore", f"Change {number} removed {change.path}.", hint)
+    async with history.changing(home, workspace_id, [change.path], caller.name):
+        home.workspaces.folder(workspace_id).write(change.path, content)
+    return (await history.changes(home, workspace_id, path=change.path, limit=1))[0]
+
+
+async def _change(home: Home, workspace_id: str, number: int) -> FileChange:
+    for change in await history.changes(home, workspace_id, before=number + 1, limit=1):
+        if change.number == number:
+            return change
+    raise NotFound("not_found", f"{workspace_id} has no change {number}.", "See `tinsmith history list`.")
+
+
+def _workspace_id(home: Home, caller: Caller, ref: str) -> str:
+    caller.require("admin")
+    workspace_id = ref.partition("@")[0]
+    home.workspaces.folder(workspace_id)
+    return workspace_id
+
+
+async def _draft_id(home: Home, caller: Caller, ref: str) -> str:
+    if _workspace_id(home, caller, ref) != ref:
+        raise frozen(ref)
+    home.workspaces.require_own(ref)
+    await home.workspaces.require_draft(ref)
+    return ref

@@ -1,0 +1,48 @@
+"""Tested tools that fit a query or a task: the workspace's own, and the library's."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from tinsmith.errors import TinsmithError
+from tinsmith.tools.access import TOOLS_FILE
+from tinsmith.tools.context import Context
+from tinsmith.tools.library.pins import on_offer
+from tinsmith.tools.library.search import parameter_names, rank
+from tinsmith.tools.own import is_enabled, tools_with_status
+from tinsmith.workspace.release import Tool
+
+_SUMMARY_CHARS = 200
+
+
+@dataclass(frozen=True)
+class Found:
+    path: str
+    tool: Tool
+    score: float
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.tool.description.split())[:_SUMMARY_CHARS]
+
+    @property
+    def use(self) -> str:
+        if self.path == TOOLS_FILE:
+            return f"await {signature(self.tool)}"
+        return f'import {{ {self.tool.name} }} from "{self.path}"; await {signature(self.tool)}'
+
+
+async def find_tools(context: Context, text: str) -> list[Found]:
+    """The best first. The library's copy of an own tool is left out while tools.js has that tool."""
+    own: dict[str, Tool] = {}
+    with suppress(TinsmithError):  # a broken tools.js leaves the library
+        own = {tool.name: tool for tool in await tools_with_status(context)}
+    tools = {name: tool for name, tool in own.items() if tool.tested and is_enabled(context, name)}
+    for path, entry in (await on_offer(context)).items():
+        if entry.provenance.workspace != context.workspace.id or entry.tool.name not in own:
+            tools[path] = entry.tool
+    return [Found(TOOLS_FILE if key in own else key, tools[key], score) for key, score in rank(text, tools)]
+
+
+def signature(tool: Tool) -> str:
+    names = parameter_names(tool)
+    return f"{tool.name}({{ {', '.join(names)} }})" if names else f"{tool.name}()"

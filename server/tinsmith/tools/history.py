@@ -1,0 +1,116 @@
+"""Every version of a draft's code and prompt, with who made it and in which run."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tinsmith.home import Home
+from tinsmith.store.tables.library import file_changes
+from tinsmith.tools.access import CODE_SUFFIXES, PROMPT_FILE
+from tinsmith.workspace.files import Entry, Files
+from tinsmith.workspace.snapshot import Snapshot, load_blobs
+
+# Several times what the sandbox will load, or a model read.
+MAX_KEPT_BYTES = 8 << 20
+
+
+class FileChange(BaseModel):
+    number: int
+    path: str
+    digest: str | None = Field(description="The SHA-256 of the content; null when the file was removed")
+    time: float
+    author: str | None = Field(description="The caller; null for an edit that was found on disk")
+    run: str | None
+
+
+class _Locks:
+    def __init__(self, _home: Home) -> None:
+        self.by_workspace: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+def is_kept(path: str) -> bool:
+    return path == PROMPT_FILE or (
+        path.lower().endswith(CODE_SUFFIXES) and not path.startswith(("data/", "@"))
+    )
+
+
+def kept_paths(files: Files) -> list[str]:
+    def skipped(entry: Entry) -> bool:
+        return entry.name.startswith(".") or entry.path in ("data", "recordings", "node_modules")
+
+    return [entry.path for entry in files.walk(skip=skipped) if is_kept(entry.path)]
+
+
+@asynccontextmanager
+async def changing(
+    home: Home, workspace_id: str, paths: Iterable[str], author: str, run: str | None = None
+) -> AsyncIterator[None]:
+    """Goes around a change to a draft's files. An edit made on disk is kept first, so that it is not lost."""
+    kept = [path for path in paths if is_kept(path)]
+    if not kept:
+        yield
+        return
+    async with home.part(_Locks).by_workspace[workspace_id]:
+        await _keep(home, workspace_id, kept, None, None)
+        try:
+            yield
+        finally:
+            await _keep(home, workspace_id, kept, author, run)
+
+
+async def notice_edits(home: Home, workspace_id: str) -> None:
+    """Keep whatever was changed on disk since it was last seen."""
+    known = sa.select(file_changes.c.path).where(file_changes.c.workspace == workspace_id).distinct()
+    paths = {row.path for row in await home.database.rows(known)}
+    paths.update(await asyncio.to_thread(kept_paths, home.workspaces.folder(workspace_id)))
+    async with home.part(_Locks).by_workspace[workspace_id]:
+        await _keep(home, workspace_id, sorted(paths), None, None)
+
+
+async def changes(
+    home: Home, workspace_id: str, *, path: str | None = None, before: int | None = None, limit: int = 100
+) -> list[FileChange]:
+    """The newest first."""
+    query = file_changes.select().where(file_changes.c.workspace == workspace_id)
+    if path is not None:
+        query = query.where(file_changes.c.path == path)
+    if before is not None:
+        query = query.where(file_changes.c.number < before)
+    rows = await home.database.rows(query.order_by(file_changes.c.number.desc()).limit(limit))
+    return [FileChange(**row._mapping) for row in rows]
+
+
+async def content_of(home: Home, change: FileChange) -> bytes | None:
+    return (await load_blobs(home.database, [change.digest]))[change.digest] if change.digest else None
+
+
+async def _keep(home: Home, workspace_id: str, paths: list[str], author: str | None, run: str | None) -> None:
+    folder = home.workspaces.folder(workspace_id)
+    entries = {path: entry if (entry := folder.stat(path)) and not entry.is_dir else None for path in paths}
+    entries = {path: entry for path, entry in entries.items() if not entry or entry.size <= MAX_KEPT_BYTES}
+    now = Snapshot({path: folder.read(path) for path, entry in entries.items() if entry})
+    newest = sa.select(file_changes).where(file_changes.c.workspace == workspace_id)
+    newest = newest.order_by(file_changes.c.number.desc()).limit(1)
+
+    def transact(connection: sa.Connection) -> None:
+        now.store(connection, home.database)
+        for path, entry in entries.items():
+            last = connection.execute(newest.where(file_changes.c.path == path)).first()
+            if (last and last.digest) == (digest := now.manifest.get(path)):
+                continue
+            row = {"workspace": workspace_id, "path": path, "digest": digest, "author": author, "run": run}
+            when = entry.modified if entry else time.time()
+            added = None
+            while not added:  # another replica may take the number
+                top = connection.execute(newest).first()
+                insert = home.database.insert(file_changes).values(
+                    number=top.number + 1 if top else 1, time=when, **row
+                )
+                added = connection.scalar(insert.on_conflict_do_nothing().returning(file_changes.c.number))
+
+    await home.database.write(transact)

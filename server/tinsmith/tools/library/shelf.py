@@ -1,0 +1,95 @@
+"""The library as one workspace sees it: its own tested tools, and those that others share."""
+
+import json
+import time
+from functools import lru_cache
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.store.tables.library import library
+from tinsmith.tools.access import TOOLS_FILE
+from tinsmith.workspace.release import Tool
+
+FOLDER = "@library"
+
+
+class Provenance(BaseModel):
+    workspace: str
+    run: str | None = None
+    task: str | None = None
+    model: str | None = None
+
+
+class LibraryTool(BaseModel):
+    format: Literal[1] = 1
+    tool: Tool
+    version: int
+    digest: str = Field(description="The SHA-256 of its code")
+    created: float = Field(default_factory=time.time)
+    tests: list[str] = []
+    provenance: Provenance
+    code: dict[str, str] = Field(description="Only what it needs of each module")
+
+    def for_others(self) -> "LibraryTool":
+        """Code and contract alone."""
+        return self.model_copy(
+            update={"tests": [], "provenance": Provenance(workspace=self.provenance.workspace)}
+        )
+
+    def files(self, path: str) -> dict[str, bytes]:
+        """The module at `path`, which names the code by its digest, and that code."""
+        name, folder = self.tool.name, f"{self.tool.name}@{self.digest[:16]}"
+        # As JSON, no text can end a comment's line and become code.
+        module = (
+            f"// {name}, version {self.version}, from the workspace {self.provenance.workspace}\n"
+            f"// description: {json.dumps(self.tool.description)}\n"
+            f"// parameters: {json.dumps(self.tool.parameters)}\n"
+            f'export {{ {name} }} from "./{folder}/{TOOLS_FILE}";\n'
+        )
+        code = {f"{FOLDER}/{folder}/{inner}": text.encode() for inner, text in self.code.items()}
+        return code | {path: module.encode()}
+
+
+async def shelf(home: Home, workspace_id: str) -> dict[str, LibraryTool]:
+    """By the path to import. Where workspaces use one name, it goes to this one, or else carries theirs."""
+    query = library.select().where(library.c.listed).order_by(library.c.name, library.c.workspace)
+    rows = await home.database.rows(query, flush=False)
+    sharing = {owner for owner in {row.workspace for row in rows} if _shares(home, owner)}
+    by_name: dict[str, list[LibraryTool]] = {}
+    for row in rows:
+        if row.workspace == workspace_id or row.workspace in sharing:
+            entry = _parsed(row.data)
+            by_name.setdefault(row.name, []).append(
+                entry if row.workspace == workspace_id else entry.for_others()
+            )
+    return {
+        _path(entry, alone=len(namesakes) == 1 or entry.provenance.workspace == workspace_id): entry
+        for namesakes in by_name.values()
+        for entry in namesakes
+    }
+
+
+async def versions(home: Home, workspace_id: str, name: str) -> list[LibraryTool]:
+    """Of a workspace's own tool, the newest first."""
+    query = library.select().where(library.c.workspace == workspace_id, library.c.name == name)
+    return [_parsed(row.data) for row in await home.database.rows(query.order_by(library.c.version.desc()))]
+
+
+def _path(entry: LibraryTool, *, alone: bool) -> str:
+    owner = "" if alone else f"{entry.provenance.workspace}."
+    return f"{FOLDER}/{owner}{entry.tool.name}.js"
+
+
+def _shares(home: Home, workspace_id: str) -> bool:
+    try:
+        return home.workspaces.settings(workspace_id).share
+    except TinsmithError:  # it is gone, or its settings cannot be read
+        return False
+
+
+@lru_cache(maxsize=4096)
+def _parsed(data: str) -> LibraryTool:
+    return LibraryTool.model_validate_json(data)
