@@ -1,0 +1,1 @@
+"""Evals: tasks with checks, tried many times over, and what the numbers say."""

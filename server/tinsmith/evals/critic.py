@@ -1,0 +1,54 @@
+"""A model's opinion of a trial, against `rubric.md`. It is never told the verdict, and never changes it."""
+
+from collections.abc import Sequence
+from importlib.resources import files
+from typing import Any, get_args
+
+import orjson
+
+from tinsmith.agent.mind import Mind
+from tinsmith.errors import TinsmithError
+from tinsmith.evals.path import Move
+from tinsmith.evals.shapes import Opinion, PathQuestion
+from tinsmith.home import Home
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Note, Run
+
+_CALLS_SHOWN = 40
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "score": {"type": "integer", "minimum": 1, "maximum": 5},
+        "comment": {"type": "string"},
+        "path": {
+            "type": "object",
+            "properties": {question: {"type": "string"} for question in get_args(PathQuestion)},
+            "additionalProperties": False,
+        },
+    },
+    "required": ["score", "comment"],
+}
+
+
+async def criticise(
+    home: Home, parent: RunLog, rubric: str, trial: Run, moves: Sequence[Move]
+) -> Opinion | None:
+    """The parent pays, so that a trial's own numbers are only its worker's."""
+    calls = (
+        f"{move}: {_cut(move.arguments, 600)}\n  -> {_cut(move.result.model_dump(mode='json'), 600)}"
+        for move in moves[-_CALLS_SHOWN:]
+    )
+    template = files("tinsmith.evals").joinpath("prompts", "critic.md").read_text(encoding="utf-8")
+    prompt = template.format(
+        rubric=rubric, task=trial.input["message"], calls="\n".join(calls), answer=_cut(trial.output, 20_000)
+    )
+    try:
+        return Opinion.model_validate(await Mind(home, parent).ask(prompt, _SCHEMA, call="critic"))
+    except TinsmithError as error:
+        parent.note(Note(code="no_opinion", message=f"The critic gave no opinion: {error.message}"))
+        return None
+
+
+def _cut(value: Any, limit: int) -> str:
+    text = value if isinstance(value, str) else orjson.dumps(value).decode()
+    return text if len(text) <= limit else f"{text[:limit]}… (cut)"

@@ -1,0 +1,66 @@
+"""An eval as it lies in `evals/NAME/`. It is read from the draft, so every release meets the same one."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from tinsmith.errors import Invalid, NotFound, did_you_mean
+from tinsmith.home import Home
+from tinsmith.workspace.files import Files
+
+FOLDER = "evals"
+MAX_TEXT_BYTES = 1 << 20
+_LAYOUT = "An eval is a folder evals/NAME/ with task.md and check.js. See docs/evals.md."
+
+
+class Eval(BaseModel, frozen=True):
+    name: str
+    task: str
+    rubric: str | None = None
+    scripts: frozenset[str] = frozenset()
+    """Which of check.js, solution.js and generate.js it has."""
+
+    def path(self, name: str) -> str:
+        return f"{FOLDER}/{self.name}/{name}"
+
+
+def eval_names(files: Files) -> list[str]:
+    """A folder with neither a task nor a check is not an eval: it may hold what several of them import."""
+    return [
+        entry.name
+        for entry in files.entries(FOLDER)
+        if entry.is_dir and any(files.stat(f"{entry.path}/{name}") for name in ("task.md", "check.js"))
+    ]
+
+
+def load_evals(home: Home, workspace_id: str, names: Sequence[str] = ()) -> list[Eval]:
+    """Those that are named, or else all."""
+    files = home.workspaces.folder(workspace_id)
+    known = eval_names(files)
+    for name in names:
+        if name not in known:
+            hint = did_you_mean(name, known) or _LAYOUT
+            raise NotFound("not_found", f"{workspace_id} has no eval {name[:100]!r}.", hint)
+    if not known:
+        raise NotFound("not_found", f"{workspace_id} has no evals.", _LAYOUT)
+    return [_load(files, name) for name in dict.fromkeys(names or known)]
+
+
+def load_eval(home: Home, workspace_id: str, name: str) -> Eval:
+    return load_evals(home, workspace_id, [name])[0]
+
+
+def _load(files: Files, name: str) -> Eval:
+    folder = f"{FOLDER}/{name}"
+    task = _text(files, f"{folder}/task.md")
+    if not task:
+        raise Invalid("bad_eval", f"{folder}/task.md is missing or empty.", "Write the agent's task in it.")
+    scripts = (name for name in ("check.js", "solution.js", "generate.js") if files.stat(f"{folder}/{name}"))
+    return Eval(name=name, task=task, rubric=_text(files, f"{folder}/rubric.md"), scripts=frozenset(scripts))
+
+
+def _text(files: Files, path: str) -> str | None:
+    entry = files.stat(path)
+    if entry and entry.size > MAX_TEXT_BYTES:
+        raise Invalid("bad_eval", f"{path} is over 1 MB.", "Put the data under input/, and name it here.")
+    return files.text(path).replace("\r\n", "\n").strip() or None if entry else None

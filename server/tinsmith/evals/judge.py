@@ -1,0 +1,123 @@
+"""Running the operator's own scripts, such as a check, where nothing that an agent left can steer them."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+from tinsmith.errors import Forbidden, Invalid, Unavailable
+from tinsmith.evals.definition import FOLDER
+from tinsmith.evals.shapes import Checked
+from tinsmith.runs.events import Requested
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Result
+from tinsmith.tools.access import Access
+from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
+from tinsmith.tools.host import CodeHost, catchable
+from tinsmith.tools.sandbox import located, run_job, value_of
+from tinsmith.tools.toolbox import settled
+from tinsmith.workspace.files import Entry, Files
+from tinsmith.workspace.paths import clean
+from tinsmith_sandbox import Describe, Invoke
+
+GENERATE, CHECK = "generate", "check"
+"""Call ids. The requests made under them are not the worker's."""
+MAX_REASON_CHARACTERS = 2000
+_NOT_A_JUDGEMENT = ("sandbox_died", "busy", "connection_failed", "no_answer", "database_unavailable")
+
+
+class _OperatorsHost(CodeHost):
+    """Modules come from the draft, under no layer, and only from where no agent can read or write."""
+
+    @catchable
+    async def module(self, path: str) -> str:
+        context, path = self._context, clean(path)
+        context.access.require_readable(path)
+        if Access(context.workspace.settings).can_read(path):
+            message = f"{path!r} cannot be imported here, because an agent could change it."
+            raise Forbidden("protected", message, "Keep shared code under evals/, and read data as a file.")
+        return context.home.workspaces.folder(context.workspace.id).text(path)
+
+
+class _WithDraftEvals(Files):
+    """A release has a copy of evals/ as it once was. A check must find the files that lie beside it now."""
+
+    def __init__(self, files: Files, draft: Files) -> None:
+        self._files = files
+        self._draft = draft
+
+    def stat(self, path: str) -> Entry | None:
+        return self._holder(path).stat(path)
+
+    def entries(self, path: str) -> list[Entry]:
+        return self._holder(path).entries(path)
+
+    def read(self, path: str, offset: int = 0, size: int = -1) -> bytes:
+        return self._holder(path).read(path, offset, size)
+
+    def _holder(self, path: str) -> Files:
+        return self._draft if path.partition("/")[0] == FOLDER else self._files
+
+
+async def run_script(context: Context, path: str, argument: Any, *, seed: int | None = None) -> Result:
+    """Call a file's default export. With a `seed`, `Math.random` gives the same numbers every time."""
+    context = _operators(context, path)
+    host = _OperatorsHost(context)
+    if seed is not None:
+        host.seed = hashlib.sha256(f"{path} {seed}".encode()).hexdigest()[:32]
+
+    async def invoke() -> Any:
+        return value_of(context, await run_job(context, Invoke(path, "default", [argument]), host))
+
+    return await settled(context, invoke)
+
+
+async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Checked:
+    """A check sees the context's files and may read from APIs. It changes nothing, and throws to reject."""
+    workspace = context.workspace
+    if workspace.release:
+        draft = context.home.workspaces.folder(workspace.id)
+        workspace = replace(workspace, files=_WithDraftEvals(workspace.files, draft))
+    access = Access(workspace.settings, only=())
+    reading = replace(context, workspace=workspace, access=access, writes="refuse", llm=None)
+    result = await run_script(reading, path, argument)
+    if result.error is None:
+        if result.result is False:
+            return Checked(verdict="rejected", reasons=[f"{path} returned false."])
+        return Checked(verdict="approved")
+    if result.error.code in _NOT_A_JUDGEMENT:
+        raise Unavailable(
+            "check_failed", f"{path} could not finish: {result.error.message}", result.error.hint
+        )
+    return Checked(verdict="rejected", reasons=[result.error.message[:MAX_REASON_CHARACTERS]])
+
+
+async def require_loadable(context: Context, path: str) -> None:
+    """A script that cannot be loaded would pass for a check that rejects everything."""
+    context = _operators(replace(context, writes="refuse"), path)
+    outcome = await run_job(context, Describe(path), _OperatorsHost(context))
+    if outcome.error:
+        raise Invalid("bad_eval", f"{path} cannot be loaded. {located(outcome.error)}", outcome.error.hint)
+    if not any(export["name"] == "default" and export["kind"] != "value" for export in outcome.value):
+        raise Invalid("bad_eval", f"{path} must export a function as its default.")
+
+
+def requests_of(log: RunLog) -> list[dict[str, Any]]:
+    """A run's requests as a check gets them. Only the bodies of rehearsed writes are kept."""
+    bodies = iter(log.run.plan)
+    requests = []
+    for request in log.of(Requested):
+        if request.call not in (GENERATE, CHECK) and request.decision != "asked":
+            planned = next(bodies, None) if request.decision == "rehearsed" else None
+            fields = request.model_dump(include={"method", "url", "operation", "decision", "status"})
+            requests.append(fields | {"body": planned.body if planned else None})
+    return requests
+
+
+def _operators(context: Context, path: str) -> Context:
+    # A session of the script's own: its processes serve every trial, and never run anyone else's code.
+    return replace(
+        context,
+        access=replace(context.access, frozen=False, judge=True),
+        session=f"operator:{path}",
+        output_bytes=PROGRAM_OUTPUT_BYTES,
+    )

@@ -1,0 +1,80 @@
+"""The API that `generate.js` can describe for its task. Each trial gets a server of its own, on loopback."""
+
+import re
+import socket
+from collections import Counter
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from typing import Annotated, Any
+from urllib.parse import parse_qsl, urlsplit
+
+import orjson
+from aiohttp import web
+from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+
+_ADDRESS = re.compile(r"\{\{\s*api\s*\}\}")
+
+
+class Canned(BaseModel, extra="forbid"):
+    status: int = Field(200, ge=200, le=599)
+    headers: dict[str, str] = {}
+    body: Any = Field("", description="Text is sent as it is, and anything else as JSON")
+
+
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+Route = Annotated[str, StringConstraints(pattern=r"^([A-Z]+ )?/\S*$")]
+Answers = Annotated[list[Canned], BeforeValidator(_listed), Field(min_length=1)]
+"""Given in turn; the last one repeats."""
+
+
+def with_address(text: str, url: str | None) -> str:
+    return _ADDRESS.sub(url, text) if url else text
+
+
+class _Api:
+    def __init__(self, routes: Mapping[str, list[Canned]], url: str) -> None:
+        self._routes = routes
+        self._url = url
+        self._asked: Counter[str] = Counter()
+        self._by_path: dict[tuple[str, str], list[tuple[set[tuple[str, str]], str]]] = {}
+        for route in routes:
+            method, _, target = route.rpartition(" ")
+            parts = urlsplit(target)
+            alike = self._by_path.setdefault((method or "GET", parts.path), [])
+            alike.append((set(parse_qsl(parts.query)), route))
+
+    async def answer(self, request: web.BaseRequest) -> web.Response:
+        """As real APIs do, it ignores the parameters that it does not know."""
+        given = set(request.query.items())
+        alike = self._by_path.get((request.method, request.rel_url.raw_path), [])
+        fitting = [(len(query), route) for query, route in alike if query <= given]
+        if not fitting:
+            return web.json_response({"message": "Not Found"}, status=404)
+        route = max(fitting)[1]
+        answers = self._routes[route]
+        canned = answers[min(self._asked[route], len(answers) - 1)]
+        self._asked[route] += 1
+        is_text = isinstance(canned.body, str)
+        body = canned.body if is_text else orjson.dumps(canned.body).decode()
+        headers = {"content-type": "text/plain; charset=utf-8" if is_text else "application/json"}
+        headers |= {name.lower(): with_address(value, self._url) for name, value in canned.headers.items()}
+        return web.Response(
+            status=canned.status, headers=headers, body=with_address(body, self._url).encode()
+        )
+
+
+@asynccontextmanager
+async def serving(routes: Mapping[str, list[Canned]], before: str | None) -> AsyncIterator[str]:
+    """Gives the URL. A trial that resumes has been told one `before`, and gets that again."""
+    with socket.create_server(("127.0.0.1", urlsplit(before or "").port or 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        runner = web.ServerRunner(web.Server(_Api(routes, url).answer, access_log=None), shutdown_timeout=1)
+        await runner.setup()
+        try:
+            await web.SockSite(runner, listener).start()
+            yield url
+        finally:
+            await runner.cleanup()

@@ -1,0 +1,106 @@
+"""What an eval is asked to do, and what it reports."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, StringConstraints
+
+from tinsmith.evals.shapes import TrialResult
+from tinsmith.evals.summary import Comparison, Summary, summarise
+from tinsmith.runs.events import Event
+from tinsmith.runs.shapes import Note, Run
+
+ModelName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+class Rival(BaseModel, extra="forbid"):
+    """What differs from the workspace under test."""
+
+    model: ModelName | None = None
+    release: int | Literal["live", "draft"] | None = None
+
+
+class Plan(BaseModel, extra="forbid"):
+    names: list[str] | None = Field(None, description="By default, every eval")
+    trials: int = Field(3, ge=0, le=1000, description="For each eval. With 0, only the checks are checked")
+    seed: int = Field(1, ge=0, lt=2**31, description="The first trial's; the others count up from it")
+    at_once: int = Field(4, ge=1, le=64)
+    model: ModelName | None = None
+    workflow: str | None = Field(None, description="Try this workflow in the agent's place")
+    against: Rival | None = Field(None, description="Tried on the same seeds, and compared")
+    live: bool = Field(False, description="Send API writes, instead of rehearsing them")
+    critic: bool = Field(True, description="Ask for an opinion where there is a rubric.md")
+    critic_model: ModelName | None = None
+    ablation: bool = Field(False, description="Compare a warm library, a cold one and a frozen one")
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.trials)
+
+
+class Planned(Event):
+    type: Literal["eval_planned"] = "eval_planned"
+    trials: int
+    ended: int = 0
+    """Those kept from before it resumed."""
+
+
+class Row(Summary):
+    """One arm: on one eval or, with no `eval`, on all."""
+
+    arm: str
+    eval: str | None = None
+
+
+class Isolation(BaseModel):
+    """What was looked at to show that the arms of an ablation share nothing."""
+
+    holds: bool
+    facts: list[str]
+
+
+class Report(Summary):
+    """The figures at the top are those of the first arm."""
+
+    version: Literal[1] = 1
+    run: str
+    workspace: str
+    created: float
+    plan: Plan
+    broken: list[str] = Field(description="The evals whose check cannot be trusted. They score nobody")
+    why_broken: dict[str, str]
+    sound: list[str] = Field(description="The others")
+    arms: list[Row]
+    evals: list[Row]
+    comparisons: list[Comparison] = Field(default_factory=list)
+    isolation: Isolation | None = None
+    limits: list[str] = Field([], description="What these numbers cannot tell")
+    notes: list[Note]
+    trials: list[TrialResult]
+
+
+def report_of(run: Run, vetted: Mapping[str, str | None], results: Sequence[TrialResult]) -> Report:
+    by_arm: dict[str, list[TrialResult]] = {}
+    by_eval: dict[str, dict[str, list[TrialResult]]] = {name: {} for name in vetted}
+    for result in results:
+        by_arm.setdefault(result.arm, []).append(result)
+        by_eval[result.eval].setdefault(result.arm, []).append(result)
+    why_broken = {name: reason for name, reason in vetted.items() if reason}
+    return Report(
+        **dict(summarise(next(iter(by_arm.values()), []))),
+        run=run.id,
+        workspace=run.workspace,
+        created=run.created,
+        plan=Plan.model_validate(run.input["plan"]),
+        broken=list(why_broken),
+        why_broken=why_broken,
+        sound=[name for name in vetted if name not in why_broken],
+        arms=[Row(**dict(summarise(own)), arm=arm) for arm, own in by_arm.items()],
+        evals=[
+            Row(**dict(summarise(own)), arm=arm, eval=name)
+            for name, arms in by_eval.items()
+            for arm, own in arms.items()
+        ],
+        notes=run.notes,
+        trials=list(results),
+    )

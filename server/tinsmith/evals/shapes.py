@@ -1,0 +1,99 @@
+"""Who is tried, and what comes of one trial."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from tinsmith.runs.events import Event
+from tinsmith.runs.shapes import Approval, Problem, Status, Terms, Verdict
+
+Cause = Literal[
+    "wrong_tool",
+    "wrong_arguments",
+    "misread_result",
+    "looped",
+    "gave_up",
+    "unverified_answer",
+    "hit_budget",
+    "throttled",
+    "infrastructure",
+]
+APART: tuple[Cause, ...] = ("throttled", "infrastructure")
+"""Not the worker's doing, so such trials are counted and not scored."""
+PathQuestion = Literal["right_tools", "sensible_order", "no_repeats", "stopped_in_time"]
+
+
+class Arm(BaseModel, frozen=True):
+    """One way of doing the task. Arms meet the same seeds, so their trials can be paired."""
+
+    name: str = Field(description="Unique under the parent run: it is part of each trial's id")
+    release: int | None = None
+    terms: Terms = Field(Terms(writes="rehearse"), description="Its layers lie below the inputs")
+    worker: str = Field("tinsmith.evals.trial:agent", description="A `trial.Worker`, as module:function")
+    input: dict[str, Any] = Field({}, description="Added to the input of each trial, for its worker")
+
+
+class Finding(BaseModel):
+    ok: bool
+    evidence: str
+
+
+class Opinion(BaseModel):
+    """What a critic model thinks. It decides nothing."""
+
+    score: int = Field(ge=1, le=5, description="Against the rubric; 5 is best")
+    comment: str
+    path: dict[PathQuestion, str] = {}
+
+
+class TrialResult(BaseModel):
+    run: str
+    eval: str
+    arm: str
+    seed: int
+    status: Status
+    verdict: Verdict
+    success: bool | None = Field(
+        description="Null when it is not scored: unchecked, or a cause that is apart"
+    )
+    reasons: list[str] = Field([], description="Why the check rejected it")
+    error: Problem | None = None
+    cause: Cause | None = None
+    evidence: str | None = Field(None, description="What in the trace points to the cause")
+    steps: int = 0
+    tokens: int = 0
+    cost: float | None = None
+    seconds: float = 0.0
+    throttled_seconds: float = 0.0
+    path: dict[PathQuestion, Finding] = Field({}, description="Facts, from the trace")
+    opinion: Opinion | None = None
+
+
+class Checked(Event):
+    """In a trial: what its check said."""
+
+    type: Literal["checked"] = "checked"
+    verdict: Verdict
+    reasons: list[str] = Field(default_factory=list)
+
+
+class TrialEnded(Event):
+    """In the parent of a trial."""
+
+    type: Literal["trial_ended"] = "trial_ended"
+    result: TrialResult
+
+
+class TrialWaiting(Event):
+    """In the parent of a live trial that waits for a person."""
+
+    type: Literal["trial_waiting"] = "trial_waiting"
+    approval: Approval
+
+
+class Vetted(Event):
+    """In the parent: whether an eval's check can be trusted."""
+
+    type: Literal["vetted"] = "vetted"
+    eval: str
+    broken: str | None = None

@@ -1,0 +1,82 @@
+"""One trial: the inputs of a seed, a worker's attempt in a layer of its own, and the check."""
+
+import pkgutil
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from dataclasses import replace
+
+from tinsmith.agent import loop
+from tinsmith.agent.mind import Mind
+from tinsmith.errors import TinsmithError
+from tinsmith.evals.definition import Eval
+from tinsmith.evals.inputs import layer_of, prepare
+from tinsmith.evals.judge import CHECK, requests_of, require_loadable, run_check, run_script
+from tinsmith.evals.local_api import serving, with_address
+from tinsmith.home import Home
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run
+from tinsmith.tools.context import open_context
+
+Worker = Callable[[Home, RunLog], Awaitable[None]]
+"""Like the driver of any run. The input has the task as `message`, and the URL of a local API as `api`."""
+
+
+class Underway:
+    """The trials that this process has begun. It discards each one's layer when it ends, however it ends."""
+
+    def __init__(self, home: Home) -> None:
+        self.on_worked: dict[str, Callable[[], None]] = {}
+        """Called when only the check is left, so that the next trial need not wait for it."""
+        self.keeps: dict[str, Callable[[Run], None]] = {}
+        """Called with a trial whose layer is about to go."""
+        self._home = home
+        home.runner.observers.append(lambda log: self.discard(log.run))
+
+    def discard(self, run: Run) -> None:
+        if run.kind == "trial" and run.finished:
+            if keep := self.keeps.pop(run.id, None):
+                keep(run)
+            self._home.workspaces.layer(run.workspace, run.id, self._home.workspaces.shared_specs).discard()
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    run, underway = log.run, home.part(Underway)
+    eval_, seed = Eval.model_validate(run.input["eval"]), run.input["seed"]
+    inputs = run.terms.layers[-2]
+    generated = await prepare(home, log, eval_, seed, inputs)
+    async with AsyncExitStack() as stack:
+        if generated.api:
+            url = run.input["api"] = await stack.enter_async_context(serving(generated.api, run.input["api"]))
+            run.terms = run.terms.model_copy(update={"allow": (f"* {url}",)})
+        run.input["message"] = with_address(eval_.task, run.input["api"])
+        await pkgutil.resolve_name(run.input["worker"])(home, log)
+        if worked := underway.on_worked.get(run.id):
+            worked()
+        # A worker's own gates do not decide a trial.
+        run.verdict = "unchecked"
+        if "check.js" in eval_.scripts and run.error is None:
+            context = await open_context(home, log, CHECK, "check.js")
+            mounts = {**context.mounts, "@input": layer_of(home, run.workspace, inputs).own}
+            seen = {"output": run.output, "requests": requests_of(log)}
+            known = {"expected": generated.expected, "seed": seed, "api": run.input["api"]}
+            checked = await run_check(replace(context, mounts=mounts), eval_.path("check.js"), seen | known)
+            run.verdict = log.record(checked).verdict
+
+
+agent: Worker = loop.drive
+
+
+async def solution(home: Home, log: RunLog) -> None:
+    run = log.run
+    context = await open_context(home, log, "solution", "solution.js", Mind(home, log).llm)
+    path = Eval.model_validate(run.input["eval"]).path("solution.js")
+    result = await run_script(context, path, {"seed": run.input["seed"], "api": run.input["api"]})
+    if result.error:
+        raise TinsmithError(**result.error.model_dump())
+    run.output = result.result
+
+
+async def nothing(home: Home, log: RunLog) -> None:
+    path = Eval.model_validate(log.run.input["eval"]).path("check.js")
+    await require_loadable(await open_context(home, log, CHECK, "check.js"), path)
+    log.run.output = ""

@@ -1,0 +1,222 @@
+"""Running trials under a parent run. Asked again after a restart, it repeats none that has ended.
+
+async with Trials(home, log) as trials:
+    if not await trials.vet(eval_, seeds):
+        results = await trials.run(eval_, seeds, Arm(name="round 1", terms=terms))
+"""
+
+import asyncio
+import hashlib
+import itertools
+import time
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from typing import Self, TypeVar
+
+from tinsmith.errors import Conflict, Unavailable
+from tinsmith.evals.critic import criticise
+from tinsmith.evals.definition import Eval
+from tinsmith.evals.inputs import inputs_name, layer_of
+from tinsmith.evals.path import cause_of, duration_of, judge_path, moves_of
+from tinsmith.evals.shapes import APART, Arm, Checked, TrialEnded, TrialResult, TrialWaiting, Vetted
+from tinsmith.evals.trial import Underway
+from tinsmith.home import Home
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run
+from tinsmith.store.tables.runs import runs
+
+T = TypeVar("T")
+Keep = Callable[[Run], None]
+SEEDS_VETTED = 3
+_NOTHING = Arm(name="doing nothing", worker="tinsmith.evals.trial:nothing")
+_SOLUTION = Arm(name="solution.js", worker="tinsmith.evals.trial:solution")
+
+
+class Trials:
+    def __init__(
+        self, home: Home, parent: RunLog, *, at_once: int = 4, critic: bool = True, fresh: bool = False
+    ) -> None:
+        """With `fresh`, trials that the parent already has are run again, under other ids."""
+        self._home = home
+        self._parent = parent
+        self._critic = critic
+        self._room = asyncio.Semaphore(at_once)
+        self._underway = home.part(Underway)
+        ended = [] if fresh else [event.result for event in parent.of(TrialEnded)]
+        self._ended = {(result.eval, result.arm, result.seed): result for result in ended}
+        self._salt = len(parent.events) if fresh else None
+        self._earlier: dict[str, Run] = {}
+        self._inputs: set[str] = set()
+
+    async def __aenter__(self) -> Self:
+        if self._parent.resumed:
+            await self._home.runner.end_abandoned()
+        children = await self._home.ledger.select(
+            runs.c.parent == self._parent.run.id, runs.c.kind == "trial"
+        )
+        self._earlier = {run.id: run for run in children}
+        for run in children:
+            self._underway.discard(run)
+        self._inputs = {run.terms.layers[-2] for run in children}
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        for name in self._inputs:
+            layer_of(self._home, self._parent.run.workspace, name).discard()
+
+    async def vet(self, eval_: Eval, seeds: Sequence[int]) -> str | None:
+        """Why the eval is broken, if it is: its check must reject doing nothing, and approve its solution."""
+        for earlier in self._parent.of(Vetted):
+            if earlier.eval == eval_.name:
+                return earlier.broken
+        broken = None
+        for seed in seeds[: SEEDS_VETTED if "generate.js" in eval_.scripts else 1]:
+            if "check.js" not in eval_.scripts or (broken := await self._flaw(eval_, seed)):
+                break
+        return self._parent.record(Vetted(eval=eval_.name, broken=broken)).broken
+
+    async def run(self, eval_: Eval, seeds: Iterable[int], arm: Arm) -> list[TrialResult]:
+        return await together(self.one(eval_, seed, arm) for seed in seeds)
+
+    async def one(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> TrialResult:
+        """`keep` may take what it wants from the trial's layer, which is named by the run's id."""
+        key = eval_.name, arm.name, seed
+        if key not in self._ended:
+            log = await self._attempt(eval_, seed, arm, keep)
+            result = result_of(log)
+            if self._critic and eval_.rubric and log.run.status == "succeeded":
+                result.opinion = await criticise(
+                    self._home, self._parent, eval_.rubric, log.run, moves_of(log)
+                )
+            self._ended[key] = self._parent.record(TrialEnded(result=result)).result
+        return self._ended[key]
+
+    def discard_inputs(self, eval_: Eval, seed: int) -> None:
+        """To save room, once no trial of this seed is running. Otherwise they stay until the end."""
+        if "generate.js" in eval_.scripts:
+            layer_of(
+                self._home, self._parent.run.workspace, inputs_name(self._parent.run.id, eval_, seed)
+            ).discard()
+
+    async def _flaw(self, eval_: Eval, seed: int) -> str | None:
+        idle = (await self._attempt(eval_, seed, _NOTHING)).run
+        if idle.error:
+            return idle.error.message
+        if idle.verdict == "approved":
+            return f"The check approves doing nothing (seed {seed})."
+        if "solution.js" not in eval_.scripts:
+            return None
+        solved = result_of(await self._attempt(eval_, seed, _SOLUTION))
+        if solved.error:
+            return f"solution.js failed (seed {seed}): {solved.error.message}"
+        if not solved.success:
+            return f"The check rejects solution.js (seed {seed}): {' '.join(solved.reasons)}"
+        return None
+
+    async def _attempt(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> RunLog:
+        """A trial that was cut short starts again, under its next id."""
+        for attempt in itertools.count(1):
+            run = self._new_run(eval_, seed, arm, attempt)
+            earlier = self._earlier.get(run.id)
+            if earlier is None or not _was_cut_short(earlier):
+                break
+        if not (earlier and earlier.finished):
+            if keep:
+                self._underway.keeps[run.id] = keep
+            await self._see_through(earlier or run, begun=earlier is not None)
+        return await self._home.ledger.load(run.id)
+
+    def _new_run(self, eval_: Eval, seed: int, arm: Arm, attempt: int) -> Run:
+        parent = self._parent.run
+        digest = hashlib.sha256(repr((eval_.name, arm.name, seed, attempt, self._salt)).encode()).hexdigest()
+        run_id, inputs = f"{parent.id}-{digest[:12]}", inputs_name(parent.id, eval_, seed)
+        self._inputs.add(inputs)
+        trial = {"eval": eval_.model_dump(mode="json"), "seed": seed, "arm": arm.name, "worker": arm.worker}
+        return Run(
+            id=run_id,
+            kind="trial",
+            workspace=parent.workspace,
+            release=arm.release,
+            caller=parent.caller,
+            parent=parent.id,
+            input=arm.input | trial | {"api": None},
+            terms=arm.terms.model_copy(update={"layers": (*arm.terms.layers, inputs, run_id)}),
+        )
+
+    async def _see_through(self, run: Run, *, begun: bool) -> None:
+        home, worked = self._home, self._underway.on_worked
+
+        def make_room() -> None:
+            if worked.pop(run.id, None):
+                self._room.release()
+
+        await self._room.acquire()
+        worked[run.id] = make_room
+        try:
+            if not begun:
+                run.created = time.time()
+                run = await home.runner.perform(run)
+            while not run.finished:
+                run = await self._answer(run) if run.approval else await home.ledger.wait(run.id)
+        except asyncio.CancelledError:
+            # One that has sent a write is the engine's to resume. Any other would outlive its inputs.
+            if (log := home.ledger.live.get(run.id)) and not log.durable:
+                with suppress(Unavailable):
+                    await home.runner.cancel(run.id)
+            raise
+        finally:
+            make_room()
+
+    async def _answer(self, run: Run) -> Run:
+        """Only a live trial waits for a person."""
+        ledger, approval = self._home.ledger, run.approval
+        assert approval
+        if run.terms.writes == "send":
+            self._parent.record(TrialWaiting(approval=approval))
+            return await ledger.wait(run.id, through_approvals=True)
+        with suppress(Conflict):
+            await ledger.approvals.decide(approval, "deny", None, "Nobody is asked during an eval.")
+        await self._home.runner.wake(run.id)
+        return await ledger.wait(run.id)
+
+
+def result_of(log: RunLog) -> TrialResult:
+    run, moves = log.run, moves_of(log)
+    cause, evidence = None, None
+    if run.status == "cancelled":
+        cause, evidence = "infrastructure", "The trial was cancelled."
+    elif run.error or run.verdict == "rejected":
+        cause, evidence = cause_of(run, moves)
+    scored = "check.js" in run.input["eval"]["scripts"] and cause not in APART
+    return TrialResult(
+        run=run.id,
+        eval=run.input["eval"]["name"],
+        arm=run.input["arm"],
+        seed=run.input["seed"],
+        status=run.status,
+        verdict="rejected" if scored and cause else run.verdict,
+        success=cause is None if scored else None,
+        reasons=[reason for checked in log.of(Checked)[-1:] for reason in checked.reasons],
+        error=run.error,
+        cause=cause,
+        evidence=evidence,
+        seconds=duration_of(run),
+        path=judge_path(run, moves),
+        **run.usage.model_dump(include={"steps", "tokens", "cost", "throttled_seconds"}),
+    )
+
+
+async def together(work: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `gather`, but a failure ends the rest, and is raised only when they have ended."""
+    tasks = [asyncio.ensure_future(each) for each in work]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _was_cut_short(run: Run) -> bool:
+    return run.status == "cancelled" or (run.error is not None and run.error.code == "interrupted")

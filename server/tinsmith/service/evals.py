@@ -1,0 +1,148 @@
+"""Starting an eval, taking it up again, and reading its report. All of it takes the role admin."""
+
+from pydantic import BaseModel
+
+from tinsmith.errors import Conflict, Invalid, NotFound, Unavailable
+from tinsmith.evals import export
+from tinsmith.evals.definition import Eval, eval_names, load_evals
+from tinsmith.evals.report import Plan, Report, Rival
+from tinsmith.evals.shapes import Arm
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.runs.shapes import Run, Status, Terms
+from tinsmith.service.calls import new_run
+from tinsmith.service.workflows import get_workflow
+from tinsmith.store.tables.runs import runs
+from tinsmith.workspace.workspaces import Workspace
+
+MAX_TRIALS = 10_000
+_WORKFLOW = "tinsmith.workflows.machine:work"
+_CRITICS_CEILINGS = {"steps", "tokens", "cost", "run_seconds"}
+
+
+class PastEval(BaseModel):
+    run: str
+    workspace: str
+    created: float
+    status: Status
+    plan: Plan
+    success_rate: float | None = None
+    passed: int = 0
+    scored: int = 0
+    broken: list[str] = []
+
+
+async def list_evals(home: Home, caller: Caller, ref: str) -> list[Eval]:
+    caller.require("admin")
+    workspace = await home.workspaces.open(ref)
+    return load_evals(home, workspace.id) if eval_names(home.workspaces.folder(workspace.id)) else []
+
+
+async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
+    """It runs in the background. Its events tell of each trial, and its output is the report."""
+    caller.require("admin")
+    workspace = await home.workspaces.open(ref)
+    evals = load_evals(home, workspace.id, plan.names or ())
+    plan = plan.model_copy(update={"names": [eval_.name for eval_ in evals]})
+    trials = len(evals) * plan.trials
+    if trials > MAX_TRIALS:
+        raise Invalid("bad_request", f"That is {trials:,} trials, and an eval has at most {MAX_TRIALS:,}.")
+    if plan.ablation and (plan.live or plan.against or plan.workflow):
+        raise Invalid("bad_request", "An ablation has arms of its own, and never sends a write.")
+    if plan.workflow:
+        await get_workflow(home, caller, ref, plan.workflow)
+    arms = await _arms(home, workspace, plan) if plan.trials else []
+    task = {"plan": plan.model_dump(), "arms": [arm.model_dump(mode="json") for arm in arms]}
+    run = new_run("eval", workspace, caller, task)
+    # The eval's own model calls are the critic's, which has one run's allowance for each trial.
+    allowance = workspace.settings.limits.model_dump(include=_CRITICS_CEILINGS)
+    run.terms = Terms(
+        model=tuple(filter(None, [plan.critic_model or plan.model])),
+        limits={name: ceiling * max(trials, 1) for name, ceiling in allowance.items()},
+    )
+    return await home.runner.start(run)
+
+
+async def resume_eval(home: Home, caller: Caller, run_id: str) -> Run:
+    """Take up an eval that was cancelled or cut short. The trials that had ended are kept."""
+    await home.runner.end_abandoned()
+    run = await _eval_run(home, caller, run_id)
+    if run.finished and run.status != "succeeded":
+        log = await home.ledger.load(run_id)
+        log.run.status, log.run.error, log.run.ended = "running", None, None
+        await log.commit()
+        await home.runner.wake(run_id)
+    elif not run.finished and not home.serving:
+        raise Conflict("not_finished", f"Eval {run_id} belongs to another process.", "Cancel it first.")
+    return await home.ledger.get(run_id)
+
+
+async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Report:
+    run = await _eval_run(home, caller, run_id)
+    if wait:
+        run = await home.ledger.wait(run_id)
+    if run.status == "succeeded":
+        return Report.model_validate(run.output)
+    resume = f"Take it up with `tinsmith eval --resume {run_id}`."
+    if run.error:
+        raise Unavailable(run.error.code, run.error.message, f"{run.error.hint or ''} {resume}".lstrip())
+    hint = resume if run.finished else f"Follow it at /runs/{run_id}/events."
+    raise Conflict("not_finished", f"Eval {run_id} is {run.status}, and has no report.", hint)
+
+
+async def list_reports(
+    home: Home, caller: Caller, *, limit: int, before: str | None = None, workspace: str | None = None
+) -> list[PastEval]:
+    caller.require("admin")
+    page = await home.ledger.page(limit=limit, before=before, workspace=workspace, kind="eval")
+    return [
+        PastEval.model_validate({**dict(run), "run": run.id, **run.input, **(run.output or {})})
+        for run in page
+    ]
+
+
+async def write_up(home: Home, caller: Caller, run_id: str) -> str:
+    caller.require("admin")
+    return await export.write_up(home, await home.ledger.get(run_id))
+
+
+async def _eval_run(home: Home, caller: Caller, run_id: str) -> Run:
+    caller.require("admin")
+    for run in await home.ledger.select(runs.c.id == run_id, runs.c.kind == "eval"):
+        return run
+    raise NotFound(
+        "not_found", f"There is no eval run {run_id[:100]!r}.", "`tinsmith eval --list` lists them."
+    )
+
+
+async def _arms(home: Home, workspace: Workspace, plan: Plan) -> list[Arm]:
+    subject = _arm(home, workspace, plan.model, plan)
+    if plan.against is None:
+        return [subject]
+    rival = _arm(
+        home, await _rivals_version(home, workspace, plan.against), plan.against.model or plan.model, plan
+    )
+    if rival.name == subject.name:
+        raise Invalid("bad_request", f"Both sides are {subject.name}.", "Name another model or release.")
+    return [subject, rival]
+
+
+async def _rivals_version(home: Home, workspace: Workspace, rival: Rival) -> Workspace:
+    if rival.release == "draft":
+        return await home.workspaces.at(workspace.id, None)
+    return (
+        workspace if rival.release is None else await home.workspaces.open(f"{workspace.id}@{rival.release}")
+    )
+
+
+def _arm(home: Home, workspace: Workspace, model: str | None, plan: Plan) -> Arm:
+    release = workspace.release.release if workspace.release else None
+    terms = Terms(writes="send" if plan.live else "rehearse", model=(model,) if model else ())
+    # A workflow may need no model at all.
+    worker = plan.workflow or model or home.models.names(workspace.settings)[0]
+    name = " ".join(filter(None, [worker, plan.workflow and model, release and f"@{release}"]))
+    if plan.workflow:
+        return Arm(
+            name=name, release=release, terms=terms, worker=_WORKFLOW, input={"workflow": plan.workflow}
+        )
+    return Arm(name=name, release=release, terms=terms)

@@ -1,0 +1,5 @@
+import { world } from "./world.js";
+
+export default async function () {
+  return { expected: { people: (await world()).length } };
+}

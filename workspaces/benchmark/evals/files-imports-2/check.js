@@ -1,0 +1,1 @@
+export { default } from "../shared/same_answer.js";
