@@ -7,13 +7,14 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.tools.context import inspection
 from tinsmith.tools.view import view
+from tinsmith.workflows.catalog import check_written, workflow_name
 from tinsmith.workspace.files import Entry, Files, is_a_directory, no_such_file, read_only
 from tinsmith.workspace.folder import Folder
 from tinsmith.workspace.paths import clean
 from tinsmith.workspace.settings import SETTINGS_FILE, Limits, parse_settings
 from tinsmith.workspace.workspaces import frozen
 
-MAX_SETTINGS_BYTES = 1 << 20
+MAX_CHECKED_BYTES = 1 << 20
 
 
 class Stale(Conflict):
@@ -48,17 +49,20 @@ async def write_file(
     """With `version`, it refuses to overwrite a change made since that version was read."""
     path = clean(path)
     folder = await editable(home, caller, ref, path)
-    limit = MAX_SETTINGS_BYTES if path == SETTINGS_FILE else _file_limit(home, ref)
-    writer, size, settings = folder.open_writer(path), 0, b""
+    checked = path == SETTINGS_FILE or workflow_name(path)
+    limit = MAX_CHECKED_BYTES if checked else _file_limit(home, ref)
+    writer, size, content = folder.open_writer(path), 0, b""
     try:
         async for chunk in chunks:
             size += len(chunk)
             if size > limit:
                 raise TooLarge("file_too_large", f"{path!r} may be at most {limit / 1e6:g} MB.")
             writer.write(chunk)
-            settings += chunk if path == SETTINGS_FILE else b""
+            content += chunk if checked else b""
         if path == SETTINGS_FILE:
-            home.gate.check(parse_settings(settings.decode("utf-8-sig", "replace")))
+            home.gate.check(parse_settings(content.decode("utf-8-sig", "replace")))
+        elif checked:
+            await check_written(inspection(home, await home.workspaces.open(ref), caller.name), path, content)
         await editable(home, caller, ref, path)  # a freeze may have come during the upload
         if version is not None and version != (((entry := folder.stat(path)) and entry.version) or ""):
             raise Stale("stale_file", f"{path!r} has changed since you read it.", "Read it again, then save.")
