@@ -79,7 +79,7 @@ def _fault(document: Document, place: Place, problem: str, hint: str | None, wit
 def _misshapen(document: Document, detail: Mapping[str, Any]) -> Fault:
     place = detail["loc"]
     if detail["type"] == "extra_forbidden":
-        keys = {1: Workflow, 3: State}.get(len(place), Branch).model_fields
+        keys = (Workflow if len(place) == 1 else State if len(place) == 3 else Branch).model_fields
         hint = did_you_mean(place[-1], keys) or f"The keys here are: {', '.join(keys)}."
         return _fault(document, place, "there is no such key", hint)
     problem = _PLAINLY.get(detail["type"]) or detail["msg"].removeprefix("Value error, ")

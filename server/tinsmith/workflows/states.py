@@ -63,7 +63,7 @@ def _require_room(context: Context, merged: dict[str, Any]) -> None:
 async def ask_model(mind: Mind, log: RunLog, progress: Progress, visit: Visit, prompt: str) -> None:
     """Once, or for each item that has no answer yet, a few at a time."""
     state = visit.state
-    values, schema = {REJECTIONS: []} | progress.values(), _schema(state.sets)
+    values, schema = {REJECTIONS: progress.reasons, **progress.values()}, _schema(state.sets)
     items = await _items(state.each, values) if state.each else [None]
     pending = [index for index in reversed(range(len(items))) if index not in visit.answers]
     failures: list[Exception] = []

@@ -161,9 +161,10 @@ class _Jinja(ImmutableSandboxedEnvironment):
 
     def __init__(self) -> None:
         super().__init__(undefined=_Missing, finalize=_text, optimized=False, trim_blocks=True)
-        simple = {name: self.filters[name] for name in _FILTERS.split()}
+        simple: dict[str, Any] = {name: self.filters[name] for name in _FILTERS.split()}
         simple |= {"tojson": _to_json, "string": _text, "round": _round}
-        listy = {name: self.filters[name] for name in _LIST_FILTERS.split()} | {"join": _join, "sum": _sum}
+        listy: dict[str, Any] = {name: self.filters[name] for name in _LIST_FILTERS.split()}
+        listy |= {"join": _join, "sum": _sum}
         self.filters = {name: _metered(f, for_lists=name in listy) for name, f in (simple | listy).items()}
         self.filters |= {"_tick": _tick, "_paced": _paced}
         self.tests = {name: self.tests[name] for name in (*_TESTS.split(), "==", "!=", "<", "<=", ">", ">=")}
@@ -183,7 +184,7 @@ class _Jinja(ImmutableSandboxedEnvironment):
 
     getattr = getitem  # type: ignore[assignment]
 
-    def call_binop(self, context: Context, symbol: str, left: Any, right: Any) -> Any:  # type: ignore[override]
+    def call_binop(self, context: Context, symbol: str, left: Any, right: Any) -> Any:
         for operand in (left, right):
             if not isinstance(operand, int | float):
                 raise TypeError(f"{symbol} takes numbers, not {_to_json(operand)[:50]}")

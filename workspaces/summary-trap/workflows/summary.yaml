@@ -1,0 +1,5 @@
+description: Summarise an incident report.
+
+start: summarise
+states:
+  summarise: {run: summarise}
