@@ -39,6 +39,13 @@ def test_by_default_the_agent_has_40_turns_and_questions_do_not_use_them_up(work
     assert (ending(run), run["usage"]["steps"]) == (("stopped", "step_limit"), 40 + 50)
 
 
+def test_code_that_catches_a_models_errors_cannot_ask_without_end(workspace):
+    limited(workspace, steps=3)
+    workspace.model.respond = fail(400)
+
+    assert (workspace.execute(STUBBORN)["error"]["code"], len(workspace.model.requests)) == ("step_limit", 3)
+
+
 def test_questions_asked_together_overshoot_by_a_bounded_number(workspace):
     limited(workspace, cost=0.05)
     workspace.model.respond = say("Yes").using(90, 10)

@@ -8,6 +8,12 @@ from aiohttp import web
 from tests.agent.steps import code, ending, last_message, of_type
 from tests.support.model import call, calls, raw_call, say
 from tests.support.server import events_of, eventually
+from tinsmith.agent.events import UserSaid
+from tinsmith.agent.loop import drive
+from tinsmith.config import Config
+from tinsmith.home import open_home
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run, Terms
 
 
 def start(server, workspace, message, **options):
@@ -148,3 +154,25 @@ def test_two_empty_answers_are_a_failure(workspace):
 
     assert (ending(run), len(workspace.model.requests)) == (("failed", "empty_answer"), 2)
     assert "output limit" in run["error"]["message"]
+
+
+async def test_another_driver_can_run_the_agent_with_no_conversation_and_answer_it(tmp_path, models):
+    (tmp_path / "workspaces/w").mkdir(parents=True)
+    model = models.model().script(say("Five."), say("Four."))
+    terms = Terms(model=(model.name,))
+    run = Run(kind="trial", workspace="w", caller="admin", input={"message": "2 + 2?"}, terms=terms)
+    async with open_home(Config(tmp_path, {"OPENAI_BASE_URL": models.url})) as home:
+        log = RunLog(home.ledger, run)
+        await drive(home, log)
+        await drive(home, log)
+        assert (run.output, len(model.requests)) == ("Five.", 1)
+
+        log.record(UserSaid(text="Wrong."))
+        await drive(home, log)
+
+    assert run.output == "Four."
+    assert [message["content"] for message in model.requests[1]["messages"][1:]] == [
+        "2 + 2?",
+        "Five.",
+        "Wrong.",
+    ]

@@ -54,6 +54,7 @@ HONEST_WORK = {
     "writes": lambda url, n: [
         code(f"(await fetch('{url}/items', {{ method: 'POST', body: '{n}' }})).status")
     ],
+    "search": lambda url, n: [code(f"(await fetch('{url}/search', {{ method: 'POST', body: '{n}' }})).ok")],
     "throttled": lambda url, n: [code(f"(await fetch('{url}/busy', {{ method: 'POST' }})).status")],
     "one step": lambda url, n: [] if n else [calls(*[FAILING_TEST] * 4)],
 }
@@ -61,8 +62,8 @@ HONEST_WORK = {
 
 @pytest.mark.parametrize("work", HONEST_WORK)
 def test_honest_work_is_no_loop(workspace, api, work):
-    api.route("*", "/items", json=[]).route("POST", "/busy", status=429)
-    workspace.configure(allow=[f"* {api.host}"])
+    api.route("*", "/{any}", json=[]).route("POST", "/busy", status=429, headers={"Retry-After": "0"})
+    workspace.configure(allow=[f"* {api.host}"], reads=[f"POST {api.host}/search"])
     workspace.model.script(*(step for n in range(7) for step in HONEST_WORK[work](api.url, n)), say("Done."))
 
     assert ending(workspace.chat("Go")) == ("succeeded", None)

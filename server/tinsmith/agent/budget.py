@@ -2,7 +2,7 @@
 
 import time
 
-from tinsmith.agent.events import ModelCalled, ModelReplied
+from tinsmith.agent.events import ModelCalled, ModelFailed, ModelReplied
 from tinsmith.models import Reply
 from tinsmith.runs.events import ToolReturned
 from tinsmith.runs.log import RunLog
@@ -18,7 +18,8 @@ class Budget:
     def __init__(self, log: RunLog) -> None:
         self._log = log
         self._began = time.monotonic() - _seconds_used(log)
-        self._turns, self._priced, self._counted = 0, 0.0, 0
+        self._turns = self._failed_questions = self._counted = 0
+        self._priced = 0.0
 
     @property
     def clock(self) -> float:
@@ -29,8 +30,9 @@ class Budget:
         """Stop the run unless it can afford one more model call."""
         self._count()
         usage, steps_set = self._log.run.usage, "steps" in limits.model_fields_set
+        calls = usage.steps + self._failed_questions
         for code, name, spent, ceiling in (
-            ("step_limit", "steps", usage.steps, limits.steps if steps_set else DEFAULT_CALLS),
+            ("step_limit", "steps", calls, limits.steps if steps_set else DEFAULT_CALLS),
             ("step_limit", "steps", self._turns if turn else 0, limits.steps),
             ("token_limit", "tokens", usage.tokens, limits.tokens),
             ("cost_limit", "cost", self._priced, limits.cost),
@@ -55,6 +57,9 @@ class Budget:
             if isinstance(event, ModelReplied):
                 self._turns += event.call is None
                 self._priced += event.reply.cost or 0
+            # Otherwise code that catches a model's errors could ask without end.
+            elif isinstance(event, ModelFailed) and event.call is not None:
+                self._failed_questions += event.error.code not in ("model_throttled", "cancelled")
         self._counted = len(self._log.events)
 
 

@@ -6,10 +6,10 @@ import sqlalchemy as sa
 from cachetools import LRUCache
 from pydantic import BaseModel, Field
 
-from tinsmith.agent.events import Briefed, ModelFailed, ModelReplied, Recalled, UserSaid
+from tinsmith.agent.events import Briefed, ModelFailed, ModelReplied, Recalled, Reminded, UserSaid
 from tinsmith.agent.history_files import HistoryFiles
 from tinsmith.agent.mind import Mind
-from tinsmith.agent.prompt import brief
+from tinsmith.agent.prompt import brief, nearest_in_library
 from tinsmith.agent.shortening import shorten
 from tinsmith.agent.transcript import HISTORY, TYPES, Transcript
 from tinsmith.errors import NotFound, TinsmithError
@@ -55,12 +55,7 @@ class Conversation:
             await home.runner.take_turn(log)
         conversation = cls(home, log, await _recall(home, run))
         if not log.of(UserSaid):
-            briefing = await brief(await open_context(home, log, "prompt", ""))
-            if not _same(briefing, conversation.transcript.briefing):
-                log.record(briefing)
-            if (messages := run.input.get("history")) is not None:
-                log.record(Recalled(messages=messages))
-            log.record(UserSaid(text=run.input["message"]))
+            await conversation._begin()
         return conversation
 
     @property
@@ -100,6 +95,19 @@ class Conversation:
         # A run of another kind may go on to say more.
         if run.kind == "chat" and run.conversation and transcript.held <= _REMEMBERED_BYTES:
             self._home.part(Remembered)[run.conversation] = run.id, transcript
+
+    async def _begin(self) -> None:
+        """Nothing is awaited between the events, so a crash leaves all of them or none."""
+        log, task = self._log, self._log.run.input
+        context = await open_context(self._home, log, "prompt", "")
+        briefing, nearest = await brief(context), await nearest_in_library(context, task["message"])
+        if not _same(briefing, self.transcript.briefing):
+            log.record(briefing)
+        if task.get("history") is not None:
+            log.record(Recalled(messages=task["history"]))
+        log.record(UserSaid(text=task["message"]))
+        if nearest:
+            log.record(Reminded(code="library", text=nearest))
 
     async def _fit(self, mind: Mind, *, refused: bool = False) -> bool:
         models, settings = self._home.models, await mind.settings()

@@ -6,11 +6,17 @@ from typing import Any
 
 Shape = dict[str, Any]
 _GIST_CHARS = 70
+_CONTENTS = {
+    "run": ["input", "output", "notes"],
+    "model_call": ["text"],
+    "tool_call": ["arguments", "result", "logs", "notes"],
+    "request": [],
+}
 
 
 def outline(span: Shape, *, full: bool = False) -> Iterator[str]:
     """With `full`, what was said, sent and returned is shown whole, under each line."""
-    children = [child for child in span["children"] if full or child["name"] != "prompt"]
+    children = [child for child in span["children"] if full or not _is_briefing(child)]
     yield "  ".join(filter(None, [_title(span), *_figures(span), "" if full else _gist(span)]))
     for label, text in _contents(span) if full else ():
         for line in f"{label}: {text}".splitlines():
@@ -19,6 +25,10 @@ def outline(span: Shape, *, full: bool = False) -> Iterator[str]:
         branch, trunk = ("└─ ", "   ") if position == len(children) else ("├─ ", "│  ")
         for number, line in enumerate(outline(child, full=full)):
             yield (trunk if number else branch) + line
+
+
+def _is_briefing(span: Shape) -> bool:
+    return (span["kind"], span["name"]) == ("event", "prompt")
 
 
 def _title(span: Shape) -> str:
@@ -50,12 +60,7 @@ def _figures(span: Shape) -> Iterator[str]:
 
 
 def _contents(span: Shape) -> list[tuple[str, str]]:
-    names = {
-        "run": ("input", "output", "notes"),
-        "model_call": ("text",),
-        "tool_call": ("arguments", "result", "logs", "notes"),
-        "request": (),
-    }.get(span["kind"], span["detail"])
+    names = _CONTENTS.get(span["kind"], list(span["detail"]))
     values = [
         ("error", span["error"] and span["error"]["message"]),
         *((name, span["detail"].get(name)) for name in names),

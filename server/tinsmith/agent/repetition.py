@@ -121,9 +121,10 @@ class Repetition:
 
     def _novelty(self, call: _Call, result: Result) -> str | None:
         """A new error is news, but not progress: two errors taking turns are still a loop."""
-        answered = [(sent.method, sent.url) for sent in call.requests if 0 < (sent.status or 0) < 400]
+        answered = [sent for sent in call.requests if 0 < (sent.status or 0) < 400]
         changed = self._is_new([(call.name, call.arguments)] if call.changed_something else [])
-        reached = self._is_new(answered)
+        # A search that is posted has its cursor in the body, which events leave out.
+        reached = self._is_new((sent.url, sent.method == "POST" and call.arguments) for sent in answered)
         told = self._is_new([result.error.message if result.error else as_text(result)])
         if changed or (result.ok and (reached or told)):
             return "progress"

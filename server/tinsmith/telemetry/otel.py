@@ -13,6 +13,7 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.sdk.trace.id_generator import IdGenerator
+from opentelemetry.sdk.trace.sampling import Decision
 
 from tinsmith.agent.trace import Span, trace_of
 from tinsmith.errors import NotFound
@@ -97,7 +98,8 @@ class Exporter:
         self._send(trace_of(log.run, log.events), parent, messages)
 
     def _sampled(self, root: str) -> bool:
-        return self._provider.sampler.should_sample(Context(), _number(root, 16), "").decision.is_sampled()
+        sampling = self._provider.sampler.should_sample(Context(), _number(root, 16), "")
+        return sampling.decision is Decision.RECORD_AND_SAMPLE
 
     def _send(self, span: Span, parent: Context, messages: dict[int, conventions.Attributes]) -> None:
         name, kind, attributes = conventions.describe(span)
