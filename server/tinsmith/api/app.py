@@ -20,7 +20,7 @@ from tinsmith.api import (
     workflows,
     workspaces,
 )
-from tinsmith.api.errors import explain_errors
+from tinsmith.api.errors import Failure, explain_errors
 from tinsmith.api.guard import Guard
 from tinsmith.home import Home
 from tinsmith.people.identity import Identities
@@ -30,11 +30,11 @@ ROUTERS = [
     calls.router,
     *protocols.ROUTERS,
     conversations.router,
+    releases.router,
     workspaces.router,
     files.router,
     runs.router,
     tools.router,
-    releases.router,
     exports.router,
     people.router,
     traces.router,
@@ -45,9 +45,15 @@ ROUTERS = [
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """The guard, not the routes, asks for the token, so FastAPI does not know of it."""
+        """Adds what FastAPI cannot see in the routes: the guard's token, and the shape of errors."""
         document = super().openapi()
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
+        failure = Failure.model_json_schema(ref_template="#/components/schemas/{model}")
+        document["components"]["schemas"] = {
+            **failure.pop("$defs"),
+            **document["components"]["schemas"],
+            "Failure": failure,
+        }
         document["security"] = [{"token": []}]
         return document
 

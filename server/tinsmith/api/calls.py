@@ -50,6 +50,8 @@ async def call_tool(request: Request) -> Response:
     if rehearse is None:
         raise Invalid("bad_request", "rehearse is true or false.")
     place, arguments = request.path_params, await read_json(request)
+    if not isinstance(arguments, dict):
+        raise Invalid("bad_arguments", "The body must be a JSON object.", 'Write it like {"name": "value"}.')
     result = await calls.call_tool(*asker(request), place["id"], place["name"], arguments, rehearse=rehearse)
     return json_response(result, 202 if result.approval else 200)
 

@@ -8,11 +8,13 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import Match
 from starlette.types import Receive, Scope, Send
 
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.shapes import Problem
 
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
 
@@ -52,6 +54,11 @@ def openai_error(error: TinsmithError, status: int) -> dict[str, Any]:
     return {"error": {**error.as_dict(), "message": message, "type": kind, "param": None}}
 
 
+def _is_routed(app: FastAPI, request: Request, method: str) -> bool:
+    scope = {"type": "http", "method": method, "path": request.scope["path"], "headers": []}
+    return any(route.matches(scope)[0] is Match.FULL for route in app.routes)
+
+
 def explain_errors(app: FastAPI) -> None:
     @app.exception_handler(TinsmithError)
     async def ours(_request: Request, error: TinsmithError) -> Response:
@@ -67,12 +74,15 @@ def explain_errors(app: FastAPI) -> None:
         )
 
     @app.exception_handler(HTTPException)
-    async def routing(_request: Request, error: HTTPException) -> Response:
+    async def routing(request: Request, error: HTTPException) -> Response:
         code = HTTPStatus(error.status_code).name.lower()
         response = error_response(
             TinsmithError(code, error.detail, "/openapi.json lists the routes."), error.status_code
         )
         response.headers.update(error.headers or {})
+        if error.status_code == 405:
+            # The router names the methods of only the first route that matched.
+            response.headers["Allow"] = ", ".join(m for m in _METHODS if _is_routed(app, request, m))
         return response
 
     @app.exception_handler(Exception)

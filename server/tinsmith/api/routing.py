@@ -2,15 +2,16 @@
 
 import codecs
 from collections.abc import Awaitable, Callable, Sized
+from functools import cached_property
 from typing import Annotated, Any
 from urllib.parse import quote
 
 import orjson
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter, ValidationError
 
-from tinsmith.api.errors import Failure
 from tinsmith.errors import TinsmithError, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
@@ -80,13 +81,35 @@ class _Route(APIRoute):
         handler = super().get_route_handler()
 
         async def with_bounded_body(request: Request) -> Response:
-            return await handler(_ParsedRequest(request, await read_json(request)))
+            value = await read_json(request)
+            self._refuse_coercion(value)
+            return await handler(_ParsedRequest(request, value))
 
         return with_bounded_body if self.body_field else handler
 
+    @cached_property
+    def _body_type(self) -> TypeAdapter[Any]:
+        return TypeAdapter(self.body_field.field_info.annotation if self.body_field else Any)
+
+    def _refuse_coercion(self, value: Any) -> None:
+        """FastAPI would take "no" or 1 for a flag, and `true` for a number."""
+        try:
+            self._body_type.validate_json(orjson.dumps(value), strict=True)
+        except ValidationError as error:
+            wrong = [
+                each for each in error.errors() if each["type"] in ("bool_type", "int_type", "float_type")
+            ]
+            if wrong:
+                raise RequestValidationError(
+                    [{**each, "loc": ("body", *each["loc"])} for each in wrong]
+                ) from None
+
 
 def new_router(tag: str, prefix: str = "") -> APIRouter:
-    failure = {"model": Failure, "description": "What went wrong, and what to do about it"}
+    failure = {
+        "description": "What went wrong, and what to do about it",
+        "content": {"application/json": {"schema": {"$ref": "#/components/schemas/Failure"}}},
+    }
     return APIRouter(
         prefix=prefix, tags=[tag], route_class=_Route, responses={"4XX": failure, "5XX": failure}
     )

@@ -12,7 +12,8 @@ from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
 from tinsmith.runs.events import Event
 
 PING_SECONDS = 15
-EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": {"type": "string"}}}}
+_EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("event", "id", "data")}}
+EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT}}}
 
 
 def run_stream(events: AsyncGenerator[Event]) -> StreamingResponse:

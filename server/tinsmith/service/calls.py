@@ -18,6 +18,8 @@ from tinsmith.runs.shapes import Approval, Result, Run, Terms
 from tinsmith.service import attachments, conversations
 from tinsmith.tools.context import inspection, scope_of
 from tinsmith.tools.toolbox import tools_on_offer
+from tinsmith.workflows.catalog import FOLDER as WORKFLOWS
+from tinsmith.workflows.catalog import workflow_behind, workflow_tools
 from tinsmith.workspace.release import Tool
 from tinsmith.workspace.workspaces import Workspace
 
@@ -78,10 +80,18 @@ async def call_tool(
 async def perform(
     home: Home, caller: Caller, ref: str, name: str, arguments: Any, *, rehearse: bool = False
 ) -> Run:
-    """Run one tool with no model, until it ends or waits."""
+    """Run one tool or workflow with no agent, until it ends or waits."""
     workspace = await home.workspaces.open(caller.reach(ref))
     await admit(home, caller)
-    task = {"tool": name, "arguments": await without_secrets(home, caller, workspace, arguments)}
+    arguments = await without_secrets(home, caller, workspace, arguments)
+    if workspace.files.stat(WORKFLOWS) and (
+        workflow := await workflow_behind(inspection(home, workspace, caller.name), name)
+    ):
+        run = new_run(
+            "workflow", workspace, caller, {"workflow": workflow, "context": arguments}, rehearse=rehearse
+        )
+        return await home.ledger.wait((await home.runner.start(run)).id)
+    task = {"tool": name, "arguments": arguments}
     run = await home.runner.perform(new_run("tool", workspace, caller, task, rehearse=rehearse))
     if run.error and run.error.code == "busy":
         raise Busy(**run.error.model_dump())
@@ -115,7 +125,8 @@ async def own_run(home: Home, caller: Caller, ref: str, run_id: str, *, chat: bo
 
 
 async def list_tools(home: Home, caller: Caller, ref: str) -> list[Tool]:
-    return await tools_on_offer(inspection(home, await home.workspaces.open(caller.reach(ref)), caller.name))
+    context = inspection(home, await home.workspaces.open(caller.reach(ref)), caller.name)
+    return [*await tools_on_offer(context), *await workflow_tools(context)]
 
 
 async def briefing(home: Home, caller: Caller, ref: str) -> Briefed:

@@ -8,6 +8,7 @@ from fastapi import Request, Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tinsmith.api.routing import asker, new_router, path_parameters
+from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.service import workspaces
 
@@ -53,4 +54,6 @@ async def mcp(request: Request) -> Response:
     """MCP over streamable HTTP, revisions 2026-07-28 and 2025-11-25. It keeps no sessions."""
     home, caller = asker(request)
     await workspaces.get_workspace(home, caller, request.path_params["id"])
+    if not request.headers.get("content-type", "").startswith("application/json"):
+        raise TinsmithError("bad_request", "MCP takes Content-Type: application/json.")
     return home.part(_Endpoint)

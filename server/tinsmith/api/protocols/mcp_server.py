@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
+from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any
 
@@ -12,7 +13,8 @@ from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
-from starlette.types import ASGIApp
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tinsmith.agent.transcript import as_text
 from tinsmith.api.protocols.common import why_waiting
@@ -47,6 +49,10 @@ WAIT = types.Tool(
     annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
 )
 
+# The package checks a call's headers against its tool's schema. Left to find that itself, it would send
+# every call through a whole tools/list.
+_tools: ContextVar[list[Tool]] = ContextVar("tools")
+
 
 @asynccontextmanager
 async def application() -> AsyncIterator[ASGIApp]:
@@ -57,15 +63,22 @@ async def application() -> AsyncIterator[ASGIApp]:
         on_call_tool=_call_tool,
         on_list_prompts=_list_prompts,
         on_get_prompt=_get_prompt,
-        # Else the package lists the tools before each call, to look for arguments mirrored in headers.
-        get_tool_input_schema=lambda _name: None,
+        get_tool_input_schema=lambda name: next((t.parameters for t in _tools.get() if t.name == name), None),
     )
     server.middleware[:] = [_in_workspace]
     manager = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=MAX_JSON_BYTES
     )
+
+    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
+        request = Request(scope)
+        calling = request.headers.get("mcp-method") == "tools/call"
+        own = calling and request.headers.get("mcp-name") not in PRIMITIVES
+        _tools.set(await calls.list_tools(*asker(request), request.path_params["id"]) if own else [])
+        await manager.handle_request(scope, receive, send)
+
     async with manager.run():
-        yield manager.handle_request
+        yield serve
 
 
 async def _in_workspace(ctx: Context, call_next: CallNext) -> HandlerResult:

@@ -1,0 +1,92 @@
+import uuid
+from urllib.parse import quote
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from tests.support.model import call, say
+
+SALES = b"\xef\xbb\xbfpet,price\r\nRex,2\r\nTom,3\r\n"
+
+
+def files_of(workspace, conversation=None):
+    return f"{workspace.path}/conversations/{conversation or uuid.uuid4()}/files"
+
+
+def test_a_releases_files_belong_to_one_conversation(server, shop, new_caller):
+    shop.model.script(call("total", path="data/sales.csv"), say("It is 5."))
+    conversation = str(uuid.uuid4())
+    files = files_of(shop, conversation)
+    with server.client(new_caller()) as ada, server.client(new_caller()) as bob:
+        path = ada.put(f"{files}/sales.csv", content=SALES).json()["path"]
+        body = {"message": "Add these up", "conversation": conversation, "attachments": [path]}
+        run = ada.post(f"{shop.path}/chat", json=body).json()
+
+        told = shop.model.requests[0]["messages"][-1]["content"]
+        assert told == f"Add these up\n\n[Attached: data/sales.csv ({len(SALES)} bytes)]"
+        assert [each["path"] for each in ada.get(files).json()] == ["data/report.md", "data/sales.csv"]
+        assert [each["path"] for each in ada.get(files, params={"since": run["created"]}).json()] == [
+            "data/report.md"
+        ]
+        assert ada.get(f"{files}/data/report.md").text == "Total: 5"
+        assert ada.get(f"{files}/tools.js").status_code == 404
+        assert (
+            ada.post(f"{shop.path}/chat", json={**body, "conversation": f"{conversation}2"}).status_code
+            == 422
+        )
+        refused = [
+            bob.get(files),
+            bob.get(f"{files}/data/report.md"),
+            bob.put(f"{files}/sales.csv", content=b""),
+            bob.post(f"{shop.path}/chat", json=body),
+        ]
+    assert [response.status_code for response in refused] == [404] * 4
+    assert not (shop.folder / "data").exists()
+
+
+def test_an_attachment_replaces_nothing_in_a_draft(server, workspace):
+    workspace.write({"data/sales.csv": "mine", "notes.md": "private"})
+    files = files_of(workspace)
+
+    first, second = (server.http.put(f"{files}/sales.csv", content=SALES).json()["path"] for _ in range(2))
+
+    assert first == second != "data/sales.csv"
+    assert ((workspace.folder / first).read_bytes(), workspace.read("data/sales.csv")) == (SALES, "mine")
+    assert server.http.get(f"{files}/notes.md").status_code == 404
+
+
+def test_a_release_takes_no_code(server, shop):
+    assert server.http.put(f"{files_of(shop)}/tools.js", content=b"").json()["error"]["code"] == "frozen"
+
+
+@pytest.mark.parametrize("limit", ["file_mb", "workspace_mb"])
+def test_the_workspaces_limits_hold(server, limit):
+    workspace = server.workspace(limits={limit: 0.001})
+
+    assert server.http.put(f"{files_of(workspace)}/big.bin", content=bytes(2000)).status_code == 413
+
+
+@settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))
+@given(name=st.text(st.sampled_from("a./\\ %é@\0"), min_size=1, max_size=8), content=st.binary(max_size=20))
+def test_any_name_is_refused_or_comes_back_whole_from_data(server, shop, name, content):
+    files = files_of(shop)
+
+    response = server.http.put(f"{files}/{quote(name, safe='').replace('.', '%2E')}", content=content)
+
+    if response.status_code != 422:
+        path = response.json()["path"]
+        assert path.split("/")[:-1] == ["data"]
+        assert server.http.get(f"{files}/{quote(path)}").content == content
+
+
+def test_the_command_attaches_and_saves(server, shop, tmp_path):
+    shop.model.script(call("total", path="data/my sales.csv"), say("It is 5."))
+    (tmp_path / "my sales.csv").write_bytes(SALES)
+    (tmp_path / "report.md").write_text("An older one")
+
+    done = server.cli("chat", shop.id, "Add up", "--attach", tmp_path / "my sales.csv", "--save", tmp_path)
+
+    assert (done.returncode, done.stdout) == (0, "It is 5.\n"), done.stderr
+    assert (tmp_path / "report.md").read_text() == "An older one"
+    assert (tmp_path / "report-2.md").read_text() == "Total: 5"
