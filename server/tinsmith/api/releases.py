@@ -1,5 +1,146 @@
 """Routes for releases, bundles, drift and proposals."""
 
-from tinsmith.api.routing import new_router
+from typing import Annotated
+
+from fastapi import Path, Query, Request, Response
+
+from tinsmith.api.routing import BYTES, Limit, asker, link_next, new_router, read_body
+from tinsmith.improve.proposals import Proposal, Review, Status
+from tinsmith.releases.bundle import MAX_BUNDLE_BYTES
+from tinsmith.releases.diff import ReleaseDiff
+from tinsmith.releases.drift import Drift
+from tinsmith.releases.live import LiveReport
+from tinsmith.releases.report import Report, Summary
+from tinsmith.runs.shapes import Run
+from tinsmith.service import proposals, releases
+from tinsmith.workspace.workspaces import State
 
 router = new_router("releases")
+Number = Annotated[str, Path(description='A release\'s number, or "live"')]
+Accept = Annotated[bool, Query(description="Add what the bundle needs to the settings")]
+
+
+@router.post("/workspaces/{id}/freeze")
+async def freeze_draft(request: Request, id: str) -> Report:
+    """Failing tests are 409."""
+    return await releases.freeze(*asker(request), id)
+
+
+@router.post("/workspaces/{id}/unfreeze")
+async def unfreeze_draft(request: Request, id: str) -> State:
+    return await releases.unfreeze(*asker(request), id)
+
+
+@router.get("/workspaces/{id}/releases")
+async def list_releases(
+    request: Request,
+    response: Response,
+    id: str,
+    limit: Limit = 100,
+    before: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
+) -> list[Summary]:
+    page = await releases.list_releases(*asker(request), id, limit=limit, before=before)
+    link_next(request, response, page, limit, before=page and page[-1].release)
+    return page
+
+
+@router.get("/workspaces/{id}/releases/{n}")
+async def get_release(request: Request, id: str, n: Number) -> Report:
+    return await releases.get_release(*asker(request), id, n)
+
+
+@router.get("/workspaces/{id}/releases/{n}/diff")
+async def diff_releases(request: Request, id: str, n: Number, against: str | None = None) -> ReleaseDiff:
+    """Against the release before it, by default. Either side may be "draft"."""
+    return await releases.diff(*asker(request), id, n, against)
+
+
+@router.post("/workspaces/{id}/releases/{n}/activate")
+async def activate_release(request: Request, id: str, n: Number) -> Report:
+    return await releases.activate(*asker(request), id, n)
+
+
+@router.get(
+    "/workspaces/{id}/releases/{n}/bundle",
+    response_class=Response,
+    responses={200: {"content": {"application/gzip": {}}}},
+)
+async def export_bundle(request: Request, id: str, n: Number) -> Response:
+    name, packed = await releases.export_bundle(*asker(request), id, n)
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return Response(packed, media_type="application/gzip", headers=headers)
+
+
+@router.post("/workspaces/{id}/releases", status_code=201, openapi_extra={"requestBody": BYTES})
+async def import_bundle_into(request: Request, id: str, accept: Accept = False) -> Report:
+    """Verifies the bundle, creates the workspace if need be, and activates the release."""
+    return await _import(request, id, accept)
+
+
+@router.post("/releases", status_code=201, openapi_extra={"requestBody": BYTES})
+async def import_bundle(request: Request, accept: Accept = False) -> Report:
+    """Into the workspace that the bundle names."""
+    return await _import(request, None, accept)
+
+
+@router.get("/workspaces/{id}/drift")
+async def find_drift(request: Request, id: str) -> list[Drift]:
+    """Today's specs against the active release's."""
+    return await releases.drift(*asker(request), id)
+
+
+@router.post("/workspaces/{id}/test/live")
+async def test_live(request: Request, id: str) -> LiveReport:
+    """Repeats the recorded reads against the real APIs, and reports changes of shape. It sends no write."""
+    return await releases.test_live(*asker(request), id)
+
+
+@router.post("/workspaces/{id}/repair")
+async def repair_tools(request: Request, id: str) -> Run:
+    """Has the agent mend the tools that drift broke. The run's `output.proposal` waits for a person."""
+    home, caller = asker(request)
+    return await home.ledger.wait((await releases.repair(home, caller, id)).id)
+
+
+@router.get("/proposals")
+async def list_proposals(
+    request: Request,
+    response: Response,
+    workspace: str | None = None,
+    status: Status | None = None,
+    limit: Limit = 100,
+    before: str | None = None,
+) -> list[Proposal]:
+    page = await proposals.list_proposals(
+        *asker(request), workspace=workspace, status=status, limit=limit, before=before
+    )
+    link_next(request, response, page, limit, before=page and page[-1].id)
+    return page
+
+
+@router.get("/proposals/{id}")
+async def get_proposal(request: Request, id: str) -> Review:
+    return await proposals.get_proposal(*asker(request), id)
+
+
+@router.post("/proposals/{id}/apply")
+async def apply_proposal(request: Request, id: str) -> Proposal:
+    """409 if its files have changed since, or if a frozen workspace's tests fail with it."""
+    return await proposals.apply(*asker(request), id)
+
+
+@router.post("/proposals/{id}/discard")
+async def discard_proposal(request: Request, id: str) -> Proposal:
+    return await proposals.discard(*asker(request), id)
+
+
+@router.post("/proposals/{id}/revert")
+async def revert_proposal(request: Request, id: str) -> Proposal:
+    return await proposals.revert(*asker(request), id)
+
+
+async def _import(request: Request, workspace_id: str | None, accept: bool) -> Report:
+    home, caller = asker(request)
+    caller.require("admin")  # before so large a body is read
+    packed = await read_body(request, MAX_BUNDLE_BYTES)
+    return await releases.import_bundle(home, caller, workspace_id, packed, accept=accept)

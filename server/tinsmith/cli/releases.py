@@ -1,23 +1,32 @@
-"""`tinsmith freeze` and `unfreeze`."""
+"""`tinsmith freeze`, `unfreeze`, `release` and `verify`."""
+
+import hashlib
+import time
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
+from tinsmith.cli import drift, proposals
 from tinsmith.cli.client import connect, route
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
+from tinsmith.cli.release_report import show_changes, show_evidence, show_missing, show_responses
+from tinsmith.errors import Invalid
 
 app = typer.Typer()
+release_app = typer.Typer(help="Review, move and activate releases.", no_args_is_help=True)
+app.add_typer(release_app, name="release")
+app.add_typer(drift.app)
+app.add_typer(proposals.app, name="proposal")
+Number = Annotated[str | None, typer.Argument(metavar="[N]", help="A release (default: the active one).")]
 
 
 @app.command()
 def freeze(workspace: WorkspaceId, as_json: Json = False) -> None:
-    """Make the draft a read-only release."""
+    """Test the draft, and make it a read-only release."""
     with connect() as client:
-        release = client.post(route("workspaces", workspace, "freeze"))
-    if as_json:
-        show_json(release)
-    else:
-        say(f"Froze {workspace}@{release['release']}, with {counted(len(release['tools']), 'tool')}.")
-        say(f"sha256 {release['digest']}")
+        report = client.post(route("workspaces", workspace, "freeze"))
+    _show_report("Froze", report, as_json)
 
 
 @app.command()
@@ -26,3 +35,159 @@ def unfreeze(workspace: WorkspaceId, as_json: Json = False) -> None:
     with connect() as client:
         state = client.post(route("workspaces", workspace, "unfreeze"))
     show_json(state) if as_json else say(f"{workspace} is a draft again.")
+
+
+@app.command()
+def verify(
+    bundle: Path,
+    sha256: Annotated[str | None, typer.Option(help="The digest that the file must have.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Check a bundle's digests and replay its tests. It needs no home, model, network or secret."""
+    from tinsmith.releases.verify import verify_alone
+
+    packed = _read(bundle)
+    digest = hashlib.sha256(packed).hexdigest()
+    if sha256 is not None and sha256.lower() != digest:
+        raise Invalid(
+            "tampered_bundle", f"{bundle} is not the bundle that you expect: its SHA-256 is {digest}."
+        )
+    manifest = verify_alone(packed).model_dump(mode="json")
+    if as_json:
+        show_json({"ok": True, "bundle_sha256": digest, **manifest})
+    else:
+        say(
+            f"Verified {manifest['workspace']}: the digests match, and its tests replay as it says.",
+            fg="green",
+        )
+        say(f"The bundle's own SHA-256 is {digest}.")
+        show_evidence(manifest)
+
+
+@release_app.command("list")
+def list_releases(workspace: WorkspaceId, as_json: Json = False) -> None:
+    """List the releases, newest first."""
+    with connect() as client:
+        releases = client.get(route("workspaces", workspace, "releases"), limit=10_000)
+    if as_json:
+        show_json(releases)
+        return
+    rows = (
+        (
+            f"{each['release']}{' (active)' * each['active']}",
+            time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"])),
+            each["created_by"] + " (imported)" * bool(each["imported_from"]),
+            len(each["tools"]),
+            len(each["untested"]),
+            each["digest"][:12],
+        )
+        for each in releases
+    )
+    show_table(("Release", "Made", "By", "Tools", "Untested", "Digest"), rows, empty="It has no release yet.")
+
+
+@release_app.command()
+def show(workspace: WorkspaceId, number: Number = None, as_json: Json = False) -> None:
+    """Show a release's tools, their evidence, and what it needs."""
+    with connect() as client:
+        _show_report("Release", client.get(_release(workspace, number)), as_json)
+
+
+@release_app.command()
+def diff(
+    workspace: WorkspaceId,
+    old: Annotated[str | None, typer.Argument(help="A release (default: the one before NEW).")] = None,
+    new: Annotated[str | None, typer.Argument(help='A release or "draft" (default: the active one).')] = None,
+    as_json: Json = False,
+) -> None:
+    """Show what a release can do that another could not, then the text that changed."""
+    workspace_id, _, pinned = workspace.partition("@")
+    old, new = (pinned, old) if pinned else (old, new)
+    with connect() as client:
+        found = client.get(f"{_release(workspace_id, new)}/diff", against=old and old.rpartition("@")[2])
+    if as_json:
+        show_json(found)
+    else:
+        same = not (found["findings"] or found["files"])
+        say(f"{found['old']} -> {found['new']}{': no difference' * same}", bold=True)
+        show_changes(found["findings"], found["files"])
+
+
+@release_app.command()
+def activate(workspace: WorkspaceId, number: Number = None, as_json: Json = False) -> None:
+    """Serve this release from now on. Calls under way finish on theirs."""
+    if number is None and "@" not in workspace:
+        raise Invalid(
+            "bad_request", "Name the release to activate.", f"See `tinsmith release list {workspace}`."
+        )
+    with connect() as client:
+        report = client.post(f"{_release(workspace, number)}/activate")
+    if as_json:
+        show_json(report)
+    else:
+        say(f"{report['workspace']}@{report['release']} is active.")
+        show_missing(report)
+
+
+@release_app.command()
+def export(
+    workspace: WorkspaceId,
+    number: Number = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Default: ID-N.tar.gz, here.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Save a release as a bundle. The same content always gives the same bytes."""
+    with connect() as client:
+        report = client.get(_release(workspace, number))
+        packed = client.send("GET", f"{_release(report['workspace'], str(report['release']))}/bundle").content
+    name = f"{report['workspace']}-{report['release']}.tar.gz"
+    path = output / name if output and output.is_dir() else output or Path(name)
+    try:
+        path.write_bytes(packed)
+    except OSError as error:
+        raise Invalid("disk_error", f"{path} cannot be written: {error.strerror}.") from None
+    digest = hashlib.sha256(packed).hexdigest()
+    if as_json:
+        show_json({"path": str(path), "bundle_sha256": digest, **report})
+    else:
+        say(f"Wrote {path}: {counted(len(packed), 'byte')}, with the SHA-256 {digest}.")
+        show_responses(report)
+
+
+@release_app.command("import")
+def import_bundle(
+    names: Annotated[
+        list[str], typer.Argument(metavar="[ID] BUNDLE", help="ID defaults to the bundle's own.")
+    ],
+    accept: Annotated[bool, typer.Option("--accept", help="Add what it needs to the settings.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Verify a bundle, and make it a workspace's active release."""
+    *workspace, bundle = names
+    if len(workspace) > 1:
+        raise typer.BadParameter("Give one bundle, with at most a workspace before it.")
+    packed = _read(Path(bundle))
+    path = route("workspaces", *workspace, "releases") if workspace else "/releases"
+    with connect() as client:
+        report = client.send("POST", path, content=packed, params={"accept": accept}).json()
+    _show_report("Imported", report, as_json)
+
+
+def _release(workspace: str, number: str | None) -> str:
+    workspace_id, _, pinned = workspace.partition("@")
+    return route("workspaces", workspace_id, "releases", (number or pinned or "live").rpartition("@")[2])
+
+
+def _read(bundle: Path) -> bytes:
+    from tinsmith.releases.bundle import read_bundle
+
+    return read_bundle(bundle)
+
+
+def _show_report(verb: str, report: dict[str, Any], as_json: bool) -> None:
+    if as_json:
+        show_json(report)
+    else:
+        say(f"{verb} {report['workspace']}@{report['release']}.")
+        show_evidence(report)
+        show_missing(report)

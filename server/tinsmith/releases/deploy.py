@@ -1,18 +1,62 @@
-"""`serve --frozen`: serving what lies outside the home, and never changing it."""
+"""Serving what was made elsewhere: importing a bundle, and `serve --frozen`."""
 
+import asyncio
 import re
 from pathlib import Path
 
-from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.people.caller import ADMIN
-from tinsmith.releases.freeze import freeze
+from tinsmith.releases import needs
+from tinsmith.releases.bundle import read_bundle, unpack
+from tinsmith.releases.contents import edits_between, own_files, write_edits
+from tinsmith.releases.freeze import activate_as_new, freeze
+from tinsmith.releases.report import Report, report_on
+from tinsmith.releases.verify import verify
+from tinsmith.workspace.release import Release
+from tinsmith.workspace.snapshot import Snapshot
 
 
-async def serve_frozen(home: Home, source: Path) -> str:
-    """Freeze a folder as it is now, under its own name. Returns the release, as `id@N`."""
+async def import_bundle(
+    home: Home, packed: bytes, by: str, *, workspace_id: str | None = None, accept: bool = False
+) -> Report:
+    """Verify a bundle and activate it. Nothing is created, stored or granted until it has passed."""
+    workspaces = home.workspaces
+    bundle = await asyncio.to_thread(unpack, packed)
+    workspace_id = workspace_id or bundle.manifest.workspace
+    workspaces.require_own(workspace_id)
+    exists = workspace_id in workspaces.ids()
+    evidence = await verify(home, bundle, workspaces.settings(workspace_id).limits if exists else None)
+    if workspace_id not in workspaces.ids():
+        workspaces.create(workspace_id)
+    if accept:
+        needs.adopt(home, workspace_id, evidence.needs)
+    await _update_untouched_draft(home, workspace_id, bundle.snapshot)
+    release = Release(**dict(evidence), created_by=by, imported_from=bundle.manifest.workspace)
+    return await report_on(
+        home, workspace_id, await activate_as_new(home, workspace_id, release, bundle.snapshot)
+    )
+
+
+async def serve_frozen(home: Home, source: Path, *, accept: bool = False) -> Report:
+    """Serve a folder or a bundle, which nobody can change or replace while this server runs."""
+    workspaces = home.workspaces
     if not source.is_dir():
-        raise Invalid("bad_request", f"{source} is not a folder.")
+        report = await import_bundle(home, read_bundle(source), ADMIN.name, accept=accept)
+        workspaces.mounted[report.workspace] = workspaces.folder(report.workspace).root
+        return report
     workspace_id = re.sub(r"[^A-Za-z0-9._-]+", "-", source.resolve().name).strip("._-")[:64] or "agent"
-    home.workspaces.mounted[workspace_id] = source.resolve()
-    return f"{workspace_id}@{(await freeze(home, workspace_id, ADMIN.name)).release}"
+    workspaces.mounted[workspace_id] = source.resolve()
+    return await report_on(home, workspace_id, await freeze(home, workspace_id, ADMIN.name))
+
+
+async def _update_untouched_draft(home: Home, workspace_id: str, snapshot: Snapshot) -> None:
+    """So that unfreezing gives the files being served. A draft with work of its own is left alone."""
+    folder = home.workspaces.folder(workspace_id)
+    draft = await asyncio.to_thread(own_files, folder)
+    released = {release.digest for release in await home.workspaces.releases(workspace_id)}
+
+    def update() -> None:
+        if not draft or Snapshot(draft).digest in released:
+            write_edits(folder, edits_between(draft, snapshot.contents))
+
+    await asyncio.to_thread(update)

@@ -1,62 +1,83 @@
-"""Freezing: a snapshot of the draft becomes a numbered, read-only release."""
+"""Freezing: a snapshot of the draft is tested, and becomes a numbered, read-only release."""
 
-import asyncio
+from collections.abc import Mapping
 
-from tinsmith.errors import Conflict, TinsmithError, TooLarge
+from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
+from tinsmith.releases.contents import draft_files
+from tinsmith.releases.evidence import Examination, examine, require_passing
+from tinsmith.runs.shapes import Run, Terms, new_id
 from tinsmith.tools.context import inspection
-from tinsmith.tools.own import own_tools
-from tinsmith.workspace.files import Entry, Files
-from tinsmith.workspace.release import Release, ReleasedTool
-from tinsmith.workspace.settings import SETTINGS_FILE
+from tinsmith.tools.library import register
+from tinsmith.tools.testing import TestReport, TestResult
+from tinsmith.workspace.layer import Layer
+from tinsmith.workspace.release import Evidence, Release
 from tinsmith.workspace.snapshot import Snapshot
-from tinsmith.workspace.workspaces import State, Workspace
-
-MAX_RELEASE_BYTES = 256 << 20
+from tinsmith.workspace.workspaces import Workspace
 
 
 async def freeze(home: Home, workspace_id: str, by: str) -> Release:
-    """Freezing what is already the active release gives that release again."""
+    """A frozen workspace gives its active release, whatever has happened to its folder."""
     workspaces = home.workspaces
-    state = await workspaces.state(workspace_id)
-    active = (await workspaces.release(workspace_id, state.release))[0] if state.release else None
-    if active and state.frozen and workspace_id not in workspaces.mounted:
-        return active
+    served = await workspaces.open(workspace_id)
+    if served.release and workspace_id not in workspaces.mounted:
+        return served.release
     draft = await workspaces.at(workspace_id, None)
-    snapshot = await take_snapshot(home, draft)
-    try:
-        tools = await own_tools(inspection(home, Workspace(workspace_id, snapshot, draft.settings), by))
-    except TinsmithError as error:
-        raise Conflict(
-            "broken_tools", f"tools.js does not load: {error.message}", error.hint, **error.details
-        ) from None
-    if active and active.digest == snapshot.digest:
-        await workspaces.set_state(State(id=workspace_id, frozen=True, release=active.release))
-        return active
-    released = [ReleasedTool(**tool.model_dump()) for tool in tools]
-    release = Release(
-        release=0, digest=snapshot.digest, created_by=by, files=snapshot.manifest, tools=released
-    )
+    found = await _examine_draft(home, draft)
+    if any(map(_lacks_recording, found.report.tests)):
+        found = await _record_and_examine(home, draft, by)
+    require_passing(found.report, f"{workspace_id} was not frozen")
+    await register(inspection(home, draft, by), found.report)
+    release = Release(**dict(found.evidence), created_by=by)
+    return await activate_as_new(home, workspace_id, release, found.snapshot)
+
+
+async def release_files(
+    home: Home, workspace_id: str, files: Mapping[str, bytes], by: str, *, replacing: int
+) -> Release:
+    """Test these files and activate them, with no part for the draft."""
+    found = await examine(home, workspace_id, files, home.workspaces.settings(workspace_id))
+    require_passing(found.report, f"{workspace_id} stays at release {replacing}")
+    release = Release(**dict(found.evidence), created_by=by)
+    return await home.workspaces.publish(workspace_id, release, found.snapshot, replacing=replacing)
+
+
+async def activate_as_new(home: Home, workspace_id: str, release: Release, snapshot: Snapshot) -> Release:
+    """What is the active release already keeps its number."""
+    workspaces = home.workspaces
+    if number := (await workspaces.state(workspace_id)).release:
+        active, _ = await workspaces.release(workspace_id, number)
+        if all(getattr(active, name) == getattr(release, name) for name in Evidence.model_fields):
+            await workspaces.change_state(workspace_id, frozen=True, release=number)
+            return active
     return await workspaces.publish(workspace_id, release, snapshot)
 
 
-async def take_snapshot(home: Home, draft: Workspace) -> Snapshot:
-    """Everything but `data/`, hidden files and the settings, with the shared specs that the draft sees."""
-    catalog = await home.workspaces.catalog(draft)
-    shared = {path for source in catalog.sources.values() if source.shared for path in source.paths}
-
-    def gather() -> Snapshot:
-        own = list(draft.files.walk(skip=_left_out))
-        if sum(entry.size for entry in own) > MAX_RELEASE_BYTES:
-            largest = max(own, key=lambda entry: entry.size).path
-            hint = f"Move large files, such as {largest}, under data/."
-            raise TooLarge("release_too_large", f"A release is at most {MAX_RELEASE_BYTES >> 20} MB.", hint)
-        specs: Files = home.workspaces.shared_specs
-        contents = {f"specs/{path}": specs.read(path) for path in shared}
-        return Snapshot(contents | {entry.path: draft.files.read(entry.path) for entry in own})
-
-    return await asyncio.to_thread(gather)
+async def _examine_draft(home: Home, draft: Workspace) -> Examination:
+    return await examine(home, draft.id, await draft_files(home, draft), draft.settings)
 
 
-def _left_out(entry: Entry) -> bool:
-    return entry.name.startswith(".") or entry.path in ("data", SETTINGS_FILE)
+def _lacks_recording(test: TestResult) -> bool:
+    code = test.error and test.error.code
+    return code == "not_recorded" or (code not in (None, "bad_workflow") and test.recording is None)
+
+
+async def _record_and_examine(home: Home, draft: Workspace, by: str) -> Examination:
+    """Recording sends reads and no write. A read-only folder's recordings go to the release alone."""
+    layers = (new_id("recordings"),) if draft.id in home.workspaces.mounted else ()
+    draft = home.workspaces.under(draft, layers)
+    try:
+        run = await home.runner.perform(
+            Run(kind="test", workspace=draft.id, caller=by, terms=Terms(layers=layers))
+        )
+        if run.output is None:
+            waiting = {
+                "code": "tests_waiting",
+                "message": f"Recording the tests waits for a person, in {run.id}.",
+            }
+            raise TinsmithError(**run.error.model_dump() if run.error else waiting)
+        require_passing(TestReport.model_validate(run.output), f"{draft.id} was not frozen")
+        return await _examine_draft(home, draft)
+    finally:
+        if isinstance(draft.files, Layer):
+            draft.files.discard()

@@ -3,7 +3,7 @@
 import time
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 
 class Tool(BaseModel):
@@ -17,15 +17,63 @@ class Tool(BaseModel):
     asynchronous: bool = True
 
 
+class UsedOperation(BaseModel):
+    """A kind of request that a tool's tests saw it make."""
+
+    rule: str
+    method: str
+    host: str
+    path: str = Field(description="The spec's template; or the path as it was sent, if no spec has it")
+    spec: str | None = None
+    operation: str | None = None
+    write: bool = False
+    rehearsed: bool = Field(False, description="Its answers came from the spec: the real API never saw it")
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def title(self) -> str:
+        _, mark, mutations = self.rule.partition("#")
+        return f"{self.method} {self.path}{mark}{mutations}" if self.spec else self.rule
+
+
 class ReleasedTool(Tool):
+    reason: str | None = Field(None, description="Why it does not count as tested")
+    tests: list[str] = []
+    operations: list[UsedOperation] = []
     writes: list[str] = Field([], description="The writes that its tests saw it make, as rules")
 
 
-class Release(BaseModel):
-    version: Literal[1] = 1
-    release: int
+class Needs(BaseModel):
+    """The settings that a release ran under, narrowed to what it uses. Stating them grants nothing."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    hosts: list[str] = []
+    writes: list[str] = Field([], description="Seen writes that passed without asking")
+    tool_writes: dict[str, list[str]] = Field({}, description="The same, where one tool alone had the grant")
+    reads: list[str] = []
+    graphql: list[str] = []
+    secrets: dict[str, Any] = Field({}, description="Where each may be sent; never its value")
+    base_urls: dict[str, str] = {}
+    schedules: dict[str, dict[str, Any]] = {}
+
+
+class Evidence(BaseModel):
+    """All that follows from a release's files and needs, so anyone can work it out again."""
+
     digest: str
-    created: float = Field(default_factory=time.time)
-    created_by: str
     files: dict[str, str] = Field(description="Each file's SHA-256")
     tools: list[ReleasedTool]
+    tests: list[str] = Field([], description="They all passed")
+    workflows: list[str] = []
+    ungated: list[str] = Field([], description="The workflows whose runs nothing checks")
+    responses: dict[str, int] = Field({}, description="How many real responses it holds, by host")
+    needs: Needs = Needs()
+
+
+class Release(Evidence):
+    version: Literal[1] = 1
+    release: int = 0
+    created: float = Field(default_factory=time.time)
+    created_by: str
+    imported_from: str | None = Field(None, description="The workspace that its bundle names")

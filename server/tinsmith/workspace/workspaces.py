@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 from pydantic import BaseModel
 
 from tinsmith.config import Config
@@ -54,6 +55,7 @@ class Workspaces:
         """Folders from outside the home, served read-only."""
         self._layers = config.state / "layers"
         self._catalogs = Catalogs(config.state / "cache" / "specs")
+        self._fixed_catalogs: LRUCache[object, Catalog] = LRUCache(RELEASES_IN_MEMORY)
         self._database = database
         self._folders: dict[str, Folder] = {}
         self._settings: dict[str, tuple[str, Settings]] = {}
@@ -115,6 +117,15 @@ class Workspaces:
         self._states[state.id] = time.monotonic(), state
         return state
 
+    async def change_state(self, workspace_id: str, **fields: bool | int) -> State:
+        """Set only these fields, so that what another replica did to the others stays."""
+        self.folder(workspace_id)
+        state = await self._database.write(
+            lambda connection: self._change(connection, workspace_id, **fields)
+        )
+        self._states[workspace_id] = time.monotonic(), state
+        return state
+
     def require_own(self, workspace_id: str) -> None:
         if workspace_id in self.mounted:
             raise Conflict(
@@ -161,33 +172,49 @@ class Workspaces:
         while isinstance(files, Layer):
             files = files.base
         base_urls = {name: api.base_url for name, api in workspace.settings.apis.items() if api.base_url}
-        return await self._catalogs.open(files, None if workspace.release else self.shared_specs, base_urls)
+        if not isinstance(files, Snapshot):
+            return await self._catalogs.open(files, self.shared_specs, base_urls)
+        key = files.digest, *base_urls.items()
+        if key not in self._fixed_catalogs:
+            self._fixed_catalogs[key] = await self._catalogs.open(files, None, base_urls)
+        return self._fixed_catalogs[key]
 
-    async def releases(self, workspace_id: str, number: int | None = None) -> list[Release]:
+    async def releases(
+        self, workspace_id: str, *, limit: int | None = None, before: int | None = None
+    ) -> list[Release]:
+        """Newest first."""
         table = tables.releases
-        query = (
-            sa.select(table.c.data).where(table.c.workspace == workspace_id).order_by(table.c.number.desc())
-        )
-        rows = await self._database.rows(query if number is None else query.where(table.c.number == number))
+        query = sa.select(table.c.data).where(table.c.workspace == workspace_id)
+        query = query if before is None else query.where(table.c.number < before)
+        rows = await self._database.rows(query.order_by(table.c.number.desc()).limit(limit))
         return [Release.model_validate_json(row.data) for row in rows]
 
     async def release(self, workspace_id: str, number: int) -> tuple[Release, Snapshot]:
         key = workspace_id, number
         if key not in self._releases:
-            found = await self.releases(workspace_id, number)
-            if not found:
-                raise NotFound("not_found", f"{workspace_id} has no release {number}.")
+            found = await self.releases(workspace_id, limit=1, before=number + 1)
+            if not found or found[0].release != number:
+                hint = f"See `tinsmith release list {workspace_id}`."
+                raise NotFound("not_found", f"{workspace_id} has no release {number}.", hint)
             self._keep(workspace_id, found[0], await Snapshot.load(self._database, found[0].files))
         self._releases.move_to_end(key)
         return self._releases[key]
 
-    async def publish(self, workspace_id: str, release: Release, snapshot: Snapshot) -> Release:
-        """Number a release, store it, activate it and freeze the workspace, in one transaction."""
+    async def publish(
+        self, workspace_id: str, release: Release, snapshot: Snapshot, *, replacing: int | None = None
+    ) -> Release:
+        """Number a release, store it, activate it and freeze the workspace, in one transaction.
+
+        With `replacing`, that release must still be the active one.
+        """
 
         def transact(connection: sa.Connection) -> Release:
             table = tables.releases
             # Writing the workspace's row first makes two freezes take turns.
-            self._store_state(connection, State(id=workspace_id))
+            active = self._change(connection, workspace_id, frozen=True).release
+            if replacing not in (None, active):
+                message = f"Release {active} of {workspace_id} was activated meanwhile."
+                raise Conflict("changed_underneath", message, "Nothing was changed. Try again.")
             last = connection.scalar(
                 sa.select(sa.func.max(table.c.number)).where(table.c.workspace == workspace_id)
             )
@@ -195,7 +222,7 @@ class Workspaces:
             snapshot.store(connection, self._database)
             row = {"workspace": workspace_id, "number": numbered.release, "data": numbered.model_dump_json()}
             connection.execute(table.insert(), row)
-            self._store_state(connection, State(id=workspace_id, frozen=True, release=numbered.release))
+            self._change(connection, workspace_id, release=numbered.release)
             return numbered
 
         release = await self._database.write(transact)
@@ -210,6 +237,13 @@ class Workspaces:
         self._releases[workspace_id, release.release] = release, snapshot
         if len(self._releases) > RELEASES_IN_MEMORY:
             self._releases.popitem(last=False)
+
+    def _change(self, connection: sa.Connection, workspace_id: str, **fields: bool | int) -> State:
+        insert = self._database.insert(tables.workspaces).values(
+            {"id": workspace_id, "frozen": False} | fields
+        )
+        upsert = insert.on_conflict_do_update(index_elements=["id"], set_=fields)
+        return State(**connection.execute(upsert.returning(tables.workspaces)).one()._mapping)
 
     def _store_state(self, connection: sa.Connection, state: State) -> None:
         insert = self._database.insert(tables.workspaces).values(state.model_dump())

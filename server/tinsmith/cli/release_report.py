@@ -1,0 +1,131 @@
+"""Printing releases, their differences and proposals for the person who must decide on them."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tinsmith.cli.output import counted, say
+
+Shape = dict[str, Any]
+_FILES_LISTED = 40
+_WEIGHTS = {"write": "red", "access": "yellow", "evidence": "yellow"}
+_DIFF_LINES = {"+": "green", "-": "red", "@": "cyan"}
+
+
+def show_evidence(release: Shape) -> None:
+    """`release` is a report, or a verified bundle, which has no settings to be set against."""
+    tools = release["tools"]
+    tested = sum(tool["tested"] for tool in tools)
+    say(f"sha256 {release['digest']}")
+    _heading(
+        f"{counted(len(tools), 'tool')}, {tested} tested; {counted(len(release['tests']), 'test')} passed"
+    )
+    for tool in tools:
+        _show_tool(tool, release)
+    _section("Workflows", release["workflows"])
+    _section("Needs", list(_need_lines(release["needs"])))
+    _section(counted(len(release["files"]), "file"), _file_lines(release["files"]))
+    _section("Before you deploy it", list(_cautions(release)), fg="yellow")
+
+
+def show_missing(report: Shape) -> None:
+    lines = list(_need_lines(report["missing"]))
+    _section("The settings do not give it these, so it may fail or ask", lines, fg="yellow")
+    if lines and report["imported_from"]:
+        say("Add them to tinsmith.toml, or repeat the command with --accept.")
+
+
+def show_responses(release: Shape) -> None:
+    for line in _responses(release):
+        say(f"note: {line}", aside=True, fg="yellow")
+
+
+def show_changes(findings: list[Shape], files: list[Shape]) -> None:
+    for finding in findings:
+        say(f"{finding['weight']:9}{_one_line(finding['text'])}", fg=_WEIGHTS.get(finding["weight"]))
+    for file in files:
+        _heading(f"{file['path']} ({file['change']})")
+        for line in file["diff"].removesuffix("\n").split("\n"):
+            say(line, fg=_DIFF_LINES.get(line[:1]))
+
+
+def _show_tool(tool: Shape, release: Shape) -> None:
+    properties = tool["parameters"].get("properties")
+    signature = f"{tool['name']}({', '.join(properties if isinstance(properties, dict) else ())})"
+    off = " (switched off)" * (tool["name"] in release.get("switched_off", ()))
+    say(_one_line(f"  {signature}{off}  {tool['description']}").rstrip(), bold=True)
+    if not tool["tested"]:
+        say(_one_line(f"    UNTESTED  {tool['reason']}"), fg="yellow")
+    for name in tool["tests"]:
+        say(_one_line(f"    test      {name}"))
+    for use in tool["operations"]:
+        remarks = [use["operation"] if use["operation"] != use["title"] else None]
+        remarks.append("rehearsed, never sent" if use["rehearsed"] else None)
+        if use["write"] and "asks" in release:
+            remarks.append(
+                "asks" if {"tool": tool["name"], "rule": use["rule"]} in release["asks"] else "granted"
+            )
+        said = "; ".join(filter(None, remarks))
+        line = f"    {'WRITES' if use['write'] else 'reads':10}{use['title']}{f'  ({said})' if said else ''}"
+        say(_one_line(line), fg="red" if use["write"] else None)
+
+
+def _cautions(release: Shape) -> Iterator[str]:
+    if untested := [tool["name"] for tool in release["tools"] if not tool["tested"]]:
+        yield f"Untested, so a write that no test saw will ask: {', '.join(untested)}."
+    for write in release.get("asks", ()):
+        yield f"{write['tool']} will ask a person before {write['rule']}."
+    for tool in release["tools"]:
+        for use in tool["operations"]:
+            if use["rehearsed"]:
+                yield f"{tool['name']} has only rehearsed {use['title']}: the real API has not answered it."
+    yield from (f"The workflow {name} has no gate, so its runs are unchecked." for name in release["ungated"])
+    yield from _responses(release)
+
+
+def _responses(release: Shape) -> Iterator[str]:
+    for host, count in release["responses"].items():
+        yield f"Its recordings hold {counted(count, 'real response')} from {host}."
+
+
+def _need_lines(needs: Shape) -> Iterator[str]:
+    yield from (f"host      {rule}" for rule in needs["hosts"])
+    yield from (f"write     {rule}" for rule in needs["writes"])
+    yield from (
+        f"write     {rule}, for {tool}" for tool, rules in needs["tool_writes"].items() for rule in rules
+    )
+    yield from (f"read      {rule}, which then never asks" for rule in needs["reads"])
+    yield from (f"graphql   {rule}" for rule in needs["graphql"])
+    for name, binding in needs["secrets"].items():
+        if binding == "plain":
+            yield f"variable  {name}, whose value code can see and send"
+        else:
+            rest = {key: value for key, value in binding.items() if key != "hosts"}
+            hosts = binding["hosts"] if isinstance(binding["hosts"], list) else [binding["hosts"]]
+            yield f"secret    {name}, sent to {', '.join(hosts)} {json.dumps(rest) if rest else ''}"
+    yield from (f"base_url  {name} = {url}" for name, url in needs["base_urls"].items())
+    yield from (f"schedule  {name}: {json.dumps(schedule)}" for name, schedule in needs["schedules"].items())
+
+
+def _file_lines(files: dict[str, str]) -> list[str]:
+    folders = Counter(path.partition("/")[0] for path in files if "/" in path)
+    folded = {name for name in folders if name == "recordings" or len(files) > _FILES_LISTED}
+    lines = [path for path in files if path.partition("/")[0] not in folded]
+    return lines + [f"{name}/ ({counted(folders[name], 'file')})" for name in sorted(folded)]
+
+
+def _section(title: str, lines: list[str], **style: Any) -> None:
+    if lines:
+        _heading(title)
+    for line in lines:
+        say(f"  {_one_line(line).rstrip()}", **style)
+
+
+def _heading(title: str) -> None:
+    say(f"\n{title}", bold=True)
+
+
+def _one_line(text: str) -> str:
+    """A name or description must not be able to add lines of its own to the report."""
+    return " ".join(text.splitlines())

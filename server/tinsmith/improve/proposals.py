@@ -1,0 +1,210 @@
+"""A proposal: a change that an agent made in a layer, kept by content until a person decides on it."""
+
+import asyncio
+import time
+from typing import Any, Literal
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from tinsmith.errors import Conflict, NotFound
+from tinsmith.home import Home
+from tinsmith.releases.contents import (
+    Edits,
+    content_of,
+    draft_files,
+    edits_between,
+    is_left_out,
+    is_loop_memory,
+    own_files,
+    spec_paths,
+    write_edits,
+)
+from tinsmith.releases.diff import Finding, findings_between
+from tinsmith.releases.evidence import examine
+from tinsmith.releases.text_diff import FileDiff, diff_files
+from tinsmith.runs.shapes import Run, new_id
+from tinsmith.store.tables.proposals import proposals
+from tinsmith.workspace.files import Files
+from tinsmith.workspace.layer import Layer
+from tinsmith.workspace.snapshot import Snapshot
+
+Status = Literal["open", "applied", "discarded", "reverted"]
+Contents = dict[str, bytes]
+
+
+class Tests(BaseModel):
+    passed: int
+    failures: list[str]
+    untested: list[str] = Field(description="Tools that no test vouches for")
+
+
+class Proposal(BaseModel):
+    version: Literal[1] = 1
+    id: str = Field(default_factory=lambda: new_id("change"))
+    workspace: str
+    source: str = Field(description="repair, improve or evolve")
+    reason: str
+    run: str
+    created: float = Field(default_factory=time.time)
+    status: Status = "open"
+    before: dict[str, str] = Field(description="The SHA-256 of each file that it changes or removes")
+    after: dict[str, str] = Field(description="The SHA-256 of each file that it changes or adds")
+    takes_specs: bool = Field(False, description="A release made of it has today's specs")
+    findings: list[Finding] = Field(description="What the tools could do with it, and cannot now")
+    tests: Tests
+    details: dict[str, Any] = Field({}, description="What its source measured")
+    decided: float | None = None
+    decided_by: str | None = None
+    release: int | None = Field(None, description="The release that applying or reverting it activated")
+    replaced: int | None = Field(None, description="The release that was active before that")
+
+
+class Review(Proposal):
+    diff: list[FileDiff]
+
+
+async def lay_workbench(home: Home, workspace_id: str, name: str) -> Layer:
+    """A layer over the draft that holds still the files which a proposal would change.
+
+    On a frozen workspace those are the active release's, so a run with no release and this as its lowest
+    layer can edit what is being served. The specs are always today's. Calling this again changes nothing.
+    """
+    workspaces = home.workspaces
+    draft, served = await workspaces.at(workspace_id, None), await workspaces.open(workspace_id)
+    layer = workspaces.layer(workspace_id, name, draft.files)
+    specs = await spec_paths(home, draft) | await spec_paths(home, served)
+    laid = layer.place / "laid"
+
+    def lay() -> None:
+        absent: Edits = dict.fromkeys(own_files(draft.files))
+        edits = {**absent, **own_files(served.files)}
+        write_edits(layer, {path: content for path, content in edits.items() if path not in specs})
+        layer.place.mkdir(parents=True, exist_ok=True)
+        laid.touch()
+
+    if not laid.exists():
+        await asyncio.to_thread(lay)
+    return layer
+
+
+async def propose(
+    home: Home,
+    run: Run,
+    layer: Layer,
+    *,
+    source: str,
+    reason: str,
+    since: Files | None = None,
+    details: dict[str, Any] | None = None,
+    takes_specs: bool = False,
+) -> Proposal | None:
+    """Keep how `layer` differs from `since` (default: its base), and replay the tests with that change.
+
+    None if nothing differs but working files. A run that repeats itself gets the same proposal.
+    """
+    before, after = await asyncio.to_thread(_sides, layer, since or layer.base)
+    if before == after:
+        return None
+    stored = Snapshot(before), Snapshot(after)
+    for earlier in await list_proposals(home, workspace=run.workspace, status="open"):
+        if (earlier.run, earlier.after) == (run.id, stored[1].manifest):
+            return earlier
+    now = await home.workspaces.open(run.workspace)
+    old = now.release or (await examine(home, now.id, await draft_files(home, now), now.settings)).evidence
+    changed = await changed_files(home, now.id, edits_between(before, after), takes_specs=takes_specs)
+    new = await examine(home, now.id, changed, now.settings)
+    untested = [tool.name for tool in new.evidence.tools if not tool.tested]
+    proposal = Proposal(
+        workspace=run.workspace,
+        source=source,
+        reason=reason,
+        run=run.id,
+        before=stored[0].manifest,
+        after=stored[1].manifest,
+        takes_specs=takes_specs,
+        findings=findings_between(old, new.evidence),
+        tests=Tests(passed=len(new.evidence.tests), failures=new.failures, untested=untested),
+        details=details or {},
+    )
+
+    def store(connection: sa.Connection) -> None:
+        for snapshot in stored:
+            snapshot.store(connection, home.database)
+        connection.execute(proposals.insert(), _row(proposal))
+
+    await home.database.write(store)
+    return proposal
+
+
+async def changed_files(home: Home, workspace_id: str, edits: Edits, *, takes_specs: bool) -> Contents:
+    """What a release would hold after these edits. A frozen workspace's folder has no say in it."""
+    served, draft = await home.workspaces.open(workspace_id), await home.workspaces.at(workspace_id, None)
+    files: dict[str, bytes | None] = {}
+    if isinstance(served.files, Snapshot):
+        files |= served.files.contents
+        if takes_specs:
+            today = await draft_files(home, draft)
+            files |= dict.fromkeys(await spec_paths(home, served))
+            files |= {path: today.get(path) for path in await spec_paths(home, draft)}
+    else:
+        files |= await draft_files(home, draft)
+    files |= edits
+    return {path: content for path, content in files.items() if content is not None and not is_left_out(path)}
+
+
+async def list_proposals(
+    home: Home,
+    *,
+    workspace: str | None = None,
+    status: Status | None = None,
+    limit: int | None = None,
+    before: str | None = None,
+) -> list[Proposal]:
+    """Newest first."""
+    query = sa.select(proposals.c.data).order_by(proposals.c.id.desc()).limit(limit)
+    for column, value in ((proposals.c.workspace, workspace), (proposals.c.status, status)):
+        query = query if value is None else query.where(column == value)
+    rows = await home.database.rows(query.where(proposals.c.id < before) if before else query)
+    return [Proposal.model_validate_json(row.data) for row in rows]
+
+
+async def get_proposal(home: Home, proposal_id: str) -> Proposal:
+    for row in await home.database.rows(sa.select(proposals.c.data).where(proposals.c.id == proposal_id)):
+        return Proposal.model_validate_json(row.data)
+    raise NotFound(
+        "not_found", f"There is no proposal {proposal_id[:100]!r}.", "See `tinsmith proposal list`."
+    )
+
+
+async def sides_of(home: Home, proposal: Proposal) -> tuple[Contents, Contents]:
+    before, after = [await Snapshot.load(home.database, side) for side in (proposal.before, proposal.after)]
+    return before.contents, after.contents
+
+
+async def review(home: Home, proposal: Proposal) -> Review:
+    return Review(**dict(proposal), diff=await asyncio.to_thread(diff_files, *await sides_of(home, proposal)))
+
+
+async def save(home: Home, proposal: Proposal, *, was: Status) -> Proposal:
+    """Of two people who decide at once, one is refused."""
+    change = proposals.update().where(proposals.c.id == proposal.id, proposals.c.status == was)
+    if not await home.database.execute(change.values(_row(proposal))):
+        status = (await get_proposal(home, proposal.id)).status
+        raise Conflict("already_decided", f"{proposal.id} is {status}, and this takes one that is {was}.")
+    return proposal
+
+
+def _sides(layer: Layer, since: Files) -> tuple[Contents, Contents]:
+    touched: set[str] = set()
+    files: Files = layer
+    while isinstance(files, Layer) and not (isinstance(since, Layer) and files.place == since.place):
+        touched.update(path for path in files.changes() if is_loop_memory(path) or not is_left_out(path))
+        files = files.base
+    pairs = {path: (content_of(since, path), content_of(layer, path)) for path in touched}
+    before = {path: old for path, (old, new) in pairs.items() if old is not None and old != new}
+    return before, {path: new for path, (old, new) in pairs.items() if new is not None and old != new}
+
+
+def _row(proposal: Proposal) -> dict[str, str]:
+    return proposal.model_dump(include={"id", "workspace", "status"}) | {"data": proposal.model_dump_json()}

@@ -1,0 +1,153 @@
+"""Repair: the agent mends, in a layer, the tools that drift broke. The result is a proposal."""
+
+from importlib.resources import files
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from tinsmith.agent.mind import Mind
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.improve.proposals import lay_workbench, propose
+from tinsmith.releases.drift import Drift, spec_drift
+from tinsmith.releases.evidence import describe_failure
+from tinsmith.releases.live import check_live
+from tinsmith.runs.events import Event
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run, Terms, new_id
+from tinsmith.tools.context import Context, open_context
+from tinsmith.tools.testing import run_tests
+from tinsmith.tools.testing.recordings import recording_path
+from tinsmith.workspace.layer import Layer
+
+_PROBLEMS_LISTED = 60
+
+
+class Diagnosed(Event):
+    type: Literal["repair_diagnosed"] = "repair_diagnosed"
+    drift: list[Drift]
+    failures: list[str]
+    tests: list[str] = Field(description="Those of the broken tools, which are recorded afresh")
+    tested: list[str] = Field(description="The tools that were tested before, and must be afterwards")
+    unchecked: list[str]
+    agent: str = Field(default_factory=lambda: new_id("run"), description="The run that does the mending")
+
+
+class Repair(BaseModel):
+    """A repair run's output."""
+
+    summary: str
+    drift: list[Drift] = []
+    proposal: str | None = None
+
+
+def repair_terms() -> Terms:
+    name = new_id("repair")
+    return Terms(layers=(f"{name}/base", name), writes="rehearse", writable=("*.js", "data/**"))
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    run = log.run
+    workbench = await lay_workbench(home, run.workspace, run.terms.layers[0])
+    layer = home.workspaces.layer(run.workspace, run.terms.layers[1], workbench)
+    try:
+        context = await open_context(home, log, "repair", "test", Mind(home, log).llm)
+        run.output = (await _repair(context, layer)).model_dump(mode="json")
+    except TinsmithError:
+        _clear_away(workbench, layer)
+        raise
+    _clear_away(workbench, layer)
+
+
+async def _repair(context: Context, layer: Layer) -> Repair:
+    log = context.call.log
+    [diagnosis] = log.of(Diagnosed) or [log.record(await _diagnose(context))]
+    if not (diagnosis.drift or diagnosis.failures):
+        return Repair(
+            summary="\n".join(["Nothing needs repair.", *(f"Not checked: {e}" for e in diagnosis.unchecked)])
+        )
+    await log.commit()
+    summary = await _have_mended(context, layer, diagnosis)
+    # The agent's word is not taken for it: the tests are recorded against the API once more.
+    present = [test.name for test in (await run_tests(context, mode="replay")).tests]
+    affected = [name for name in diagnosis.tests if name in present]
+    _forget_recordings(layer, diagnosis.tests)
+    report = await run_tests(context)
+    still_tested = {tool.name for tool in report.tools if tool.tested}.issuperset(diagnosis.tested)
+    log.run.plan.clear()
+    mended = not report.failed and still_tested and affected == diagnosis.tests
+    log.run.verdict = "approved" if mended else "rejected"
+    if not (mended or any(path.endswith(".js") for path in layer.changes())):
+        return Repair(summary=f"The tools were not mended. {summary}", drift=diagnosis.drift)
+    details = {"drift": [drift.model_dump() for drift in diagnosis.drift], "failures": diagnosis.failures}
+    proposal = await propose(
+        context.home, log.run, layer, source="repair", reason=summary, details=details, takes_specs=True
+    )
+    return Repair(summary=summary, drift=diagnosis.drift, proposal=proposal and proposal.id)
+
+
+async def _diagnose(context: Context) -> Diagnosed:
+    home, workspace_id = context.home, context.workspace.id
+    number = (await home.workspaces.state(workspace_id)).release
+    replayed = await run_tests(context)
+    loads = not any(test.name.endswith(".js") and not test.ok for test in replayed.tests)
+    live = await check_live(context) if loads else None
+    drift = await spec_drift(home, await home.workspaces.at(workspace_id, number)) if number else []
+    known = {tool.name for tool in replayed.tools}
+    unique = {
+        (each.tool, each.operation, each.change): each for each in [*drift, *(live.changes if live else ())]
+    }
+    breaking = [each for each in unique.values() if each.breaking and each.tool in known]
+    tools = sorted({each.tool for each in breaking})
+    return Diagnosed(
+        drift=breaking,
+        failures=[describe_failure(test) for test in replayed.tests if not test.ok],
+        tests=[
+            test.name for test in replayed.tests if loads and (not test.ok or set(test.tools) & set(tools))
+        ],
+        tested=[tool.name for tool in replayed.tools if tool.tested],
+        unchecked=live.unchecked if live else [],
+    )
+
+
+async def _have_mended(context: Context, layer: Layer, diagnosis: Diagnosed) -> str:
+    home, run = context.home, context.run
+    if not await home.ledger.page(limit=1, id=diagnosis.agent):
+        _forget_recordings(layer, diagnosis.tests)
+        problems = [
+            f"- {each.tool}, using {each.operation}: {each.change} {each.why}" for each in diagnosis.drift
+        ]
+        problems += [f"- A test fails: {failure}" for failure in diagnosis.failures]
+        message = "\n".join(["Mend the saved tools. The problems:", *problems[:_PROBLEMS_LISTED]])
+        instructions = files("tinsmith.improve").joinpath("prompts", "repair.md").read_text(encoding="utf-8")
+        terms = run.terms.model_copy(update={"instructions": instructions})
+        task = {"message": message, "continues": False}
+        await home.runner.start(
+            Run(
+                id=diagnosis.agent,
+                kind="chat",
+                workspace=run.workspace,
+                caller=run.caller,
+                parent=run.id,
+                input=task,
+                terms=terms,
+            )
+        )
+    agent = await home.ledger.wait(diagnosis.agent, through_approvals=True)
+    if agent.status != "succeeded" and not any(path.endswith(".js") for path in layer.changes()):
+        cancelled = {"code": "cancelled", "message": "The agent's run was cancelled."}
+        raise TinsmithError(**agent.error.model_dump() if agent.error else cancelled)
+    return str(
+        agent.output or f"The agent's run ended early: {agent.error.message if agent.error else agent.status}"
+    )
+
+
+def _forget_recordings(layer: Layer, tests: list[str]) -> None:
+    """They hold the API as it was, and a test that passed on them would prove nothing."""
+    for path in filter(layer.stat, map(recording_path, tests)):
+        layer.remove(path)
+
+
+def _clear_away(*layers: Layer) -> None:
+    for layer in layers:
+        layer.discard()

@@ -1,0 +1,187 @@
+"""Drift: which tools a change in a spec touches, and which of those it breaks."""
+
+import asyncio
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+from pydantic import BaseModel, Field
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.egress.outgoing import media_type
+from tinsmith.home import Home
+from tinsmith.openapi.diff import Change, diff_specs
+from tinsmith.openapi.model import Operation, essence, is_json
+from tinsmith.openapi.spec import Spec
+from tinsmith.releases.evidence import Classifier, replay_context, sound_recordings
+from tinsmith.releases.fields import Holder, holders_by_schema, objects_at
+from tinsmith.releases.needs import as_settings
+from tinsmith.releases.probe import Probe, Reliance, json_of, open_probe
+from tinsmith.tools.access import TOOLS_FILE
+from tinsmith.tools.context import Context
+from tinsmith.tools.sandbox import run_job, value_of
+from tinsmith.workspace.catalog import Catalog
+from tinsmith.workspace.release import ReleasedTool
+from tinsmith.workspace.workspaces import Workspace
+from tinsmith_sandbox import Snippet
+
+Verdict = tuple[bool, str]
+RELIANCES: dict[Reliance, Verdict] = {
+    "reads": (True, "It reads that field."),
+    "passes_on": (False, "It passes that field on without reading it."),
+    "ignores": (False, "It does not read that field."),
+    "unknown": (False, "Nothing shows that it reads that field."),
+}
+_FIELD_PLACE = re.compile(r"The (\w+) (?:field|parameter) ")
+_MEDIA_TYPE_GONE = re.compile(r"The (request|response) body can no longer be (\S+/.+)\.")
+
+
+class Drift(BaseModel):
+    tool: str
+    operation: str
+    change: str
+    breaking: bool = Field(description="Whether it breaks this tool")
+    why: str = ""
+    field: str | None = None
+    spec: str | None = None
+
+
+@dataclass(frozen=True)
+class _User:
+    """A tool, as one that uses an operation."""
+
+    tool: ReleasedTool
+    source: str
+    operation: Operation
+    exchanges: list[Exchange]
+
+
+async def spec_drift(home: Home, released: Workspace) -> list[Drift]:
+    """Today's specs against a release's. What breaks a tool comes first."""
+    assert released.release
+    old = await home.workspaces.catalog(released)
+    new = await home.workspaces.catalog(await home.workspaces.at(released.id, None))
+    changes = {name: await asyncio.to_thread(_changes, spec, new) for name, spec in old.specs.items()}
+    if not (any(changes.values()) and released.release.tools):
+        return []
+    # Recordings were made with the base URLs of their day.
+    then = replace(released, settings=as_settings(released.release.needs))
+    classify = Classifier(await home.workspaces.catalog(then), then.settings)
+    context = replay_context(home, released, sound_recordings(released.files).values())
+    found = []
+    async with open_probe(context) as probe:
+        for tool, source in zip(released.release.tools, await _sources(context), strict=True):
+            made = [(classify(exchange), exchange) for exchange in probe.exchanges(tool.name)]
+            for spec, change in ((name, each) for name in changes for each in changes[name]):
+                operation = old.specs[spec].operations[change.operation]
+                own = [each for use, each in made if (use.spec, use.operation) == (spec, operation.id)]
+                if own or (not tool.tested and _seems_to_call(source, operation)):
+                    breaking, why = await _judge(change, _User(tool, source, operation, own), probe)
+                    why = why if own else f"It is untested, so this is judged from its source. {why}".strip()
+                    facts = change.model_dump(include={"operation", "change", "field"})
+                    found.append(Drift(tool=tool.name, breaking=breaking, why=why, spec=spec, **facts))
+    return sorted(found, key=lambda drift: not drift.breaking)
+
+
+def _changes(old: Spec, today: Catalog) -> list[Change]:
+    """A spec that has been renamed is found by its title. One that is broken or gone is an error."""
+    namesakes = [spec for spec in today.specs.values() if spec.title == old.title]
+    renamed = old.name not in today.specs | today.errors and len(namesakes) == 1
+    changes = diff_specs(old, namesakes[0] if renamed else today.spec(old.name))
+    return [change for change in changes if change.operation in old.operations]
+
+
+async def _sources(context: Context) -> list[str]:
+    """Each tool's own text."""
+    assert context.workspace.release
+    names = ", ".join(f"tools[{tool.name!r}]" for tool in context.workspace.release.tools)
+    job = Snippet(f"import * as tools from './{TOOLS_FILE}'; [{names}].map(String)")
+    return list(value_of(context, await run_job(context, job, purpose="describe")))
+
+
+def _seems_to_call(source: str, operation: Operation) -> bool:
+    variable = r"""(?:[^/\s"'`]{1,100}|["'`]\s*\+[^/\n]{1,100})"""
+    path = variable.join(map(re.escape, re.split(r"\{[^{}]*\}", operation.path)))
+    methods = set(re.findall(r"""["'`](GET|POST|PUT|PATCH|DELETE)["'`]""", source.upper())) or {"GET"}
+    return operation.method in methods and bool(re.search(rf"""{path}(?:["'`?),](?!\s*\+))""", source))
+
+
+async def _judge(change: Change, user: _User, probe: Probe) -> Verdict:
+    if not change.breaking:
+        return False, ""
+    if (gone := _MEDIA_TYPE_GONE.fullmatch(change.change)) and user.exchanges:
+        uses = any(_has_media_type(exchange, *gone.groups()) for exchange in user.exchanges)
+        return uses, "" if uses else "It uses another type."
+    if change.change == "A request body is now required." and user.exchanges:
+        lacks = not all(exchange.request_body for exchange in user.exchanges)
+        return lacks, "It sends none." if lacks else "It sends one."
+    place = _FIELD_PLACE.match(change.change)
+    if change.field is None or place is None or place[1] == "path":
+        return True, ""
+    if place[1] == "response":
+        return await _judge_response_field(change.field, user, probe)
+    return _judge_request_field(
+        change.field, place[1], user, required="required" in change.change.rpartition("`")[2]
+    )
+
+
+async def _judge_response_field(field: str, user: _User, probe: Probe) -> Verdict:
+    *parents, name = field.split(".")
+    keys = {exchange.key for exchange in user.exchanges}
+
+    def find(exchange: Exchange, data: Any) -> Iterator[Holder]:
+        return holders_by_schema(user.operation, data, tuple(parents)) if exchange.key in keys else iter(())
+
+    reliance = await probe.reliance(user.tool.name, name, find)
+    if reliance == "unknown" and _names(user.source, name):
+        return True, "Its code names that field, which no recording holds."
+    return RELIANCES[reliance]
+
+
+def _judge_request_field(field: str, place: str, user: _User, *, required: bool) -> Verdict:
+    *parents, name = field.split(".")
+    if place in ("header", "cookie") or not user.exchanges:
+        sent = [_names(user.source.lower(), name.lower())]  # recordings hold no request headers
+    else:
+        sent = [
+            name in holder for each in user.exchanges for holder in objects_at(_sent(each, place), parents)
+        ]
+    if required:
+        return (False, "It sends that already.") if all(sent) else (True, "It does not always send that.")
+    if any(sent):
+        return True, "It sends that."
+    properties, needed = (user.tool.parameters.get(key) or () for key in ("properties", "required"))
+    if name in properties and name not in needed:
+        return True, f"It takes an optional `{name}`, which its tests leave out."
+    return False, "It does not send that."
+
+
+def _sent(exchange: Exchange, place: str) -> Any:
+    """The query or the body, as data."""
+    if place == "request" and (data := json_of(exchange.request_body)) is not None:
+        return data
+    text = (
+        exchange.request_body.decode(errors="replace") if place == "request" else urlsplit(exchange.url).query
+    )
+    names = re.findall(r'; name="([^"]*)"', text) or [
+        name for name, _ in parse_qsl(text, keep_blank_values=True)
+    ]
+    fields: Holder = {}
+    for name in names:
+        holder = fields
+        for step in re.findall(r"[^\[\].]+", name):  # filter[state] and filter.state are nested
+            holder = holder.setdefault(step, {})
+        fields.setdefault(name, {})
+    return fields
+
+
+def _has_media_type(exchange: Exchange, side: str, gone: str) -> bool:
+    if side == "response":
+        return media_type(exchange.headers) == essence(gone)
+    return bool(exchange.request_body) and is_json(gone) == (json_of(exchange.request_body) is not None)
+
+
+def _names(source: str, name: str) -> bool:
+    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", source))

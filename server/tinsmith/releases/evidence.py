@@ -1,0 +1,180 @@
+"""Working out a release's evidence from its files alone: at freeze, and again wherever it is verified."""
+
+import asyncio
+import pkgutil
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.egress.outgoing import prepare
+from tinsmith.egress.policy import Policy, Write
+from tinsmith.egress.rules import spell_rule
+from tinsmith.egress.scrub import placeholder
+from tinsmith.errors import Conflict, Invalid, TinsmithError
+from tinsmith.home import Home
+from tinsmith.people.caller import ADMIN
+from tinsmith.releases.needs import state_needs, variables_named
+from tinsmith.runs.shapes import Problem
+from tinsmith.tools.context import Context, inspection, scope_of
+from tinsmith.tools.own import own_tools
+from tinsmith.tools.testing import Recording, TestReport, TestResult, Use, run_tests
+from tinsmith.tools.testing.recordings import FOLDER, parse_recording
+from tinsmith.workspace.catalog import Catalog
+from tinsmith.workspace.files import Files
+from tinsmith.workspace.release import Evidence, ReleasedTool, Tool, UsedOperation
+from tinsmith.workspace.settings import Settings
+from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import Workspace
+
+_FAILURES_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Examination:
+    snapshot: Snapshot
+    evidence: Evidence
+    report: TestReport
+
+    @property
+    def failures(self) -> list[str]:
+        return [describe_failure(test) for test in self.report.tests if not test.ok]
+
+
+class Classifier:
+    """Says what a recorded request is from its method, URL and body. Its own labels are ignored."""
+
+    def __init__(self, catalog: Catalog, settings: Settings) -> None:
+        self._catalog = catalog
+        self._policy = Policy(settings, None)
+
+    def __call__(self, exchange: Exchange) -> UsedOperation:
+        # A replay finds an exchange by its key, so that is what the code asked for.
+        method, url, *_ = *exchange.key.split(" "), ""
+        media_type = "application/json" if exchange.request_body[:1] in b"{[" else "application/graphql"
+        request = prepare(method, url, [("content-type", media_type)], exchange.request_body)
+        write, match = self._policy.as_write(request), self._catalog.match(method, url)
+        named = write or Write(method)
+        return UsedOperation(
+            rule=spell_rule(named.method, request.target, match and match.url_template, named.fields),
+            method=method,
+            host=request.target.listing,
+            path=match.operation.path if match else request.target.path,
+            spec=match and match.spec.name,
+            operation=match and match.operation.id,
+            write=write is not None,
+            rehearsed=exchange.rehearsed,
+        )
+
+
+async def examine(
+    home: Home, workspace_id: str, files: Snapshot | Mapping[str, bytes], settings: Settings
+) -> Examination:
+    """Replay the tests on these files. It sends nothing and stores nothing."""
+    snapshot = files if isinstance(files, Snapshot) else await asyncio.to_thread(Snapshot, files)
+    recordings = await asyncio.to_thread(sound_recordings, snapshot)
+    context = replay_context(home, Workspace(workspace_id, snapshot, settings), recordings.values())
+    report, catalog = await asyncio.gather(run_tests(context, mode="replay"), context.catalog())
+    seen, responses = _classified(Classifier(catalog, settings), recordings.values())
+    contracts: dict[str, Tool] = {}
+    with suppress(TinsmithError):  # the report says so
+        contracts = {tool.name: tool for tool in await own_tools(context)}
+    tools = []
+    for found in report.tools:
+        operations = _operations(each for use in found.requests for each in seen[_label(use)])
+        writes = sorted({each.rule for each in operations if each.write})
+        proof = found.model_dump(include={"tested", "reason", "tests"})
+        tools.append(
+            ReleasedTool(**dict(contracts[found.name]) | proof, operations=operations, writes=writes)
+        )
+    workflows = await _workflows(context, report)
+    evidence = Evidence(
+        digest=snapshot.digest,
+        files=snapshot.manifest,
+        tools=tools,
+        tests=[test.name for test in report.tests if test.ok],
+        workflows=list(workflows),
+        ungated=[name for name, workflow in workflows.items() if not workflow.gated],
+        responses=dict(sorted(responses.items())),
+        needs=state_needs(home, settings, snapshot, tools),
+    )
+    return Examination(snapshot, evidence, report)
+
+
+def require_passing(report: TestReport, consequence: str) -> None:
+    failed = [test for test in report.tests if not test.ok]
+    if failed:
+        rest = f"; and {len(failed) - _FAILURES_NAMED} more" * (len(failed) > _FAILURES_NAMED)
+        named = "; ".join(map(describe_failure, failed[:_FAILURES_NAMED]))
+        hint = next((test.error.hint for test in failed if test.error and test.error.hint), None)
+        raise Conflict(
+            "bad_workflow" if failed[0].error and failed[0].error.code == "bad_workflow" else "tests_failed",
+            f"{consequence}. Failing: {named}{rest}",
+            hint or "`tinsmith test` shows them all.",
+            tests=[test.model_dump(mode="json", include={"name", "error"}) for test in failed],
+        )
+
+
+def describe_failure(test: TestResult) -> str:
+    error = (test.error or Problem(code="failed", message="")).model_dump()
+    place = f" ({error['file']}:{error['line']})" if error.get("file") and error.get("line") else ""
+    return f"{test.name}{place}: {' '.join(error['message'].split())[:400]}"
+
+
+def sound_recordings(files: Files) -> dict[str, Recording]:
+    """A broken one fails its own test, and no other."""
+    recordings = {}
+    for entry in files.entries(FOLDER):
+        with suppress(TinsmithError):
+            recordings[entry.path] = parse_recording(entry.path, files.text(entry.path))
+    return recordings
+
+
+def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Recording]) -> Context:
+    """Modules load with the variables that the tests were recorded with, which a reviewer does not have."""
+    assert isinstance(workspace.files, Snapshot)
+    env = {name: placeholder(name) for name in variables_named(workspace.files)}
+    env |= home.gate.env(scope_of(workspace))
+    for recording in recordings:
+        env |= recording.env
+    shown = dict.fromkeys(env, "plain")
+    settings = workspace.settings.model_copy(update={"secrets": shown, "tools": {}})
+    return replace(inspection(home, replace(workspace, settings=settings), ADMIN.name), values=env)
+
+
+async def _workflows(context: Context, report: TestReport) -> dict[str, Any]:
+    """A broken one counts as a failed test."""
+    if not context.workspace.files.stat("workflows"):
+        return {}
+    try:
+        # By name, because workflows are built on top of this package.
+        return dict(await pkgutil.resolve_name("tinsmith.workflows.catalog:check_workflows")(context))
+    except Invalid as error:
+        report.tests.append(TestResult(name="workflows", ok=False, error=Problem.of(error)))
+        return {}
+
+
+def _classified(
+    classify: Classifier, recordings: Iterable[Recording]
+) -> tuple[Mapping[object, list[UsedOperation]], Counter[str]]:
+    seen: dict[object, list[UsedOperation]] = defaultdict(list)
+    responses: Counter[str] = Counter()
+    for recording in recordings:
+        for exchange in recording.exchanges:
+            with suppress(TinsmithError):  # no code could have asked for it
+                use = classify(exchange)
+                seen[_label(exchange)].append(use)
+                responses.update([] if exchange.rehearsed or exchange.failure else [use.host])
+    return seen, responses
+
+
+def _label(request: Use | Exchange) -> object:
+    return request.method, request.url, request.rule, request.rehearsed
+
+
+def _operations(uses: Iterable[UsedOperation]) -> list[UsedOperation]:
+    """One for each rule, reads first. A write counts as rehearsed only if it was never real."""
+    kinds = {(use.write, use.rule): use for use in sorted(uses, key=lambda use: not use.rehearsed)}
+    return [kinds[kind] for kind in sorted(kinds)]

@@ -1,0 +1,169 @@
+"""`test --live`: the recorded reads are made again, and their answers compared by shape. No write is sent."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from tinsmith.egress.exchange import Exchange, from_answer
+from tinsmith.home import Home
+from tinsmith.releases.drift import RELIANCES, Drift
+from tinsmith.releases.fields import Holder, Names, objects_at, objects_in
+from tinsmith.releases.probe import Probe, json_of, open_probe
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.tape import Slot, Tape
+from tinsmith.tools.context import Context, open_context
+from tinsmith.tools.testing.trial import Source, ToolCall, Trial
+
+# These say something of the credentials or of the moment, and nothing of the API's shape.
+_INCONCLUSIVE = (401, 403, 407, 408, 429)
+_KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
+
+
+class LiveReport(BaseModel):
+    run: str
+    recorded: int = Field(0, description="The reads in the recordings")
+    repeated: int = Field(0, description="Those that the API answered again")
+    changes: list[Drift] = []
+    unchecked: list[str] = Field([], description="What could not be compared, and why")
+    unreachable: bool = Field(
+        False, description="Whether an API failed to answer, or refused the credentials"
+    )
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    report = await check_live(await open_context(home, log, "live", "test"))
+    log.run.output = report.model_dump(mode="json")
+    if any(change.breaking for change in report.changes):
+        log.run.verdict = "rejected"
+    elif report.repeated and not report.unchecked:
+        log.run.verdict = "approved"
+
+
+async def check_live(context: Context) -> LiveReport:
+    report = LiveReport(run=context.run.id)
+    async with open_probe(context) as probe:
+        report.unchecked += [
+            f"The test {each.recording.test!r} fails on its recording." for each in probe.failed
+        ]
+        for recorded in probe.passed:
+            sources = {
+                call.turn: Source(Tape(filter(_is_not_a_read, call.tape.heard)), call.origin)
+                for call in recorded.calls
+            }
+            with probe.suite.in_new_processes("rehearse") as suite:
+                live = await Trial(
+                    suite, recorded.index, recorded.recording, live=True, sources=sources
+                ).run()
+            again = {call.turn: call for call in live.calls}
+            for call in recorded.calls:
+                await _compare_call(probe, report, call, again.get(call.turn))
+    context.run.plan.clear()
+    unique = {
+        (each.tool, each.operation, each.change): each
+        for each in sorted(report.changes, key=lambda c: c.breaking)
+    }
+    report.changes = sorted(unique.values(), key=lambda change: not change.breaking)
+    report.unchecked = list(dict.fromkeys(report.unchecked))
+    return report
+
+
+def _is_not_a_read(slot: Slot) -> bool:
+    exchange = from_answer(slot.answer)
+    return exchange.write if exchange else slot.key.startswith("llm ")
+
+
+async def _compare_call(probe: Probe, report: LiveReport, recorded: ToolCall, live: ToolCall | None) -> None:
+    answers = live.exchanges if live else []
+    for old in (exchange for exchange in recorded.exchanges if not exchange.write and not exchange.failure):
+        report.recorded += 1
+        # Today's data may lead the tool to another item of the same kind.
+        alike = [each for each in answers if each.key == old.key] or [
+            e for e in answers if e.rule == old.rule
+        ]
+        subject = f"{recorded.tool}: {old.method} {old.url[:200]}"
+        if not alike:
+            refusal = live and live.error and live.error.code not in ("exception", "assertion") and live.error
+            report.unchecked.append(
+                f"{subject}: {refusal.message if refusal else 'the test no longer gets that far'}"
+            )
+            report.unreachable |= bool(refusal)
+        elif obstacle := _obstacle(old, alike[0]):
+            report.unchecked.append(f"{subject}: {obstacle}")
+            report.unreachable |= not alike[0].streamed
+        else:
+            report.repeated += 1
+            report.changes += await _changes(probe, recorded.tool, old, alike[0])
+
+
+def _obstacle(old: Exchange, new: Exchange) -> str | None:
+    if new.failure:
+        return str(new.failure["message"])
+    if new.status != old.status and (new.status in _INCONCLUSIVE or new.status >= 500):
+        return f"it answered {new.status}"
+    return "the response is too long to compare" if new.streamed else None
+
+
+async def _changes(probe: Probe, tool: str, old: Exchange, new: Exchange) -> list[Drift]:
+    def drift(change: str, breaking: bool, why: str = "", field: str | None = None) -> Drift:
+        operation = old.operation or old.rule
+        return Drift(
+            tool=tool,
+            operation=operation,
+            change=change,
+            breaking=breaking,
+            why=why,
+            field=field,
+            spec=old.spec,
+        )
+
+    before, after = json_of(old.body), json_of(new.body)
+    if old.status // 100 != new.status // 100:
+        return [drift(f"{old.url[:200]} now answers {new.status}, not {old.status}.", new.status >= 400)]
+    if (kinds := [_KINDS.get(type(each), "text") for each in (before, after)])[0] != kinds[1]:
+        return [drift(f"The response changed type from {kinds[0]} to {kinds[1]}.", True)]
+    found = []
+    for (*parents, name), what in shape_changes(before, after):
+
+        def find(exchange: Exchange, data: Any, parents: list[str] = parents) -> list[Holder]:
+            return objects_at(data, parents) if exchange.rule == old.rule else []
+
+        field = ".".join([*parents, name])
+        verdict = (False, "") if what == "was added" else RELIANCES[await probe.reliance(tool, name, find)]
+        found.append(drift(f"The response field `{field}` {what}.", *verdict, field))
+    return found
+
+
+def shape_changes(old: Any, new: Any) -> Iterator[tuple[Names, str]]:
+    """Values are data. So is a null, an empty list, and a field that only some items of a list have."""
+    before, after = _by_path(old), _by_path(new)
+    for path in (path for path in before if path in after):
+        earlier, later = _values(before[path]), _values(after[path])
+        for name in earlier | later:
+            had, has = earlier.get(name, []), later.get(name, [])
+            was, now = _kinds(had), _kinds(has)
+            if len(had) == len(before[path]) and not has:
+                yield (*path, name), "was removed"
+            elif len(has) == len(after[path]) and not had:
+                yield (*path, name), "was added"
+            elif was and now and set(was).isdisjoint(now):
+                yield (*path, name), f"changed type from {' or '.join(was)} to {' or '.join(now)}"
+
+
+def _values(holders: list[Holder]) -> dict[str, list[Any]]:
+    values = defaultdict(list)
+    for name, value in (field for holder in holders for field in holder.items()):
+        values[name].append(value)
+    return values
+
+
+def _kinds(values: list[Any]) -> list[str]:
+    return sorted({_KINDS[type(value)] for value in values if value is not None})
+
+
+def _by_path(value: Any) -> dict[Names, list[Holder]]:
+    found: dict[Names, list[Holder]] = defaultdict(list)
+    for path, holder in objects_in(value):
+        found[path].append(holder)
+    return found

@@ -1,0 +1,197 @@
+"""What a release needs of the settings: stating it, finding what is missing, and adopting it."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from tinsmith.egress.rules import READ_METHODS, grants, parse_rule
+from tinsmith.egress.target import parse_target
+from tinsmith.errors import Invalid
+from tinsmith.home import Home
+from tinsmith.tools.access import CODE_SUFFIXES
+from tinsmith.workspace.editing import add_rule, editing, table
+from tinsmith.workspace.release import Needs, ReleasedTool
+from tinsmith.workspace.settings import Settings, validate_settings
+from tinsmith.workspace.snapshot import Snapshot
+
+# Stands for whatever a `*` may hold: only a rule that has a `*` there too can match it.
+_ANYTHING = "~any~"
+
+
+def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Sequence[ReleasedTool]) -> Needs:
+    code = _code(snapshot)
+    seen = {use.host for tool in tools for use in tool.operations}
+    # Nothing shows where an untested tool goes, so it may need any host that it was allowed.
+    blind = not all(tool.tested for tool in tools)
+    hosts = [
+        host
+        for host in home.gate.hosts(settings)
+        if blind
+        or parse_rule(host).host in code
+        or any(covers([f"* {host}"], f"GET {each}") for each in seen)
+    ]
+    variables = variables_named(snapshot)
+    secrets = settings.model_dump(mode="json", exclude_defaults=True).get("secrets", {})
+    return Needs(
+        hosts=sorted({rule for host in hosts for rule in _reading_rules(settings.allow or (), host)}),
+        writes=_granted(settings.allow or (), [write for tool in tools for write in tool.writes]),
+        tool_writes={
+            tool.name: granted
+            for tool in tools
+            if (granted := _granted(_own_rules(settings, tool), tool.writes))
+        },
+        reads=_on_hosts(settings.reads, hosts),
+        graphql=_on_hosts(settings.graphql, hosts),
+        secrets={name: secrets[name] for name in sorted(secrets) if name in variables},
+        base_urls=base_urls(settings),
+        schedules={
+            name: loop for name, loop in sorted(settings.loops.items()) if snapshot.stat(f"loops/{name}")
+        },
+    )
+
+
+def variables_named(snapshot: Snapshot) -> set[str]:
+    return set(re.findall(r"\bNL_\w+", _code(snapshot), re.ASCII))
+
+
+def base_urls(settings: Settings) -> dict[str, str]:
+    return {name: api.base_url for name, api in sorted(settings.apis.items()) if api.base_url}
+
+
+def require_modest(needs: Needs, tools: Sequence[ReleasedTool]) -> None:
+    """A bundle may ask for no write beyond those that its tests make."""
+    seen = {tool.name: tool.writes for tool in tools}
+    every_write = [write for writes in seen.values() for write in writes]
+    excess = [rule for rule in needs.hosts if parse_rule(rule).method not in (None, *READ_METHODS)]
+    excess += [rule for rule in needs.writes if not covers(every_write, rule)]
+    for name, rules in needs.tool_writes.items():
+        excess += [rule for rule in rules if not covers(seen.get(name, ()), rule)]
+    if excess:
+        message = f"The bundle asks for {excess[0][:200]!r}, a write that none of its tests makes."
+        raise Invalid("bad_bundle", message, "Ask its author for a fresh export.")
+
+
+def will_ask(settings: Settings, tool: ReleasedTool) -> list[str]:
+    """The tool's seen writes that the settings leave, wholly or partly, to a person."""
+    rules = [*(settings.allow or ()), *_own_rules(settings, tool)]
+    return [write for write in tool.writes if not covers(rules, write)]
+
+
+def missing(home: Home, settings: Settings, needs: Needs) -> Needs:
+    allow, reachable = settings.allow or (), [f"* {host}" for host in home.gate.hosts(settings)]
+
+    def lacking(tool: str, rules: list[str]) -> list[str]:
+        own = settings.tools[tool].allow if tool in settings.tools else ()
+        return [rule for rule in rules if not covers([*allow, *own], rule)]
+
+    return Needs(
+        hosts=[host for host in needs.hosts if not covers(reachable, f"GET {parse_rule(host).listing}")],
+        writes=lacking("", needs.writes),
+        tool_writes={
+            name: rest for name, rules in needs.tool_writes.items() if (rest := lacking(name, rules))
+        },
+        reads=[rule for rule in needs.reads if rule not in settings.reads],
+        graphql=[rule for rule in needs.graphql if rule not in settings.graphql],
+        secrets=_without(needs.secrets, settings.secrets),
+        base_urls=_without(needs.base_urls, base_urls(settings)),
+        schedules=_without(needs.schedules, settings.loops),
+    )
+
+
+def as_settings(needs: Needs) -> Settings:
+    """Raises Invalid for needs that no settings could hold."""
+    return validate_settings(
+        {
+            "apis": {name: {"base_url": url} for name, url in needs.base_urls.items()},
+            "reads": needs.reads,
+            "graphql": needs.graphql,
+            "allow": needs.hosts + needs.writes,
+            "tools": {name: {"allow": rules} for name, rules in needs.tool_writes.items()},
+            "secrets": needs.secrets,
+            "loops": needs.schedules,
+        }
+    )
+
+
+def adopt(home: Home, workspace_id: str, needs: Needs) -> None:
+    """Add what is missing to the settings. Whatever the operator has set already stays as it is."""
+    settings = home.workspaces.settings(workspace_id)
+    lacking = missing(home, settings, needs)
+    with editing(home.workspaces.folder(workspace_id)) as document:
+        if rules := lacking.hosts + lacking.writes:
+            # A first rule ends the default of TINSMITH_ALLOW, so the hosts from there are written out.
+            for rule in rules if settings.allow is not None else needs.hosts + lacking.writes:
+                add_rule(document, rule)
+        for key, added in (("reads", lacking.reads), ("graphql", lacking.graphql)):
+            if added:
+                document[key] = [*getattr(settings, key), *added]
+        for name, rules in lacking.tool_writes.items():
+            for rule in rules:
+                add_rule(table(document, "tools", name), rule)
+        for name, binding in lacking.secrets.items():
+            only_hosts = isinstance(binding, dict) and list(binding) == ["hosts"]
+            table(document, "secrets")[name] = binding["hosts"] if only_hosts else binding
+        for name, url in lacking.base_urls.items():
+            table(document, "apis", name)["base_url"] = url
+        for name, schedule in lacking.schedules.items():
+            table(document, "loops")[name] = schedule
+
+
+def covers(rules: Iterable[str], narrow: str) -> bool:
+    """Whether `rules` grant every request that the rule `narrow` names."""
+    rule = parse_rule(narrow)
+    if rule.method is None:
+        return False
+    path = _path(narrow) if rule.path is not None else "/**"
+    sample = path.replace("**", "/".join("*" * 64)).replace("*", _ANYTHING)
+    authority = rule.listing.removeprefix("http://").replace("*", "any")
+    target = parse_target(f"{'http' if rule.plain_http else 'https'}://{authority}{sample}")
+    return grants(map(parse_rule, rules), rule.method, target, rule.fields)
+
+
+def _code(snapshot: Snapshot) -> str:
+    return "\n".join(snapshot.text(path) for path in snapshot.contents if path.endswith(CODE_SUFFIXES))
+
+
+def _granted(rules: Sequence[str], seen: Iterable[str]) -> list[str]:
+    """What the rules grant of the seen writes, and no more."""
+    granted: set[str] = set()
+    for write in seen:
+        whole = covers(rules, write)
+        granted.update([write] if whole else (part for part in _parts(write, rules) if covers(rules, part)))
+    return sorted(granted)
+
+
+def _parts(write: str, rules: Sequence[str]) -> Iterator[str]:
+    """The write with its variables fixed as each rule fixes them, like `/repos/acme/*/issues`."""
+    segments = _path(write).split("/")
+    for rule in rules:
+        fixed = dict(enumerate(_path(rule).partition("/**")[0].split("/")))
+        narrowed = [
+            fixed.get(at) or "*" if segment == "*" else segment for at, segment in enumerate(segments)
+        ]
+        yield write.replace(_path(write), "/".join(narrowed), 1)
+
+
+def _path(rule: str) -> str:
+    _, slash, path = rule.split()[-1].partition("#")[0].split("://", 1)[-1].partition("/")
+    return slash + path
+
+
+def _reading_rules(allow: Sequence[str], host: str) -> list[str]:
+    """A host that the settings narrow to some paths stays narrowed."""
+    own = [rule for rule in _on_hosts(allow, [host]) if parse_rule(rule).method in (None, *READ_METHODS)]
+    return own or [host]
+
+
+def _on_hosts(rules: Iterable[str], hosts: Sequence[str]) -> list[str]:
+    bare = {host.removeprefix("http://") for host in hosts}
+    return sorted(rule for rule in rules if parse_rule(rule).listing.removeprefix("http://") in bare)
+
+
+def _own_rules(settings: Settings, tool: ReleasedTool) -> Sequence[str]:
+    return settings.tools[tool.name].allow if tool.name in settings.tools else ()
+
+
+def _without(wanted: dict[str, Any], present: Iterable[str]) -> dict[str, Any]:
+    return {name: value for name, value in wanted.items() if name not in present}

@@ -1,0 +1,129 @@
+"""Finding out by experiment whether a tool depends on a field: its tests replay with that field disturbed."""
+
+import json
+from collections.abc import AsyncIterator, Callable, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tinsmith.egress.exchange import Exchange
+from tinsmith.releases.evidence import sound_recordings
+from tinsmith.releases.fields import Holder
+from tinsmith.tools.context import Context
+from tinsmith.tools.host import code_files
+from tinsmith.tools.own import own_tools
+from tinsmith.tools.testing.proof import alter
+from tinsmith.tools.testing.recordings import Body
+from tinsmith.tools.testing.runner import _list_tests as list_tests
+from tinsmith.tools.testing.suite import Suite
+from tinsmith.tools.testing.trial import Trial
+
+Reliance = Literal["unknown", "ignores", "passes_on", "reads"]
+FindHolders = Callable[[Exchange, Any], Iterable[Holder]]
+"""Given a recorded exchange and its response as data, the objects in it that the field belongs to."""
+
+_ORDER: list[Reliance] = ["unknown", "ignores", "passes_on", "reads"]
+_MOVED = "field-moved-by-tinsmith"
+
+
+@dataclass(frozen=True)
+class Probe:
+    suite: Suite
+    passed: list[Trial]
+    """The recorded tests that pass as they are."""
+    failed: list[Trial]
+
+    def exchanges(self, tool: str) -> list[Exchange]:
+        calls = (call for trial in self.passed for call in trial.calls if call.tool == tool)
+        return [exchange for call in calls for exchange in call.exchanges]
+
+    async def reliance(self, tool: str, name: str, find: FindHolders) -> Reliance:
+        """It is "unknown" if no response that the tool was recorded with has the field."""
+        found = [await self._reliance_in(trial, tool, name, find) for trial in self.passed]
+        return max(found, key=_ORDER.index, default="unknown")
+
+    async def _reliance_in(self, before: Trial, tool: str, name: str, find: FindHolders) -> Reliance:
+        moved = await self._disturbed(before, tool, name, find, _move)
+        if moved is None:
+            return "unknown"
+        if moved.error or _results(moved, tool).replace(_MOVED, json.dumps(name)[1:-1]) != _results(
+            before, tool
+        ):
+            return "reads"
+        # A field that is false or null does the same as one that is missing, so it gets another value too.
+        passes_on = _MOVED in _results(moved, tool)
+        other = await self._disturbed(before, tool, name, find, _give_other_value)
+        assert other
+        ignored = name if passes_on else None
+        if _results(other, tool, ignored) != _results(before, tool, ignored):
+            # A tool that returns the response as text differs in any case.
+            as_text = passes_on and f'"{_MOVED}":' not in _results(moved, tool)
+            return "passes_on" if as_text else "reads"
+        return "passes_on" if passes_on else "ignores"
+
+    async def _disturbed(
+        self, before: Trial, tool: str, name: str, find: FindHolders, disturb: Callable[[Holder, str], None]
+    ) -> Trial | None:
+        if not any(call.tool == tool for call in before.recording.calls):
+            return None
+        recording, touched = before.recording.model_copy(deep=True), False
+        for request in (
+            request for call in recording.calls if call.tool == tool for request in call.requests
+        ):
+            data = json_of(request.exchange.body)
+            holders = {id(each): each for each in find(request.exchange, data) if name in each}
+            for holder in holders.values():
+                disturb(holder, name)
+                request.response, touched = Body(data=data), True
+        return await Trial(self.suite, before.index, recording).run() if touched else None
+
+
+@asynccontextmanager
+async def open_probe(context: Context) -> AsyncIterator[Probe]:
+    """Raises if the tools or their tests do not load."""
+    files = code_files(context)
+    recordings = {recording.test: recording for recording in sound_recordings(files).values()}
+    tools = {tool.name: tool for tool in await own_tools(context)}
+    with Suite(context, tools).in_new_processes() as suite:
+        tests = await list_tests(suite)
+        trials = [
+            await Trial(suite, index, recordings[name]).run()
+            for name, index in tests.items()
+            if index is not None and name in recordings
+        ]
+        yield Probe(
+            suite, [each for each in trials if not each.error], [each for each in trials if each.error]
+        )
+
+
+def json_of(body: bytes) -> Any:
+    try:
+        return json.loads(body)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _move(holder: Holder, name: str) -> None:
+    """Renamed where it stands, so that a tool which only passes it on gives the same but for the name."""
+    fields = [(_MOVED if key == name else key, value) for key, value in holder.items()]
+    holder.clear()
+    holder.update(fields)
+
+
+def _give_other_value(holder: Holder, name: str) -> None:
+    holder[name] = alter(holder[name])
+
+
+def _results(trial: Trial, tool: str, ignored: str | None = None) -> str:
+    """All that the tool did: what it returned, threw and asked for."""
+    calls = [call for call in trial.calls if call.tool == tool]
+    done = [
+        (_without(ignored, c.value), c.error and c.error.code, [e.key for e in c.exchanges]) for c in calls
+    ]
+    return json.dumps(done)
+
+
+def _without(name: str | None, value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(name, inner) for key, inner in value.items() if key != name}
+    return [_without(name, item) for item in value] if isinstance(value, list) else value

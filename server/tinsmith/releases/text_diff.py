@@ -1,0 +1,56 @@
+"""Unified diffs of files."""
+
+import difflib
+from collections.abc import Collection, Mapping
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+# difflib's time grows with the product of the two lengths. Past this, a file is shown as replaced whole.
+_MAX_LINE_PAIRS = 25_000_000
+_MAX_SHOWN_BYTES = 2 << 20
+
+
+class FileDiff(BaseModel):
+    path: str
+    change: Literal["added", "changed", "removed"]
+    diff: str = Field(description="Unified; or one line that says why there is none")
+
+
+def diff_files(
+    old: Mapping[str, bytes], new: Mapping[str, bytes], specs: Collection[str] = ()
+) -> list[FileDiff]:
+    """What people wrote comes first, and recordings last."""
+    paths = [path for path in {*old, *new} if old.get(path) != new.get(path)]
+    paths.sort(key=lambda path: (path.startswith("recordings/"), path != "tools.js", path))
+    return [
+        FileDiff(
+            path=path,
+            change="added" if path not in old else "changed" if path in new else "removed",
+            diff=f"{path} is a spec: see `tinsmith spec diff`.\n"
+            if path in specs
+            else _unified(path, old.get(path), new.get(path)),
+        )
+        for path in paths
+    ]
+
+
+def _unified(path: str, old: bytes | None, new: bytes | None) -> str:
+    contents = old or b"", new or b""
+    sizes = f"{len(contents[0]):,} bytes before, {len(contents[1]):,} after"
+    if max(map(len, contents)) > _MAX_SHOWN_BYTES:
+        return f"{path} is too large to show: {sizes}.\n"
+    # One stray byte in a comment must not hide a change of code from its reviewer.
+    if any(b"\0" in content for content in contents) and not path.endswith(("js", ".json", ".md", ".yaml")):
+        return f"{path} is not text: {sizes}.\n"
+    before, after = map(_lines, contents)
+    names = "/dev/null" if old is None else f"a/{path}", "/dev/null" if new is None else f"b/{path}"
+    if len(before) * len(after) <= _MAX_LINE_PAIRS:
+        return "".join(difflib.unified_diff(before, after, *names)) or f"{path} is empty.\n"
+    header = f"--- {names[0]}\n+++ {names[1]}\n@@ -1,{len(before)} +1,{len(after)} @@\n"
+    return "".join([header, *(f"-{line}" for line in before), *(f"+{line}" for line in after)])
+
+
+def _lines(content: bytes) -> list[str]:
+    *lines, last = content.decode(errors="backslashreplace").split("\n")
+    return [f"{line}\n" for line in lines] + ([f"{last}\n\\ No newline at end of file\n"] if last else [])

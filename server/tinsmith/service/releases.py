@@ -1,0 +1,148 @@
+"""Freezing, reviewing, moving and activating releases, and finding where their APIs have drifted."""
+
+import asyncio
+
+from tinsmith.errors import Conflict
+from tinsmith.home import Home
+from tinsmith.improve.repair import repair_terms
+from tinsmith.people.caller import Caller
+from tinsmith.releases import bundle, deploy
+from tinsmith.releases import freeze as freezing
+from tinsmith.releases.contents import draft_files
+from tinsmith.releases.diff import ReleaseDiff, diff_contents, findings_between
+from tinsmith.releases.drift import Drift, spec_drift
+from tinsmith.releases.evidence import examine
+from tinsmith.releases.live import LiveReport
+from tinsmith.releases.report import Report, Summary, report_on, summary_of
+from tinsmith.runs.shapes import Run
+from tinsmith.service.calls import new_run
+from tinsmith.workspace.release import Evidence, Release
+from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import State, frozen
+
+DRAFT = "draft"
+
+
+async def freeze(home: Home, caller: Caller, workspace_id: str) -> Report:
+    """Failing tests refuse it. Tests with no recording are recorded first, which sends no write."""
+    _require_changeable(home, caller, workspace_id)
+    return await report_on(home, workspace_id, await freezing.freeze(home, workspace_id, caller.name))
+
+
+async def unfreeze(home: Home, caller: Caller, workspace_id: str) -> State:
+    """The draft can be edited again. Callers go on getting the active release."""
+    _require_changeable(home, caller, workspace_id)
+    return await home.workspaces.change_state(workspace_id, frozen=False)
+
+
+async def list_releases(
+    home: Home, caller: Caller, workspace_id: str, *, limit: int | None = None, before: int | None = None
+) -> list[Summary]:
+    """Newest first."""
+    caller.require("admin")
+    state = await home.workspaces.state(workspace_id.partition("@")[0])
+    releases = await home.workspaces.releases(state.id, limit=limit, before=before)
+    return [summary_of(release, state.release) for release in releases]
+
+
+async def get_release(home: Home, caller: Caller, workspace_id: str, number: int | str) -> Report:
+    """Here and below, `number` may be "live"."""
+    release, _ = await _release(home, caller, workspace_id, number)
+    return await report_on(home, workspace_id, release)
+
+
+async def activate(home: Home, caller: Caller, workspace_id: str, number: int | str) -> Report:
+    _require_changeable(home, caller, workspace_id)
+    release, _ = await _release(home, caller, workspace_id, number)
+    await home.workspaces.change_state(workspace_id, release=release.release)
+    return await report_on(home, workspace_id, release)
+
+
+async def diff(
+    home: Home, caller: Caller, workspace_id: str, new: int | str, old: int | str | None = None
+) -> ReleaseDiff:
+    """Either side may be "draft". With no `old`: the active release for the draft, else the one before."""
+    new_name, after, new_files = await _version(home, caller, workspace_id, new)
+    if old is None:
+        old = (
+            after.release - 1
+            if isinstance(after, Release)
+            else (await home.workspaces.state(workspace_id)).release
+        )
+    nothing = "nothing", Evidence(digest="", files={}, tools=[]), Snapshot({})
+    old_name, before, old_files = await _version(home, caller, workspace_id, old) if old else nothing
+    files = await diff_contents(home, workspace_id, old_files, new_files)
+    return ReleaseDiff(old=old_name, new=new_name, findings=findings_between(before, after), files=files)
+
+
+async def export_bundle(
+    home: Home, caller: Caller, workspace_id: str, number: int | str
+) -> tuple[str, bytes]:
+    """A file name, and the bundle."""
+    release, snapshot = await _release(home, caller, workspace_id, number)
+    packed = await asyncio.to_thread(bundle.pack, workspace_id, release, snapshot)
+    return f"{workspace_id}-{release.release}.tar.gz", packed
+
+
+async def import_bundle(
+    home: Home, caller: Caller, workspace_id: str | None, packed: bytes, *, accept: bool = False
+) -> Report:
+    """With no id, into the workspace that the bundle names. Either is created if need be."""
+    caller.require("admin")
+    return await deploy.import_bundle(home, packed, caller.name, workspace_id=workspace_id, accept=accept)
+
+
+async def drift(home: Home, caller: Caller, ref: str) -> list[Drift]:
+    """Today's specs against the active release's, or those of `id@N`."""
+    caller.require("admin")
+    return await spec_drift(home, await home.workspaces.open(ref if "@" in ref else f"{ref}@live"))
+
+
+async def test_live(home: Home, caller: Caller, ref: str) -> LiveReport:
+    caller.require("admin")
+    run = await home.runner.perform(
+        new_run("live", await home.workspaces.open(ref), caller, {}, rehearse=True)
+    )
+    run = await home.ledger.wait(run.id, through_approvals=True)
+    if run.status != "succeeded":
+        raise Conflict(
+            **run.error.model_dump() if run.error else {"code": run.status, "message": "It was cancelled."}
+        )
+    return LiveReport.model_validate(run.output)
+
+
+async def repair(home: Home, caller: Caller, workspace_id: str) -> Run:
+    """It runs in the background. Its output names the proposal, if there is one."""
+    _require_changeable(home, caller, workspace_id)
+    home.workspaces.settings(workspace_id)
+    return await home.runner.start(
+        Run(kind="repair", workspace=workspace_id, caller=caller.name, terms=repair_terms())
+    )
+
+
+def _require_changeable(home: Home, caller: Caller, workspace_id: str) -> None:
+    caller.require("admin")
+    home.workspaces.require_own(workspace_id)
+    if "@" in workspace_id:
+        raise frozen(workspace_id[:100])
+
+
+async def _release(
+    home: Home, caller: Caller, workspace_id: str, number: int | str
+) -> tuple[Release, Snapshot]:
+    caller.require("admin")
+    workspace = await home.workspaces.open(f"{workspace_id}@{number}")
+    assert workspace.release
+    return await home.workspaces.release(workspace_id, workspace.release.release)
+
+
+async def _version(
+    home: Home, caller: Caller, workspace_id: str, number: int | str
+) -> tuple[str, Evidence, Snapshot]:
+    if number != DRAFT:
+        release, snapshot = await _release(home, caller, workspace_id, number)
+        return f"{workspace_id}@{release.release}", release, snapshot
+    caller.require("admin")
+    draft = await home.workspaces.at(workspace_id, None)
+    found = await examine(home, workspace_id, await draft_files(home, draft), draft.settings)
+    return f"{workspace_id} (draft)", found.evidence, found.snapshot
