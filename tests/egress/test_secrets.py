@@ -100,7 +100,7 @@ async def test_a_callers_own_value_replaces_the_servers_with_no_fallback(way, ap
     await way.fetch(f"{api.url}/ok", headers=BEARER)
     way.scope.values = {"NL_TOKEN": None}
 
-    assert "NL_TOKEN" not in way.env
+    assert way.env["NL_TOKEN"] == "secret.NL_TOKEN.hidden"
     assert (await way.error(f"{api.url}/ok", headers=BEARER)).code == "secret_missing"
     assert [request.headers["authorization"] for request in api.requests] == ["Bearer alices-own-token"]
 

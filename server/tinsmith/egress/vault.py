@@ -60,7 +60,7 @@ class Vault:
         values = {name: value.strip() for name, value in given.items() if value and value.strip()}
         plain = {name for name, binding in settings.secrets.items() if binding == "plain"}
         # Code sees a placeholder before there is a value, so that its request fails with the reason.
-        names = sorted({*values, *apart})
+        names = sorted({*values, *apart, *own})
         self.env = {name: values[name] if name in plain else placeholder(name) for name in names}
         self.credentials = {name: Credential(value) for name, value in values.items()}
         for name, binding in settings.secrets.items():

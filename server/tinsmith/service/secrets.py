@@ -10,6 +10,7 @@ from tinsmith.home import Home
 from tinsmith.people import sign_in
 from tinsmith.people.caller import Caller
 from tinsmith.people.keyring import SERVER, Held, Hook, Keyring
+from tinsmith.people.provider import provider_of
 from tinsmith.people.values import uses_client_token
 from tinsmith.workspace.settings import Secret
 from tinsmith.workspace.workspaces import Workspace
@@ -79,8 +80,10 @@ async def _status(home: Home, caller: Caller, workspace: Workspace, name: str) -
     state: SecretState
     if held is None:
         state = "shared" if _has_shared_value(home, name, secret) else "missing"
-    elif held.usable or held.refresh_token:
+    elif held.usable:
         state = "signed_in" if held.issuer else "own"
+    elif secret.oauth and (await provider_of(home, workspace, name, secret.oauth)).can_refresh(held):
+        state = "signed_in"
     else:
         state = "sign_in_again" if signs_in else "missing"
     return SecretStatus(name=name, hosts=list(secret.hosts), state=state, sign_in=signs_in)

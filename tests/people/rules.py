@@ -1,0 +1,137 @@
+"""Who may use each route. A route with no line here fails test_every_route.py.
+
+In a path or a body, $workspace is a release that the callers may use, whose draft has since been edited;
+$spare is another, for routes that change it; $run, $conversation and $approval are the owner's.
+A path's {parameter} is filled from PARAMETERS, unless the rule has a `path` of its own.
+"""
+
+from typing import Any, NamedTuple
+
+ADMIN = {"admin"}
+APPROVERS = ADMIN | {"approver"}
+OWNER = ADMIN | {"owner"}
+OWNER_AND_APPROVERS = OWNER | APPROVERS
+USERS = OWNER_AND_APPROVERS | {"colleague", "gateway"}  # all who were given the workspace
+SIGNED_IN = USERS | {"outsider"}
+PUBLIC = SIGNED_IN | {"stranger"}
+
+
+class Rule(NamedTuple):
+    allowed: set[str]
+    body: Any = None
+    path: str | None = None
+
+
+PARAMETERS = {
+    "/workspaces/{id}/conversations": "/workspaces/$workspace@live/conversations",
+    "/workspaces/{id}": "/workspaces/$workspace",
+    "/runs/{id}": "/runs/$run",
+    "/approvals/{id}": "/approvals/$approval",
+    "/tools/{name}": "/tools/add",
+    "/secrets/{name}": "/secrets/NL_TOKEN",
+    "/workflows/{name}": "/workflows/sum",
+    "{conversation}": "$conversation",
+    "{model}": "$workspace",
+    "{path:path}": "data/note.txt",
+    "{n}": "1",
+    "{number}": "1",
+    "{seq}": "1",
+}
+
+HELLO = [{"id": "1", "role": "user", "content": "Hello"}]
+MCP_CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "add", "arguments": {}}}
+
+RULES = {
+    "GET /healthz": Rule(PUBLIC),
+    "GET /openapi.json": Rule(SIGNED_IN),
+    "GET /metrics": Rule(APPROVERS),
+    # People
+    "POST /ui/login": Rule(PUBLIC),
+    "POST /ui/logout": Rule(PUBLIC),
+    "GET /oauth/callback": Rule(PUBLIC),
+    "POST /oauth/callback": Rule(PUBLIC),
+    "GET /.well-known/oauth-protected-resource": Rule(PUBLIC),
+    "GET /me": Rule(SIGNED_IN),
+    "GET /tokens": Rule(ADMIN),
+    "POST /tokens": Rule(ADMIN, {"name": "walker", "role": "admin"}),
+    "DELETE /tokens/{id}": Rule(ADMIN, path="/tokens/walker"),
+    "DELETE /secrets": Rule(ADMIN, path="/secrets?caller=nobody"),
+    "GET /workspaces/{id}/secrets": Rule(USERS),
+    "PUT /workspaces/{id}/secrets/{name}": Rule(USERS, {"value": "a-value-of-my-own"}),
+    "DELETE /workspaces/{id}/secrets/{name}": Rule(USERS),
+    "POST /workspaces/{id}/secrets/{name}/sign-in": Rule(USERS),
+    # Using a release
+    "GET /workspaces": Rule(SIGNED_IN),
+    "GET /workspaces/{id}": Rule(USERS),
+    "GET /workspaces/{id}/tools": Rule(USERS),
+    "GET /workspaces/{id}/prompt": Rule(USERS),
+    "GET /workspaces/{id}/openapi.json": Rule(USERS),
+    "GET /workspaces/{id}/skill": Rule(USERS),
+    "GET /workspaces/{id}/workflows": Rule(USERS),
+    "GET /workspaces/{id}/workflows/{name}": Rule(USERS),
+    "GET /v1/models": Rule(SIGNED_IN),
+    "GET /v1/models/{model}": Rule(USERS),
+    "POST /workspaces/{id}/tools/{name}": Rule(USERS),
+    "POST /workspaces/{id}/chat": Rule(USERS, {"message": "Hello"}),
+    "POST /workspaces/{id}/workflows/{name}": Rule(USERS),
+    "POST /workspaces/{id}/mcp": Rule(USERS, MCP_CALL),
+    "POST /workspaces/{id}/ag-ui": Rule(USERS, {"threadId": "$fresh", "runId": "1", "messages": HELLO}),
+    "POST /v1/chat/completions": Rule(USERS, {"model": "$workspace", "messages": HELLO}),
+    # Conversations and runs
+    "GET /workspaces/{id}/conversations": Rule(USERS),
+    "GET /workspaces/{id}/conversations/{conversation}/files": Rule(OWNER),
+    "GET /workspaces/{id}/conversations/{conversation}/files/{path:path}": Rule(OWNER),
+    "PUT /workspaces/{id}/conversations/{conversation}/files/{path:path}": Rule({"owner"}, "$private"),
+    "GET /runs": Rule(SIGNED_IN),
+    "GET /runs/{id}": Rule(OWNER_AND_APPROVERS),
+    "GET /runs/{id}/events": Rule(OWNER_AND_APPROVERS),
+    "GET /runs/{id}/trace": Rule(OWNER_AND_APPROVERS),
+    "GET /runs/{id}/prompts/{seq}": Rule(OWNER_AND_APPROVERS, path="/runs/$run/prompts/$model_call"),
+    "GET /runs/{id}/journal": Rule(OWNER_AND_APPROVERS, path="/runs/$workflow_run/journal"),
+    "GET /runs/{id}/write-up": Rule(ADMIN),
+    "POST /runs/{id}/cancel": Rule(OWNER),
+    "GET /approvals": Rule(SIGNED_IN),
+    "POST /approvals/{id}": Rule(APPROVERS, {"decision": "deny"}),
+    "GET /audit": Rule(SIGNED_IN),
+    # Authoring
+    "POST /workspaces": Rule(ADMIN, {"id": "$spare"}),
+    "GET /workspaces/{id}/files": Rule(ADMIN),
+    "GET /workspaces/{id}/files/{path:path}": Rule(ADMIN),
+    "PUT /workspaces/{id}/files/{path:path}": Rule(ADMIN),
+    "DELETE /workspaces/{id}/files/{path:path}": Rule(ADMIN),
+    "GET /workspaces/{id}/specs": Rule(ADMIN),
+    "POST /workspaces/{id}/specs": Rule(ADMIN, path="/workspaces/$spare/specs?file=api.json"),
+    "GET /workspaces/{id}/specs/{name}/operations": Rule(ADMIN),
+    "GET /workspaces/{id}/operations": Rule(ADMIN, path="/workspaces/$workspace/operations?q=me"),
+    "POST /workspaces/{id}/test": Rule(ADMIN),
+    "POST /workspaces/{id}/test/live": Rule(ADMIN),
+    "GET /workspaces/{id}/library": Rule(ADMIN),
+    "POST /workspaces/{id}/library/update": Rule(ADMIN),
+    "GET /workspaces/{id}/library/{name}/versions": Rule(ADMIN),
+    "GET /workspaces/{id}/history": Rule(ADMIN),
+    "GET /workspaces/{id}/history/{number}": Rule(ADMIN),
+    "POST /workspaces/{id}/history/{number}/restore": Rule(ADMIN),
+    # Releases
+    "POST /workspaces/{id}/freeze": Rule(ADMIN, path="/workspaces/$spare/freeze"),
+    "POST /workspaces/{id}/unfreeze": Rule(ADMIN, path="/workspaces/$spare/unfreeze"),
+    "GET /workspaces/{id}/releases": Rule(ADMIN),
+    "POST /workspaces/{id}/releases": Rule(ADMIN),
+    "GET /workspaces/{id}/releases/{n}": Rule(ADMIN),
+    "GET /workspaces/{id}/releases/{n}/diff": Rule(ADMIN),
+    "GET /workspaces/{id}/releases/{n}/bundle": Rule(ADMIN),
+    "POST /workspaces/{id}/releases/{n}/activate": Rule(ADMIN, path="/workspaces/$spare/releases/1/activate"),
+    "POST /releases": Rule(ADMIN),
+    "GET /workspaces/{id}/drift": Rule(ADMIN),
+    "POST /workspaces/{id}/repair": Rule(ADMIN, path="/workspaces/$spare/repair"),
+    "GET /proposals": Rule(ADMIN),
+    "GET /proposals/{id}": Rule(ADMIN),
+    "POST /proposals/{id}/apply": Rule(ADMIN),
+    "POST /proposals/{id}/discard": Rule(ADMIN),
+    "POST /proposals/{id}/revert": Rule(ADMIN),
+    # Evals
+    "GET /workspaces/{id}/evals": Rule(ADMIN),
+    "POST /workspaces/{id}/evals": Rule(ADMIN),
+    "GET /evals": Rule(ADMIN),
+    "GET /evals/{id}": Rule(ADMIN),
+    "POST /evals/{id}/resume": Rule(ADMIN),
+}
