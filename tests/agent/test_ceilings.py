@@ -1,6 +1,8 @@
+import asyncio
 import time
 
 import pytest
+from aiohttp import web
 
 from tests.agent.steps import code, ending, for_ever, of_type, progress
 from tests.support.model import fail, say
@@ -75,6 +77,22 @@ def test_nothing_outlasts_the_wall_clock(workspace, hangs):
     workspace.model.script(hangs.using(1, 1))
 
     assert ending(workspace.chat("Go")) == ("stopped", "time_limit")
+
+
+def test_a_write_under_way_when_time_is_up_is_seen_to_its_end(server, workspace, api):
+    async def slowly(_):
+        await asyncio.sleep(2)
+        return web.Response(status=201)
+
+    api.route("POST", "/pets", handler=slowly)
+    workspace.configure(allow=[f"* {api.host}"], limits={"run_seconds": 1.5})
+    workspace.model.script(code(f"await fetch('{api.url}/pets', {{ method: 'POST' }})"))
+    run = workspace.chat("Go")
+    audit = server.http.get("/audit", params={"run": run["id"]}).json()
+
+    assert ending(run) == ("stopped", "time_limit")
+    # On a very busy machine, time may be up before the write is sent.
+    assert [(row["status"], row["error"]) for row in audit] == [(201, None)] * len(api.writes)
 
 
 def test_the_clock_stands_still_for_a_person_and_goes_on_from_where_it_was(server, workspace):

@@ -29,7 +29,7 @@ _OPERATIONS = {"chat": "invoke_agent", "workflow": "invoke_workflow"}
 
 
 def describe(span: Span) -> tuple[str, SpanKind, Attributes]:
-    """A span's name, kind and attributes, with nothing that a user, a model or an API wrote in them."""
+    """A span's name, kind and attributes, with no message, argument, result or URL in them."""
     match span.kind:
         case "run":
             return _run(span)
