@@ -51,7 +51,7 @@ class State(Shape):
         {}, description="The fields that the model gives, with their JSON Schema"
     )
     each: Text | None = Field(None, description="A list: the prompt is asked for each of its items")
-    concurrency: int = Field(4, ge=1, le=32)
+    concurrency: int = Field(4, ge=1, le=16)
     gate: Text | None = Field(None, description="An own tool that throws to reject")
     on_reject: Text | None = None
     retries: int = Field(2, ge=0, le=100)

@@ -114,6 +114,8 @@ def _to_json(value: Any, indent: int | None = None) -> str:
 
 
 def _text(value: Any) -> str:
+    if type(value) is Undefined:  # an inline `if` with no `else`
+        return ""
     return value if isinstance(value, str) else _to_json(value)
 
 
