@@ -43,7 +43,7 @@ def run_tests(
             raise typer.BadParameter("--live and --repair do not go with --rerecord or --send-writes.")
         from tinsmith.cli.drift import check_live_or_repair
 
-        return check_live_or_repair(workspace, live=live, repair=repair, as_json=as_json)
+        return check_live_or_repair(workspace, repair=repair, as_json=as_json)
     with connect() as client:
         options = {"rerecord": names or rerecord, "send_writes": send_writes}
         report = client.post(route("workspaces", workspace, "test"), options)

@@ -36,8 +36,9 @@ class Sizes:
             self._known = {
                 key: known for key, known in self._known.items() if now - known[0] < _MEASURE_SECONDS
             }
-        self._known[key] = measured, used + size
-        return used + size <= limit
+        fits = size <= 0 or used + size <= limit
+        self._known[key] = measured, used + size * fits
+        return fits
 
 
 class Change:
@@ -82,7 +83,10 @@ class Change:
         context = self._context
         await _require_thawed(context)
         limit = context.workspace.settings.limits.workspace_mb
-        if not await context.home.part(Sizes).grow(context, self._written, limit * 1e6):
+        files = context.workspace.files
+        replaced = (files.own if isinstance(files, Layer) else files).stat(self._path)
+        growth = self._written - (replaced.size if replaced and not self._kept else 0)
+        if not await context.home.part(Sizes).grow(context, growth, limit * 1e6):
             message = f"A workspace is at most {limit:g} MB (limits.workspace_mb)."
             raise TooLarge("workspace_too_large", message, "Remove files that are no longer needed.")
         if self._possible_spec is not None:

@@ -14,12 +14,14 @@ from tinsmith.runs.shapes import Question
 from tinsmith.runs.tape import Answer
 from tinsmith.tools import changes
 from tinsmith.tools.context import Context
+from tinsmith.tools.contracts import check_arguments
 from tinsmith.tools.library.pins import library_module
 from tinsmith.tools.view import view
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.files import Entry, Files, not_a_directory
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.paths import clean
+from tinsmith.workspace.release import Tool
 from tinsmith_sandbox import FileInfo, HostError, Request, Response, Writer
 
 P = ParamSpec("P")
@@ -181,6 +183,10 @@ class CodeHost:
         if self._call_tool is None:
             raise Forbidden("no_tools", "Tools cannot be called through the host here.")
         return await self._call_tool(name, arguments)
+
+    @catchable
+    async def check(self, name: str, parameters: dict[str, Any], arguments: list[Any]) -> None:
+        check_arguments(Tool(name=name, parameters=parameters), arguments)
 
     async def _taped(self, verb: str, typed: str, act: Callable[[str], Awaitable[Answer | None]]) -> Answer:
         """Failures are taped too: code often acts on a file not being there."""

@@ -4,17 +4,14 @@ from collections import OrderedDict
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from typing import Any
 
-import jsonschema_rs
-import orjson
-
-from tinsmith.errors import Forbidden, Invalid, NotFound, TinsmithError, did_you_mean
+from tinsmith.errors import Forbidden, NotFound, TinsmithError, did_you_mean
 from tinsmith.home import Home
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
+from tinsmith.tools.contracts import check_arguments
 from tinsmith.tools.host import CodeHost, code_files, load_module, module_source
 from tinsmith.tools.library.registry import tested_now
 from tinsmith.tools.sandbox import run_job, script_error, value_of
@@ -121,34 +118,6 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: tu
     )
     context = replace(context, call=context.call.nested(name), seen=seen)
     return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}])))
-
-
-def check_arguments(tool: Tool, arguments: list[Any]) -> None:
-    if tool.parameters == Tool.model_fields["parameters"].default:
-        return
-    try:
-        errors = list(
-            _validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0] if arguments else {})
-        )
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        cause = str(error).partition("\n")[0]
-        raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
-    if errors:
-        problems = [
-            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:200]}"
-            for error in errors[:5]
-        ]
-        hint = f"{tool.name} takes {orjson.dumps(tool.parameters).decode()[:1000]}"
-        raise Invalid("bad_arguments", "; ".join(problems), hint)
-
-
-@lru_cache(maxsize=1024)
-def _validator(schema: bytes) -> jsonschema_rs.Validator:
-    return jsonschema_rs.validator_for(
-        orjson.loads(schema),
-        offline=True,
-        pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
-    )
 
 
 def _tool(export: dict[str, Any]) -> Tool:

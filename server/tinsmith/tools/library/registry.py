@@ -56,7 +56,9 @@ async def register(context: Context, report: TestReport) -> None:
     def transact(connection: sa.Connection) -> None:
         # Writing this row first makes two runs take turns.
         insert = database.insert(tested_drafts).values(workspace=workspace.id, data=draft.model_dump_json())
-        connection.execute(insert.on_conflict_do_update(["workspace"], set_={"data": insert.excluded.data}))
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=["workspace"], set_={"data": insert.excluded.data})
+        )
         ours = library.c.workspace == workspace.id
         connection.execute(library.update().where(ours, library.c.listed).values(listed=False))
         for entry in entries:

@@ -53,6 +53,16 @@ async def record(suite: Suite, index: int, name: str, old: Recording | None, *, 
     return _unreplayable(replayed, live)
 
 
+async def mask_again(passed: Trial) -> Trial:
+    """For a recording from before `mask` named a field. It needs no request."""
+    suite = passed.suite
+    recording = masked(passed.recording, suite.context.workspace.settings.mask, suite.code)
+    if recording == passed.recording:
+        return passed
+    replayed = await Trial(suite, passed.index, recording).run()
+    return _unreplayable(replayed, passed) if replayed.error else replayed
+
+
 async def repeat_reads(suite: Suite, index: int, recording: Recording) -> Trial:
     """The test against the real APIs, with the recording's writes, `llm()` answers, clock and seeds."""
     context, rest = suite.context, recording.model_copy(deep=True)
@@ -151,6 +161,6 @@ def _unreplayable(replayed: Trial, live: Trial) -> Trial:
         hint = f"Recordings mask {', '.join(fields)}. Assert on other fields."
     else:
         hint = "A test must do the same each time, and a request that was refused cannot be recorded."
-    message = f"It passed against the API, but not on its recording: {replayed.error.message}"
+    message = f"It passes, but not on what can be recorded: {replayed.error.message}"
     replayed.error = TinsmithError("not_replayable", message, hint, **replayed.error.details)
     return replayed

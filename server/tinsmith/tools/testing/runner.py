@@ -16,7 +16,7 @@ from tinsmith.tools.context import Context
 from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.evidence import evidence_for, uses
-from tinsmith.tools.testing.recorder import record, repeat_reads
+from tinsmith.tools.testing.recorder import mask_again, record, repeat_reads
 from tinsmith.tools.testing.recordings import FOLDER, Recording, parse_recording, recording_path
 from tinsmith.tools.testing.report import SeenCall, TestReport, TestResult, ToolEvidence
 from tinsmith.tools.testing.suite import Suite
@@ -85,6 +85,7 @@ class _TestRun:
     alter: Callable[[Exchange], Exchange] | None
 
     def __post_init__(self) -> None:
+        self._records = self.mode in ("record", "rerecord")
         self._files = code_files(self.suite.context)
         self._report = TestReport(contracts=self.suite.tools)
         self._trials: dict[str, list[Trial]] = defaultdict(list)
@@ -102,12 +103,10 @@ class _TestRun:
                 return
             old = None
         trial = await self._replay(name, index, old)
-        recorded = False
-        if trial is None:
-            trial = await record(self.suite, index, name, old, send=self.live_writes)
-            # A failing test leaves no recording, which would hold it to the answers that it failed on.
-            if recorded := trial.error is None and trial.recording != old:
-                await self._save(path, trial.recording)
+        trial = trial or await record(self.suite, index, name, old, send=self.live_writes)
+        # A failing test leaves no recording, which would hold it to the answers that it failed on.
+        if recorded := self._records and trial.error is None and trial.recording != old:
+            await self._save(path, trial.recording)
         result = self._result(name, trial)
         result.recording, result.recorded = path if old or recorded else None, recorded
         self._report.tests.append(result)
@@ -131,8 +130,7 @@ class _TestRun:
 
     async def _replay(self, name: str, index: int, recording: Recording | None) -> Trial | None:
         """None if the test is to be recorded instead."""
-        records = self.mode in ("record", "rerecord")
-        if name in self.again or (records and not recording):
+        if name in self.again or (self._records and not recording):
             return None
         if recording and self.mode == "live":
             return await repeat_reads(self.suite, index, recording)
@@ -141,8 +139,10 @@ class _TestRun:
         if trial.error and not recording:
             message = f"It has no recording, and fails without one: {trial.error.message}"
             trial.error = NotFound("not_recorded", message, "Record it with `tinsmith test ID`.")
+        if self._records and not trial.error:
+            return await mask_again(trial)
         # A recording of nothing is not worth keeping, once the test has outgrown it.
-        return None if trial.error and records and recording and recording.is_empty else trial
+        return None if self._records and recording and recording.is_empty else trial
 
     def _read(self, path: str) -> Recording | None:
         if not self._files.stat(path):

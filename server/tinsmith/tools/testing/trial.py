@@ -14,12 +14,14 @@ from tinsmith.runs.runner import Stopped
 from tinsmith.runs.tape import Answer, Slot, Tape
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith.tools.context import Context
+from tinsmith.tools.contracts import check_arguments
 from tinsmith.tools.host import CallTool, CodeHost, catchable
-from tinsmith.tools.own import check_arguments, stand_ins
+from tinsmith.tools.own import stand_ins
 from tinsmith.tools.sandbox import run_job, script_error
 from tinsmith.tools.testing.recordings import RECORD_AGAIN, Origin, Recording, recording_path
 from tinsmith.tools.testing.suite import TEST, TOOLS, Suite
 from tinsmith.workspace.catalog import Catalog
+from tinsmith.workspace.paths import clean
 from tinsmith_sandbox import Invoke, Request, Response, Tests
 
 Turn = tuple[str, int]
@@ -228,6 +230,7 @@ class _TrialHost(CodeHost):
 
     @catchable
     async def module(self, path: str) -> str:
+        self._context.access.require_readable(clean(path))
         return await self._suite.module(path)
 
     @catchable

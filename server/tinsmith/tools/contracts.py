@@ -1,0 +1,38 @@
+"""Checking a tool's arguments against the JSON Schema that it declares."""
+
+from functools import lru_cache
+from typing import Any
+
+import jsonschema_rs
+import orjson
+
+from tinsmith.errors import Invalid
+from tinsmith.workspace.release import Tool
+
+
+def check_arguments(tool: Tool, arguments: list[Any]) -> None:
+    if tool.parameters == Tool.model_fields["parameters"].default:
+        return
+    try:
+        errors = list(
+            _validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0] if arguments else {})
+        )
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
+    if errors:
+        problems = [
+            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:200]}"
+            for error in errors[:5]
+        ]
+        hint = f"{tool.name} takes {orjson.dumps(tool.parameters).decode()[:1000]}"
+        raise Invalid("bad_arguments", "; ".join(problems), hint)
+
+
+@lru_cache(maxsize=1024)
+def _validator(schema: bytes) -> jsonschema_rs.Validator:
+    return jsonschema_rs.validator_for(
+        orjson.loads(schema),
+        offline=True,
+        pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=100_000),
+    )

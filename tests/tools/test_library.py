@@ -1,0 +1,182 @@
+import json
+import uuid
+
+import pytest
+
+from tests.support.model import call, say
+from tests.tools.petshop import LISTS, TOOLS, open_shop, run, suite_of
+from tinsmith.tools.library.extract import extract
+from tinsmith.tools.library.search import rank
+from tinsmith.workspace.release import Tool
+
+
+@pytest.fixture
+def name():
+    """The server's library is shared between tests."""
+    return f"count{uuid.uuid4().hex[:6].translate(str.maketrans('0123456789', 'ghijklmnop')).title()}"
+
+
+@pytest.fixture
+def author(server, api, name):
+    tool = f"""export const {name} = async () => (await listPets({{}})).length;
+    {name}.description = "Count the animals in the shop.";
+    export const privateTool = () => "unrelated-code";"""
+    shop = open_shop(server, api, tool, share=True)
+    shop.model.script(
+        call("write", path="tools.js", content=shop.read("tools.js") + "\n"),
+        call(
+            "write",
+            path="tools.test.js",
+            content=suite_of(private_test=f"assert.equal(await tools.{name}(), 2)"),
+        ),
+        call("execute_code", code="await tinsmith.test()"),
+        say("Done."),
+    )
+    shop.made_by = shop.chat("private-task")
+    yield shop
+    shop.configure(share=False)
+
+
+def found_tools(workspace, query):
+    return [hit["tool"] for hit in workspace.call("find", query=query)["result"] if "tool" in hit]
+
+
+def test_a_second_workspace_solves_its_task_with_a_shared_tool(author, workspace, api, name):
+    def use_what_is_shown(request):
+        system, task = request["messages"]
+        assert name not in system["content"]
+        return call("execute_code", code=task["content"].rpartition("\n- ")[2])
+
+    workspace.configure(secrets={"NL_TOKEN": [api.host]})
+    workspace.model.script(use_what_is_shown, lambda request: say(request["messages"][-1]["content"]))
+
+    answer = workspace.chat("How many animals does the shop have?")
+
+    assert (answer["status"], answer["output"]) == ("succeeded", "2")
+    assert found_tools(workspace, "count animals") == [name]
+
+
+def test_provenance_stays_with_the_author_and_only_the_tools_code_crosses(author, workspace, name):
+    [own], [shared] = author.get("/library"), workspace.get("/library")
+
+    assert own["provenance"] == {
+        "workspace": author.id,
+        "run": author.made_by["id"],
+        "task": "private-task",
+        "model": author.model.name,
+    }
+    assert (own["version"], own["tests"], shared["path"]) == (1, ["private_test"], f"@library/{name}.js")
+    seen = json.dumps([shared, workspace.call("grep", pattern=".", path="@library")["result"]])
+    assert "Count the animals" in seen
+    assert not any(word in seen for word in ("private", "unrelated", "addPet", "Rex", author.made_by["id"]))
+
+
+def test_sharing_is_one_live_setting(author, workspace, name):
+    author.configure(share=False)
+
+    assert found_tools(workspace, "count animals") == []
+    assert workspace.execute(f"await import('@library/{name}.js')")["error"]["code"] == "not_found"
+    assert found_tools(author, "count animals") == [name]
+
+
+def test_a_library_tool_runs_under_its_importers_policy(server, author, name):
+    answer = server.workspace(allow=[]).execute(f"import {{ {name} }} from '@library/{name}.js'; {name}()")
+
+    assert answer["error"]["code"] == "host_not_allowed"
+
+
+def test_no_test_a_failing_test_or_an_empty_test_is_in_no_search_result(server, workspace):
+    names = ("good", "untested", "failing", "empty")
+    tools = "".join(f"export const {n} = () => 1; {n}.description = 'Weigh a parcel.';" for n in names)
+    author = server.workspace({"tools.js": tools}, share=True)
+    run(author, a="assert.equal(tools.good(), 1)", b="assert.equal(tools.failing(), 2)", c="tools.empty()")
+    assert found_tools(workspace, "weigh parcel") == found_tools(author, "weigh parcel") == ["good"]
+
+    run(author, a="assert.equal(tools.good(), 1)", d="assert.equal(tools.good(), 2)")
+
+    assert found_tools(workspace, "weigh parcel") == found_tools(author, "weigh parcel") == []
+
+
+def test_an_import_keeps_its_version_until_it_is_updated_and_a_release_carries_it(
+    server, author, workspace, api, name
+):
+    workspace.configure(secrets={"NL_TOKEN": [api.host]})
+    code = f"import {{ {name} }} from '@library/{name}.js';\nexport const mine = async () => await {name}();"
+    assert workspace.call("write", path="tools.js", content=code)["result"]["exports"] == ["mine"]
+    author.write({"tools.js": author.read("tools.js").replace(".length", ".length * 10")})
+    run(author, newer=f"assert.equal(await tools.{name}(), 20)")
+    assert [entry["version"] for entry in author.get(f"/library/{name}/versions")] == [2, 1]
+
+    assert workspace.call("mine")["result"] == 2
+    assert workspace.call("write", path=f"@library/{name}.js", content="")["error"]["code"] == "read_only"
+    assert server.cli("library", "update", workspace.id).stdout.startswith(f"Updated @library/{name}.js")
+    assert workspace.call("mine")["result"] == 20
+    assert len(list((workspace.folder / "@library").iterdir())) == 2
+
+    run(workspace, mine="assert.equal(await tools.mine(), 20)")
+    workspace.freeze()
+    author.configure(share=False)
+    assert workspace.call("mine")["result"] == 20
+
+
+def test_a_tool_built_on_a_library_tool_brings_it_along(server, name):
+    first = server.workspace({"tools.js": f"export const {name} = () => 1;"}, share=True)
+    run(first, one=f"assert.equal(tools.{name}(), 1)")
+    code = (
+        f"import {{ {name} as one }} from '@library/{name}.js'; export const {name}Twice = () => 2 * one();"
+    )
+    second = server.workspace({"tools.js": code}, share=True)
+    run(second, two=f"assert.equal(tools.{name}Twice(), 2)")
+    first.configure(share=False)
+
+    assert server.workspace().value(f"(await import('@library/{name}Twice.js')).{name}Twice()") == 2
+    second.configure(share=False)
+
+
+def test_namesakes_are_told_apart_by_their_workspace(server, workspace, name):
+    authors = [
+        server.workspace({"tools.js": f"export const {name} = () => {n};"}, share=True) for n in (1, 2)
+    ]
+    for number, author in enumerate(authors, 1):
+        run(author, test=f"assert.equal(tools.{name}(), {number})")
+
+    values = [workspace.value(f"(await import('@library/{each.id}.{name}.js')).{name}()") for each in authors]
+
+    assert values == [1, 2]
+    for author in authors:
+        author.configure(share=False)
+
+
+def test_find_ranks_own_tools_along_with_operations(server, api):
+    shop = open_shop(server, api)
+    run(shop, lists=LISTS)
+
+    tool, operation, *_ = shop.call("find", query="list pets")["result"]
+
+    assert (tool["use"], operation["operation"]) == ("await listPets({ kind })", "GET /pets")
+    assert all("operation" in hit for hit in shop.call("find", query="list pets", path="@api")["result"])
+
+
+def test_ranking_goes_by_the_subject_and_not_by_the_verb():
+    tools = {name: Tool(name=name) for name in ("listIssues", "closeIssue", "listTeams")}
+
+    assert [key for key, _ in rank("list teams", tools)] == ["listTeams"]
+    assert rank("Good morning. Please close the stale issues of acme.", tools)[0][0] == "closeIssue"
+    assert rank("what is the weather", tools) == []
+
+
+def test_a_tool_is_cut_out_with_what_it_needs_and_nothing_else():
+    sources = {
+        "tools.js": TOOLS
+        + "import { pad } from 'lib/text.js'\n// Pads.\nconst a = () => pad(1)\nexport { a as padded, shop }",
+        "lib/text.js": "import n from '../n.json';\nexport const pad = (x) => x + n;\nexport const other = 2;",
+        "n.json": "1",
+    }
+
+    assert extract("padded", sources) == {
+        "tools.js": 'import { pad } from "./lib/text.js"\n\n// Pads.\nconst a = () => pad(1)\nexport { a as padded }\n',
+        "lib/text.js": 'import n from "../n.json";\n\nexport const pad = (x) => x + n;\n',
+        "n.json": "1",
+    }
+    [code] = extract("addPet", sources).values()
+    assert ("const API" in code, "function shop" in code, "listPets" in code) == (True, True, False)
