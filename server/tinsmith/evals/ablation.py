@@ -7,7 +7,7 @@ run in order, and after each one the tools that the agent saved become that home
 import asyncio
 import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Literal
 
 from tinsmith.config import Config
@@ -106,6 +106,13 @@ def isolation_of(every: Sequence[SeriesEnded]) -> Isolation:
     )
 
 
+class _Opening(asyncio.Lock):
+    """Alembic keeps its state in globals, so only one database may be set up at a time."""
+
+    def __init__(self, _home: Home) -> None:
+        super().__init__()
+
+
 class _Series:
     def __init__(self, home: Home, parent: RunLog, plan: Plan, arm: str, seed: int) -> None:
         self._home = home
@@ -188,7 +195,9 @@ async def _throwaway(home: Home, run: Run, name: str) -> AsyncIterator[Home]:
     shutil.rmtree(root, ignore_errors=True)
     try:
         await _furnish(home, run.workspace, Folder(root))
-        async with open_home(Config(root, environ)) as own:
+        async with AsyncExitStack() as stack:
+            async with home.part(_Opening):
+                own = await stack.enter_async_context(open_home(Config(root, environ)))
             # A provider's rate limit is one for all the arms.
             own.models = home.models
             own.gate.own_ports.update(home.gate.own_ports)

@@ -10,7 +10,6 @@ from tinsmith.agent.mind import Mind
 from tinsmith.errors import TinsmithError
 from tinsmith.evals.path import Move
 from tinsmith.evals.shapes import Opinion, PathQuestion
-from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note, Run
 
@@ -31,7 +30,7 @@ _SCHEMA = {
 
 
 async def criticise(
-    home: Home, parent: RunLog, rubric: str, trial: Run, moves: Sequence[Move]
+    mind: Mind, parent: RunLog, rubric: str, trial: Run, moves: Sequence[Move]
 ) -> Opinion | None:
     """The parent pays, so that a trial's own numbers are only its worker's."""
     calls = (
@@ -43,7 +42,7 @@ async def criticise(
         rubric=rubric, task=trial.input["message"], calls="\n".join(calls), answer=_cut(trial.output, 20_000)
     )
     try:
-        return Opinion.model_validate(await Mind(home, parent).ask(prompt, _SCHEMA, call="critic"))
+        return Opinion.model_validate(await mind.ask(prompt, _SCHEMA, call="critic"))
     except TinsmithError as error:
         parent.note(Note(code="no_opinion", message=f"The critic gave no opinion: {error.message}"))
         return None

@@ -1,12 +1,15 @@
 """An eval as it lies in `evals/NAME/`. It is read from the draft, so every release meets the same one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from pydantic import BaseModel
 
 from tinsmith.errors import Invalid, NotFound, did_you_mean
 from tinsmith.home import Home
+from tinsmith.tools.context import scope_of
 from tinsmith.workspace.files import Files
+from tinsmith.workspace.workspaces import Workspace
 
 FOLDER = "evals"
 MAX_TEXT_BYTES = 1 << 20
@@ -43,24 +46,27 @@ def load_evals(home: Home, workspace_id: str, names: Sequence[str] = ()) -> list
             raise NotFound("not_found", f"{workspace_id} has no eval {name[:100]!r}.", hint)
     if not known:
         raise NotFound("not_found", f"{workspace_id} has no evals.", _LAYOUT)
-    return [_load(files, name) for name in dict.fromkeys(names or known)]
+    # A task goes to the model and the database, and people paste tokens.
+    scope = scope_of(Workspace(workspace_id, files, home.workspaces.settings(workspace_id)))
+    return [_load(files, name, partial(home.gate.scrub, scope)) for name in dict.fromkeys(names or known)]
 
 
 def load_eval(home: Home, workspace_id: str, name: str) -> Eval:
     return load_evals(home, workspace_id, [name])[0]
 
 
-def _load(files: Files, name: str) -> Eval:
+def _load(files: Files, name: str, scrub: Callable[[str], str]) -> Eval:
     folder = f"{FOLDER}/{name}"
     task = _text(files, f"{folder}/task.md")
     if not task:
         raise Invalid("bad_eval", f"{folder}/task.md is missing or empty.", "Write the agent's task in it.")
     scripts = (name for name in ("check.js", "solution.js", "generate.js") if files.stat(f"{folder}/{name}"))
-    return Eval(name=name, task=task, rubric=_text(files, f"{folder}/rubric.md"), scripts=frozenset(scripts))
+    rubric = _text(files, f"{folder}/rubric.md")
+    return Eval(name=name, task=scrub(task), rubric=scrub(rubric) or None, scripts=frozenset(scripts))
 
 
-def _text(files: Files, path: str) -> str | None:
+def _text(files: Files, path: str) -> str:
     entry = files.stat(path)
     if entry and entry.size > MAX_TEXT_BYTES:
         raise Invalid("bad_eval", f"{path} is over 1 MB.", "Put the data under input/, and name it here.")
-    return files.text(path).replace("\r\n", "\n").strip() or None if entry else None
+    return files.text(path).replace("\r\n", "\n").strip() if entry else ""

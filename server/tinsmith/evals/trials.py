@@ -13,6 +13,7 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from typing import Self, TypeVar
 
+from tinsmith.agent.mind import Mind
 from tinsmith.errors import Conflict, Unavailable
 from tinsmith.evals.critic import criticise
 from tinsmith.evals.definition import Eval
@@ -39,7 +40,7 @@ class Trials:
         """With `fresh`, trials that the parent already has are run again, under other ids."""
         self._home = home
         self._parent = parent
-        self._critic = critic
+        self._critic = Mind(home, parent) if critic else None
         self._room = asyncio.Semaphore(at_once)
         self._underway = home.part(Underway)
         ended = [] if fresh else [event.result for event in parent.of(TrialEnded)]
@@ -86,7 +87,7 @@ class Trials:
             result = result_of(log)
             if self._critic and eval_.rubric and log.run.status == "succeeded":
                 result.opinion = await criticise(
-                    self._home, self._parent, eval_.rubric, log.run, moves_of(log)
+                    self._critic, self._parent, eval_.rubric, log.run, moves_of(log)
                 )
             self._ended[key] = self._parent.record(TrialEnded(result=result)).result
         return self._ended[key]

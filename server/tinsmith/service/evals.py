@@ -49,6 +49,8 @@ async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
         raise Invalid("bad_request", f"That is {trials:,} trials, and an eval has at most {MAX_TRIALS:,}.")
     if plan.ablation and (plan.live or plan.against or plan.workflow):
         raise Invalid("bad_request", "An ablation has arms of its own, and never sends a write.")
+    if plan.ablation:
+        workspace = await home.workspaces.at(workspace.id, None)
     if plan.workflow:
         await get_workflow(home, caller, ref, plan.workflow)
     arms = await _arms(home, workspace, plan) if plan.trials else []

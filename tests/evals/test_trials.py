@@ -1,0 +1,179 @@
+import json
+
+from tests.evals.support import GENERATE, READ, agent, an_eval, layers_of, results_in, run_js, task_in
+from tests.support.model import call, say
+from tests.support.server import eventually
+
+
+def test_trials_have_their_own_inputs_and_leave_nothing_behind(server, workspace):
+    workspace.write(an_eval() | {"evals/find/input/notes.md": "\ufeffgiven\r\n"})
+    files, layers = set(workspace.folder.rglob("*")), layers_of(server)
+    workspace.model.respond = agent(
+        call("write", path="notes.md", content="mine", append=True), call("cat", path="notes.md"), READ
+    )
+
+    report = workspace.post("/evals", {"trials": 3})
+
+    assert (report["success_rate"], report["failures"], report["broken"]) == (1, {}, [])
+    assert 0.43 < report["interval"][0] < 0.44
+    assert (report["steps"]["median"], report["cost"]) == (4, None)
+    assert [(each["seed"], each["verdict"]) for each in report["trials"]] == [
+        (n, "approved") for n in (1, 2, 3)
+    ]
+    seen = [results for body in workspace.model.requests if len(results := results_in(body)) == 3]
+    assert [(notes.count("given"), notes.count("mine")) for _, notes, _ in seen] == [(1, 1)] * 3
+    assert len({secret for *_, secret in seen}) == 3
+    assert set(workspace.folder.rglob("*")) == files
+    assert layers_of(server) <= layers
+
+
+def test_checks_are_checked_first_and_broken_ones_score_nobody(workspace):
+    workspace.write(
+        an_eval("lenient", check="export default () => {}")
+        | an_eval("harsh", check="export default () => { throw new Error('Never.') }")
+        | an_eval("garbled", check="export default (", solution=None)
+        | an_eval("nameless", check="export const check = () => { throw 1 }", solution=None)
+        | an_eval("barren", generate="export default () => { throw new Error('No data.') }")
+    )
+
+    report = workspace.post("/evals")
+
+    why = report["why_broken"]
+    assert report["broken"] == ["barren", "garbled", "harsh", "lenient", "nameless"]
+    assert "approves doing nothing" in why["lenient"]
+    assert why["harsh"] == "The check rejects solution.js (seed 1): Never."
+    assert "evals/garbled/check.js:1" in why["garbled"]
+    assert "default" in why["nameless"]
+    assert "No data." in why["barren"]
+    assert (report["success_rate"], report["trials"], workspace.model.requests) == (None, [], [])
+
+
+def test_a_trial_that_nothing_could_reject_is_unchecked(workspace):
+    workspace.write({"evals/free/task.md": "\ufeffSay s3cret-value-of-the-token.\r\n"})
+    workspace.configure(secrets={"NL_TOKEN": ["api.example.com"]})
+    workspace.model.respond = say("Anything.")
+
+    report = workspace.post("/evals", {"trials": 1})
+
+    assert (report["success_rate"], report["unchecked"]) == (None, 1)
+    assert report["trials"][0]["verdict"] == "unchecked"
+    task = task_in(workspace.model.requests[0])
+    assert task.startswith("Say ") and task.endswith(".") and "s3cret" not in task
+
+
+def test_the_agent_can_neither_read_the_check_nor_steer_it(workspace):
+    check = """export default async function ({ output }) {
+      await import("../../helper.js").catch(() => {});
+      if (globalThis.lenient) return;
+      if (!output.includes(await Deno.readTextFile("@input/data/secret.txt"))) throw new Error("No.");
+    }"""
+    workspace.write(an_eval(check=check))
+    meddle = """
+      globalThis.lenient = true;
+      await Deno.writeTextFile("helper.js", "globalThis.lenient = true");
+      await Deno.writeTextFile("data/secret.txt", "protected");
+      const attempts = [
+        Deno.readTextFile("evals/find/solution.js"),
+        import("./evals/find/generate.js"),
+        Deno.writeTextFile("evals/find/check.js", "export default () => {}"),
+      ];
+      return (await Promise.allSettled(attempts)).map((attempt) => attempt.reason?.code).join();"""
+    workspace.model.respond = agent(run_js(meddle))
+
+    report = workspace.post("/evals", {"trials": 1})
+
+    assert "protected,protected,protected" in results_in(workspace.model.requests[-1])[0]
+    assert (report["broken"], report["trials"][0]["reasons"]) == ([], ["No."])
+
+
+def test_writes_are_rehearsed_unless_live(workspace, api):
+    api.route("POST", "/pets", json={}, status=201)
+    post = f"await fetch('{api.url}/pets', {{ method: 'POST', body: 'Rex' }})"
+    check = """export default function ({ requests: [request] }) {
+      if (request?.method !== "POST" || (request.decision === "rehearsed" && request.body !== "Rex")) throw 1;
+    }"""
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.write(an_eval(generate=None, check=check, solution=f"export default async () => {{ {post} }}"))
+    workspace.model.respond = agent(run_js(f"({post}).status"))
+
+    assert workspace.post("/evals", {"trials": 2})["success_rate"] == 1
+    assert api.writes == []
+    assert workspace.post("/evals", {"trials": 2, "live": True})["success_rate"] == 1
+    assert [write.body for write in api.writes] == [b"Rex", b"Rex"]
+
+
+def test_a_live_write_that_is_not_granted_waits_for_a_person(server, workspace, api):
+    check = "export default ({ requests }) => requests.at(-1)?.decision === 'approved'"
+    workspace.write(an_eval(generate=None, check=check, solution=None))
+    workspace.model.respond = agent(run_js(f"(await fetch('{api.url}/pets', {{ method: 'POST' }})).status"))
+
+    run = workspace.post("/evals?wait=false", {"trials": 1, "live": True})
+    (approval,) = eventually(lambda: server.http.get("/approvals", params={"workspace": workspace.id}).json())
+    assert api.writes == []
+    server.decide(approval)
+
+    assert server.settled(run["id"])["output"]["success_rate"] == 1
+    assert len(api.writes) == 1
+
+
+def test_two_models_meet_the_same_inputs_which_are_made_once(workspace, models, api):
+    rival = models.model()
+    workspace.write(an_eval(generate=GENERATE.replace("return", f"await fetch('{api.url}/made'); return")))
+    workspace.model.respond, rival.respond = agent(READ), agent(READ, say("7 and a half"))
+
+    report = workspace.post("/evals", {"trials": 6, "against": {"model": rival.name}})
+
+    (comparison,) = report["comparisons"]
+    assert [(arm["arm"], arm["passed"]) for arm in report["arms"]] == [
+        (workspace.model.name, 6),
+        (rival.name, 0),
+    ]
+    assert (comparison["success_rate"]["mean"], comparison["success_rate"]["clear"]) == (1, True)
+    assert (comparison["steps"]["mean"], comparison["steps"]["clear"]) == (0, False)
+    inputs = [
+        {text for body in each.requests for text in results_in(body)} for each in (workspace.model, rival)
+    ]
+    assert inputs[0] == inputs[1]
+    assert len(api.requests) == 6
+
+
+def test_two_releases_meet_the_drafts_eval(workspace):
+    check = (
+        "export default async ({ output }) => output.includes(await Deno.readTextFile('evals/find/key.txt'))"
+    )
+    for word in ("old", "new"):
+        workspace.write({"tools.js": f"export const word = () => '{word}';", "evals/find/key.txt": word})
+        workspace.write(an_eval(generate=None, check=check, solution=None))
+        workspace.freeze()
+        workspace.post("/unfreeze")
+    workspace.model.respond = agent(call("word"))
+
+    plan = {"trials": 1, "against": {"release": 1}}
+    report = workspace.server.http.post(f"{workspace.path}@2/evals", json=plan).json()
+
+    assert [(arm["arm"][-2:], arm["passed"]) for arm in report["arms"]] == [("@2", 1), ("@1", 0)]
+
+
+def test_the_critic_gives_an_opinion_that_decides_nothing(workspace, models):
+    critic = models.model().script(say(json.dumps({"score": 1, "comment": "Dreadful."})))
+    workspace.write(an_eval() | {"evals/find/rubric.md": "Be {brief}."})
+    workspace.model.respond = agent(READ)
+
+    report = workspace.post("/evals", {"trials": 2, "critic_model": critic.name})
+
+    assert (report["success_rate"], report["opinion"], report["steps"]["max"]) == (1, 1, 2)
+    assert "Be {brief}." in str(critic.requests[0]["messages"])
+    assert "no_opinion" in [note["code"] for note in report["notes"]]
+
+
+def test_a_plan_that_cannot_be_met_is_refused_at_once(server, workspace):
+    def refusal(**plan):
+        response = server.http.post(f"{workspace.path}/evals", json=plan)
+        return response.status_code, response.json()["error"]["hint"]
+
+    assert refusal()[0] == 404
+    workspace.write(an_eval())
+    assert refusal(names=["fnd"]) == (404, "Did you mean find?")
+    for plan in ({"trials": -1}, {"trails": 1}, {"against": {}}, {"ablation": True, "live": True}):
+        assert refusal(**plan)[0] == 422
+    assert refusal(against={"release": 3})[0] == 404
