@@ -1,3 +1,5 @@
+import json
+import re
 import sys
 from contextlib import asynccontextmanager
 
@@ -131,3 +133,41 @@ async def test_a_workflow_is_a_tool(server):
     async with connected(workspace) as client:
         assert "twice" in {tool.name for tool in (await client.list_tools()).tools}
         assert (await client.call_tool("twice", {"n": 3})).structured_content["result"] == {"n": 12}
+
+
+@pytest.mark.parametrize("revision", ["2026-07-28", "2025-11-25"])
+@pytest.mark.parametrize(
+    ("message", "params", "headers"),
+    [
+        ({}, {}, {}),
+        ({"id": "text"}, {"arguments": {"kind": 7}}, {}),
+        ({"id": True}, {}, {}),
+        ({"jsonrpc": "1.0"}, {}, {}),
+        ({}, {"arguments": []}, {}),
+        ({}, {"name": None}, {}),
+        ({}, {"_meta": {}}, {}),
+        ({}, {}, {"Mcp-Name": "addPet"}),
+        ({}, {}, {"Mcp-Method": "tools/list"}),
+        ({}, {}, {"MCP-Protocol-Version": "2099-01-01"}),
+    ],
+)
+def test_the_shortcut_answers_as_the_package_does(server, shop, revision, message, params, headers):
+    meta = {
+        "io.modelcontextprotocol/protocolVersion": revision,
+        "io.modelcontextprotocol/clientCapabilities": {},
+    }
+    params = {"name": "listPets", "_meta": meta, **params}
+    message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params, **message}
+    headers = {
+        "MCP-Protocol-Version": revision,
+        "Mcp-Method": "tools/call",
+        "Mcp-Name": "listPets",
+        **headers,
+    }
+
+    def answer(accept):
+        response = server.http.post(f"{shop.path}/mcp", json=message, headers={**headers, "Accept": accept})
+        return response.status_code, json.loads(re.sub(r"run_\w+", "", response.text) or "null")
+
+    # The shortcut wants JSON asked for by name.
+    assert answer("application/json, text/event-stream") == answer("*/*")

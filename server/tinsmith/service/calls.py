@@ -129,6 +129,12 @@ async def list_tools(home: Home, caller: Caller, ref: str) -> list[Tool]:
     return [*await tools_on_offer(context), *await workflow_tools(context)]
 
 
+async def released_tools(home: Home, caller: Caller, ref: str) -> Sequence[Tool]:
+    """A release's own tools, at no cost. A draft has none."""
+    release = (await home.workspaces.open(caller.reach(ref))).release
+    return release.tools if release else ()
+
+
 async def briefing(home: Home, caller: Caller, ref: str) -> Briefed:
     """The system prompt and tool definitions that the agent would get now."""
     return await brief(inspection(home, await home.workspaces.open(caller.reach(ref)), caller.name))

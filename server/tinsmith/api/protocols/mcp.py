@@ -2,40 +2,37 @@
 
 import asyncio
 import importlib
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from fastapi import Request, Response
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tinsmith.api.routing import asker, new_router, path_parameters
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
-from tinsmith.service import workspaces
+from tinsmith.service import calls
+from tinsmith.workspace.release import Tool
 
 router = new_router("MCP")
+Respond = Callable[[Request, Sequence[Tool]], Awaitable[Response]]
 _JSON_RPC: dict[str, Any] = {"content": {"application/json": {"schema": {"type": "object"}}}}
 
 
-class _Endpoint(Response):
-    """Answers by handing the request to the package's own application, which is one for each home."""
+def _loaded(home: Home) -> asyncio.Future[Respond]:
+    """The package's application must begin and end in one task, so it gets a task of its own."""
+    ready: asyncio.Future[Respond] = asyncio.get_running_loop().create_future()
 
-    def __init__(self, home: Home) -> None:
-        super().__init__()
-        self._app: asyncio.Future[ASGIApp] = asyncio.get_running_loop().create_future()
-        home.closing.callback(asyncio.create_task(self._serve()).cancel)
-
-    async def _serve(self) -> None:
+    async def hold() -> None:
         try:
             module = await asyncio.to_thread(importlib.import_module, "tinsmith.api.protocols.mcp_server")
-            async with module.application() as app:
-                self._app.set_result(app)
+            async with module.application() as respond:
+                ready.set_result(respond)
                 await asyncio.Event().wait()
         except Exception as error:
-            self._app.set_exception(error)
+            ready.set_exception(error)
 
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = await asyncio.shield(self._app)
-        await app(scope, receive, send)
+    home.closing.callback(asyncio.create_task(hold()).cancel)
+    return ready
 
 
 @router.post(
@@ -53,7 +50,8 @@ class _Endpoint(Response):
 async def mcp(request: Request) -> Response:
     """MCP over streamable HTTP, revisions 2026-07-28 and 2025-11-25. It keeps no sessions."""
     home, caller = asker(request)
-    await workspaces.get_workspace(home, caller, request.path_params["id"])
+    released = await calls.released_tools(home, caller, request.path_params["id"])
     if not request.headers.get("content-type", "").startswith("application/json"):
         raise TinsmithError("bad_request", "MCP takes Content-Type: application/json.")
-    return home.part(_Endpoint)
+    respond = await asyncio.shield(home.part(_loaded))
+    return await respond(request, released)

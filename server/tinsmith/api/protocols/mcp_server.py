@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from contextvars import ContextVar
 from importlib.metadata import version
 from typing import Any
 
@@ -14,11 +13,14 @@ from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.shared.exceptions import MCPError
 from starlette.requests import Request
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.responses import Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tinsmith.agent.transcript import as_text
 from tinsmith.api.protocols.common import why_waiting
-from tinsmith.api.routing import MAX_JSON_BYTES, asker, parse_json
+from tinsmith.api.protocols.mcp import Respond
+from tinsmith.api.protocols.mcp_shortcut import plain_call
+from tinsmith.api.routing import MAX_JSON_BYTES, asker, parse_json, read_body
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
@@ -28,6 +30,7 @@ from tinsmith.tools.primitives import PRIMITIVES
 from tinsmith.workspace.release import ReleasedTool, Tool
 
 Context = ServerRequestContext[Any, Any]
+Json = dict[str, Any]
 WAIT_SECONDS = 25  # clients and proxies commonly give up at 30 or 60
 PROMPT = types.Prompt(name="tinsmith", description="How to work in this workspace, and what it holds now.")
 # No JavaScript function can have this name.
@@ -49,13 +52,24 @@ WAIT = types.Tool(
     annotations=types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
 )
 
-# The package checks a call's headers against its tool's schema. Left to find that itself, it would send
-# every call through a whole tools/list.
-_tools: ContextVar[list[Tool]] = ContextVar("tools")
+
+class _HandedOver(Response):
+    """Lets the package answer a request whose body has been read."""
+
+    def __init__(self, app: ASGIApp, body: bytes) -> None:
+        super().__init__()
+        self._app = app
+        self._unread: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def replay() -> Message:
+            return self._unread.pop() if self._unread else await receive()
+
+        await self._app(scope, replay, send)
 
 
 @asynccontextmanager
-async def application() -> AsyncIterator[ASGIApp]:
+async def application() -> AsyncIterator[Respond]:
     server: Server[Any] = Server(
         "tinsmith",
         version=version("tinsmith"),
@@ -63,22 +77,24 @@ async def application() -> AsyncIterator[ASGIApp]:
         on_call_tool=_call_tool,
         on_list_prompts=_list_prompts,
         on_get_prompt=_get_prompt,
-        get_tool_input_schema=lambda name: next((t.parameters for t in _tools.get() if t.name == name), None),
     )
     server.middleware[:] = [_in_workspace]
     manager = StreamableHTTPSessionManager(
         server, json_response=True, stateless=True, max_request_body_size=MAX_JSON_BYTES
     )
+    server_info = server.server_info_stamp
 
-    async def serve(scope: Scope, receive: Receive, send: Send) -> None:
-        request = Request(scope)
-        calling = request.headers.get("mcp-method") == "tools/call"
-        own = calling and request.headers.get("mcp-name") not in PRIMITIVES
-        _tools.set(await calls.list_tools(*asker(request), request.path_params["id"]) if own else [])
-        await manager.handle_request(scope, receive, send)
+    async def respond(request: Request, released: Sequence[Tool]) -> Response:
+        body = await read_body(request, MAX_JSON_BYTES)
+        if not (call := plain_call(request.headers, body, released)):
+            return _HandedOver(manager.handle_request, body)
+        try:
+            return call.answer(await _called(*_asked(request), call.name, call.arguments), server_info)
+        except MCPError as refusal:  # another release was activated meanwhile
+            return call.refuse(refusal.error)
 
     async with manager.run():
-        yield serve
+        yield respond
 
 
 async def _in_workspace(ctx: Context, call_next: CallNext) -> HandlerResult:
@@ -86,19 +102,19 @@ async def _in_workspace(ctx: Context, call_next: CallNext) -> HandlerResult:
     try:
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            result["instructions"] = (await calls.briefing(*_asked(ctx))).system
+            result["instructions"] = (await calls.briefing(*_asked(ctx.request))).system
         return result
     except TinsmithError as error:
         raise MCPError(types.INTERNAL_ERROR, error.message, error.as_dict()) from None
 
 
-def _asked(ctx: Context) -> tuple[Home, Caller, str]:
-    assert ctx.request is not None
-    return *asker(ctx.request), ctx.request.path_params["id"]
+def _asked(request: Request | None) -> tuple[Home, Caller, str]:
+    assert request is not None
+    return *asker(request), request.path_params["id"]
 
 
 async def _list_tools(ctx: Context, _params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
-    return types.ListToolsResult(tools=[*map(_described, await calls.list_tools(*_asked(ctx))), WAIT])
+    return types.ListToolsResult(tools=[*map(_described, await calls.list_tools(*_asked(ctx.request))), WAIT])
 
 
 def _described(tool: Tool) -> types.Tool:
@@ -118,13 +134,19 @@ def _described(tool: Tool) -> types.Tool:
 
 
 async def _call_tool(ctx: Context, params: types.CallToolRequestParams) -> types.CallToolResult:
-    home, caller, ref = _asked(ctx)
     try:
         # The package's parser lets through numbers and depths that ours refuses.
         arguments = parse_json(json.dumps(params.arguments or {}).encode())
-        if params.name == WAIT.name:
+    except TinsmithError as error:
+        raise MCPError(types.INVALID_PARAMS, error.message) from None
+    return types.CallToolResult.model_validate(await _called(*_asked(ctx.request), params.name, arguments))
+
+
+async def _called(home: Home, caller: Caller, ref: str, name: str, arguments: Json) -> Json:
+    try:
+        if name == WAIT.name:
             return _outcome(await _awaited(home, caller, ref, arguments))
-        run = await calls.perform(home, caller, ref, params.name, arguments)
+        run = await calls.perform(home, caller, ref, name, arguments)
         if run.approval:
             run = await calls.first_of_its_kind(home, run)
     except TinsmithError as error:
@@ -134,7 +156,7 @@ async def _call_tool(ctx: Context, params: types.CallToolRequestParams) -> types
     return _outcome(run)
 
 
-async def _awaited(home: Home, caller: Caller, ref: str, arguments: dict[str, Any]) -> Run:
+async def _awaited(home: Home, caller: Caller, ref: str, arguments: Json) -> Run:
     run_id, seconds = arguments.get("run"), arguments.get("seconds", WAIT_SECONDS)
     if not isinstance(run_id, str) or not isinstance(seconds, int | float):
         raise Invalid("bad_arguments", "`run` is a run's id, and `seconds` a number.")
@@ -145,7 +167,7 @@ async def _awaited(home: Home, caller: Caller, ref: str, arguments: dict[str, An
     return await home.ledger.get(run_id)
 
 
-def _outcome(run: Run) -> types.CallToolResult:
+def _outcome(run: Run) -> Json:
     result = calls.CallResult.of(run)
     if run.status == "cancelled":
         result.error = Problem(code="cancelled", message="The run was cancelled.")
@@ -158,12 +180,9 @@ def _outcome(run: Run) -> types.CallToolResult:
     return _answer(result, text=f"{state}\n{step}")
 
 
-def _answer(result: Result, *, text: str = "", structured: bool = True) -> types.CallToolResult:
-    return types.CallToolResult(
-        content=[types.TextContent(text=text or as_text(result))],
-        structured_content=result.model_dump(mode="json") if structured else None,
-        is_error=not result.ok,
-    )
+def _answer(result: Result, *, text: str = "", structured: bool = True) -> Json:
+    answer = {"content": [{"type": "text", "text": text or as_text(result)}], "isError": not result.ok}
+    return {**answer, "structuredContent": result.model_dump()} if structured else answer
 
 
 async def _list_prompts(
@@ -175,5 +194,5 @@ async def _list_prompts(
 async def _get_prompt(ctx: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
     if params.name != PROMPT.name:
         raise MCPError(types.INVALID_PARAMS, f"The one prompt is {PROMPT.name!r}.")
-    text = types.TextContent(text=(await calls.briefing(*_asked(ctx))).system)
+    text = types.TextContent(text=(await calls.briefing(*_asked(ctx.request))).system)
     return types.GetPromptResult(messages=[types.PromptMessage(role="user", content=text)])
