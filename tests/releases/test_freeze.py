@@ -51,6 +51,16 @@ def test_a_failing_test_or_a_broken_module_refuses_the_freeze(server, api):
     assert workspace.get("") == {"id": workspace.id, "frozen": False, "release": None}
 
 
+def test_a_secret_left_in_a_file_refuses_the_freeze(server, api):
+    workspace = workspace_for(server, api)
+    workspace.write({"notes.md": f"The token is {server.variables['NL_TOKEN']}."})
+
+    refused = server.http.post(f"{workspace.path}/freeze")
+
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "secret_in_file")
+    assert "notes.md holds the value of NL_TOKEN" in refused.text
+
+
 def test_the_same_content_keeps_its_number(server):
     workspace = server.workspace(version(1))
 
@@ -131,7 +141,7 @@ def test_a_call_in_flight_finishes_on_its_release(server, api):
         return web.json_response({})
 
     api.route("GET", "/slow", handler=slow)
-    tools = f"export async function late() {{ await fetch('{api.url}/slow'); return (await import('./v.js')).v; }}"
+    tools = f"export const late = () => fetch('{api.url}/slow').then(async () => (await import('./v.js')).v);"
     workspace = server.workspace({"tools.js": tools, "v.js": "export const v = 1;"}, allow=[api.host])
     workspace.freeze()
     refreeze(workspace, {"v.js": "export const v = 2;"})

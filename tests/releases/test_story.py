@@ -1,4 +1,4 @@
-"""The main story goes on: the agent's tools are frozen, reviewed with the API away, and deployed elsewhere."""
+"""The main story goes on: the tools are frozen, reviewed with the API away, and deployed elsewhere."""
 
 import json
 

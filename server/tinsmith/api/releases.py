@@ -21,13 +21,13 @@ Accept = Annotated[bool, Query(description="Add what the bundle needs to the set
 
 
 @router.post("/workspaces/{id}/freeze")
-async def freeze_draft(request: Request, id: str) -> Report:
+async def freeze(request: Request, id: str) -> Report:
     """Failing tests are 409."""
     return await releases.freeze(*asker(request), id)
 
 
 @router.post("/workspaces/{id}/unfreeze")
-async def unfreeze_draft(request: Request, id: str) -> State:
+async def unfreeze(request: Request, id: str) -> State:
     return await releases.unfreeze(*asker(request), id)
 
 

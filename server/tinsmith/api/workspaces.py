@@ -8,7 +8,6 @@ from pydantic import AnyHttpUrl, BaseModel
 from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
 from tinsmith.openapi.parsing import MAX_BYTES
 from tinsmith.service import specs, workspaces
-from tinsmith.workspace.release import Release
 from tinsmith.workspace.workspaces import State
 
 router = new_router("workspaces", "/workspaces")
@@ -39,16 +38,6 @@ async def create_workspace(request: Request, body: NewWorkspace) -> State:
 @router.get("/{id}")
 async def get_workspace(request: Request, id: str) -> State:
     return await workspaces.get_workspace(*asker(request), id)
-
-
-@router.post("/{id}/freeze")
-async def freeze(request: Request, id: str) -> Release:
-    return await workspaces.freeze(*asker(request), id)
-
-
-@router.post("/{id}/unfreeze")
-async def unfreeze(request: Request, id: str) -> State:
-    return await workspaces.unfreeze(*asker(request), id)
 
 
 @router.get("/{id}/specs")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tinsmith.cli.output import say
+from tinsmith.cli.release_report import show_missing
 
 if TYPE_CHECKING:
     from tinsmith.config import Config
@@ -25,6 +26,7 @@ def serve(
     frozen: Annotated[
         Path | None, typer.Option(exists=True, help="A folder or a bundle to serve read-only.")
     ] = None,
+    accept: Annotated[bool, typer.Option("--accept", help="Grant what the --frozen bundle needs.")] = False,
 ) -> None:
     """Serve a home over HTTP."""
     from tinsmith.api import server
@@ -33,7 +35,9 @@ def serve(
 
     async def ready(opened: Home, url: str) -> None:
         if frozen:
-            say(f"Serving {await serve_frozen(opened, frozen)}, read-only.")
+            report = await serve_frozen(opened, frozen, accept=accept)
+            say(f"Serving {report.workspace}@{report.release}, read-only.")
+            show_missing(report.model_dump())
         announce(opened.config, url)
 
     server.serve(Config.load(home), host, port, ready)

@@ -41,7 +41,7 @@ def own_files(files: Files) -> dict[str, bytes]:
 
 
 async def draft_files(home: Home, draft: Workspace) -> dict[str, bytes]:
-    """Everything but `data/`, hidden files and the settings, with the shared specs and library tools in use."""
+    """All but `data/`, hidden files and the settings, with the shared specs and library tools in use."""
     catalog = await home.workspaces.catalog(draft)
     shared = {path for source in catalog.sources.values() if source.shared for path in source.paths}
 

@@ -9,7 +9,7 @@ from tinsmith.people.caller import ADMIN
 from tinsmith.releases import needs
 from tinsmith.releases.bundle import read_bundle, unpack
 from tinsmith.releases.contents import edits_between, own_files, write_edits
-from tinsmith.releases.freeze import activate_as_new, freeze
+from tinsmith.releases.freeze import freeze
 from tinsmith.releases.report import Report, report_on
 from tinsmith.releases.verify import verify
 from tinsmith.workspace.release import Release
@@ -33,7 +33,7 @@ async def import_bundle(
     await _update_untouched_draft(home, workspace_id, bundle.snapshot)
     release = Release(**dict(evidence), created_by=by, imported_from=bundle.manifest.workspace)
     return await report_on(
-        home, workspace_id, await activate_as_new(home, workspace_id, release, bundle.snapshot)
+        home, workspace_id, await workspaces.publish(workspace_id, release, bundle.snapshot)
     )
 
 

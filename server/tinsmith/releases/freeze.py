@@ -1,8 +1,10 @@
 """Freezing: a snapshot of the draft is tested, and becomes a numbered, read-only release."""
 
+import os
 from collections.abc import Mapping
 
-from tinsmith.errors import TinsmithError
+from tinsmith.egress.scrub import MIN_SECRET_LENGTH
+from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.home import Home
 from tinsmith.releases.contents import draft_files
 from tinsmith.releases.evidence import Examination, examine, require_passing
@@ -11,8 +13,7 @@ from tinsmith.tools.context import inspection
 from tinsmith.tools.library import register
 from tinsmith.tools.testing import TestReport, TestResult
 from tinsmith.workspace.layer import Layer
-from tinsmith.workspace.release import Evidence, Release
-from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.release import Release
 from tinsmith.workspace.workspaces import Workspace
 
 
@@ -28,8 +29,7 @@ async def freeze(home: Home, workspace_id: str, by: str) -> Release:
         found = await _record_and_examine(home, draft, by)
     require_passing(found.report, f"{workspace_id} was not frozen")
     await register(inspection(home, draft, by), found.report)
-    release = Release(**dict(found.evidence), created_by=by)
-    return await activate_as_new(home, workspace_id, release, found.snapshot)
+    return await _publish(home, workspace_id, found, by)
 
 
 async def release_files(
@@ -38,19 +38,21 @@ async def release_files(
     """Test these files and activate them, with no part for the draft."""
     found = await examine(home, workspace_id, files, home.workspaces.settings(workspace_id))
     require_passing(found.report, f"{workspace_id} stays at release {replacing}")
+    return await _publish(home, workspace_id, found, by, replacing)
+
+
+async def _publish(
+    home: Home, workspace_id: str, found: Examination, by: str, replacing: int | None = None
+) -> Release:
+    """A release is stored for good and sent to others, so it must not hold a secret."""
+    for name in home.workspaces.settings(workspace_id).bound_secrets:
+        value = os.fsencode(home.config.environ.get(name, "").strip())
+        for path, content in found.snapshot.contents.items() if len(value) >= MIN_SECRET_LENGTH else ():
+            if value in content:
+                hint = f'Take it out. Code gets it with Deno.env.get("{name}").'
+                raise Conflict("secret_in_file", f"{path} holds the value of {name}.", hint)
     release = Release(**dict(found.evidence), created_by=by)
     return await home.workspaces.publish(workspace_id, release, found.snapshot, replacing=replacing)
-
-
-async def activate_as_new(home: Home, workspace_id: str, release: Release, snapshot: Snapshot) -> Release:
-    """What is the active release already keeps its number."""
-    workspaces = home.workspaces
-    if number := (await workspaces.state(workspace_id)).release:
-        active, _ = await workspaces.release(workspace_id, number)
-        if all(getattr(active, name) == getattr(release, name) for name in Evidence.model_fields):
-            await workspaces.change_state(workspace_id, frozen=True, release=number)
-            return active
-    return await workspaces.publish(workspace_id, release, snapshot)
 
 
 async def _examine_draft(home: Home, draft: Workspace) -> Examination:

@@ -31,7 +31,10 @@ def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Seque
         or any(covers([f"* {host}"], f"GET {each}") for each in seen)
     ]
     variables = variables_named(snapshot)
-    secrets = settings.model_dump(mode="json", exclude_defaults=True).get("secrets", {})
+    written = settings.model_dump(mode="json", exclude_defaults=True)
+    secrets, loops = written.get("secrets", {}), written.get("loops", {})
+    # A tool that was switched off must not come back elsewhere with its grants.
+    tools = [tool for tool in tools if tool.name not in settings.tools or settings.tools[tool.name].enabled]
     return Needs(
         hosts=sorted({rule for host in hosts for rule in _reading_rules(settings.allow or (), host)}),
         writes=_granted(settings.allow or (), [write for tool in tools for write in tool.writes]),
@@ -44,9 +47,7 @@ def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Seque
         graphql=_on_hosts(settings.graphql, hosts),
         secrets={name: secrets[name] for name in sorted(secrets) if name in variables},
         base_urls=base_urls(settings),
-        schedules={
-            name: loop for name, loop in sorted(settings.loops.items()) if snapshot.stat(f"loops/{name}")
-        },
+        schedules={name: loop for name, loop in sorted(loops.items()) if snapshot.stat(f"loops/{name}")},
     )
 
 

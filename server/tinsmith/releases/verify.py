@@ -3,6 +3,7 @@
 import asyncio
 import tempfile
 from pathlib import Path
+from typing import Any
 
 from tinsmith.config import Config
 from tinsmith.errors import Invalid, TinsmithError
@@ -12,8 +13,6 @@ from tinsmith.releases.bundle import Bundle, Manifest, unpack
 from tinsmith.releases.evidence import examine, require_passing
 from tinsmith.workspace.release import Evidence
 from tinsmith.workspace.settings import Limits
-
-_CLAIMS = {"tested": "is tested", "writes": "writes", "description": "does", "parameters": "takes"}
 
 
 async def verify(home: Home, bundle: Bundle, limits: Limits | None = None) -> Evidence:
@@ -47,19 +46,24 @@ def verify_alone(packed: bytes) -> Manifest:
 
 def _require_honest(stated: Evidence, found: Evidence) -> None:
     """A reviewer may have read `release.json` and nothing else."""
-    said, shown = ({tool.name: tool for tool in side.tools} for side in (stated, found))
-    for name in said | shown:
-        if name not in said or name not in shown:
-            raise _dishonest(
-                f"which tools there are: {name[:100]} {'exists' if name in shown else 'does not exist'}"
+    said, shown = _claims(stated), _claims(found)
+    for subject in said | shown:
+        if said.get(subject) != shown.get(subject):
+            truth = f"{subject} is {shown.get(subject)}"[:400]
+            message = f"Replaying the bundle contradicts its release.json: {truth}."
+            raise Invalid(
+                "tampered_bundle", message, "Nothing in it was used. Ask its author for a fresh export."
             )
-        for field, verb in _CLAIMS.items():
-            if (value := getattr(shown[name], field)) != getattr(said[name], field):
-                raise _dishonest(
-                    f"{'whether' if field == 'tested' else 'what'} {name} {verb}: {str(value)[:300]}"
-                )
 
 
-def _dishonest(subject: str) -> Invalid:
-    message = f"Replaying the bundle contradicts its release.json on {subject}."
-    return Invalid("tampered_bundle", message, "Nothing in it was used. Ask its author for a fresh export.")
+def _claims(evidence: Evidence) -> dict[str, Any]:
+    """The wording of a reason is left out: it may differ from one version of Tinsmith to the next."""
+    return (
+        evidence.model_dump(exclude={"tools", "needs"}, include=set(Evidence.model_fields))
+        | {
+            f"{tool.name}.{field}": value
+            for tool in evidence.tools
+            for field, value in tool.model_dump(exclude={"reason"}).items()
+        }
+        | {"tools": [tool.name for tool in evidence.tools]}
+    )

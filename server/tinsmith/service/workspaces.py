@@ -1,13 +1,11 @@
-"""Listing, creating and freezing workspaces."""
+"""Listing and creating workspaces."""
 
 from collections.abc import Sequence
 
 from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
-from tinsmith.releases import freeze as freezing
 from tinsmith.workspace.editing import add_rule, editing, table
-from tinsmith.workspace.release import Release
 from tinsmith.workspace.settings import Settings, validate_settings
 from tinsmith.workspace.workspaces import State
 
@@ -50,20 +48,6 @@ def grant(
             add_rule(document, rule)
         for name in secrets:
             table(document, "secrets")[name] = hosts
-
-
-async def freeze(home: Home, caller: Caller, workspace_id: str) -> Release:
-    caller.require("admin")
-    home.workspaces.require_own(workspace_id)
-    return await freezing.freeze(home, workspace_id, caller.name)
-
-
-async def unfreeze(home: Home, caller: Caller, workspace_id: str) -> State:
-    """The draft can be edited again. Callers go on getting the active release."""
-    caller.require("admin")
-    home.workspaces.require_own(workspace_id)
-    state = await home.workspaces.state(workspace_id)
-    return await home.workspaces.set_state(state.model_copy(update={"frozen": False}))
 
 
 def _checked(home: Home, allow: Sequence[str], secrets: Sequence[str]) -> list[str]:

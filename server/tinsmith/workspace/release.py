@@ -70,6 +70,9 @@ class Evidence(BaseModel):
     responses: dict[str, int] = Field({}, description="How many real responses it holds, by host")
     needs: Needs = Needs()
 
+    def matches(self, other: "Evidence") -> bool:
+        return all(getattr(self, name) == getattr(other, name) for name in Evidence.model_fields)
+
 
 class Release(Evidence):
     version: Literal[1] = 1

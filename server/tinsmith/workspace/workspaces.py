@@ -112,11 +112,6 @@ class Workspaces:
             self._states[workspace_id] = asked, State(**rows[0]._mapping) if rows else State(id=workspace_id)
         return self._states[workspace_id][1]
 
-    async def set_state(self, state: State) -> State:
-        await self._database.write(lambda connection: self._store_state(connection, state))
-        self._states[state.id] = time.monotonic(), state
-        return state
-
     async def change_state(self, workspace_id: str, **fields: bool | int) -> State:
         """Set only these fields, so that what another replica did to the others stays."""
         self.folder(workspace_id)
@@ -205,7 +200,7 @@ class Workspaces:
     ) -> Release:
         """Number a release, store it, activate it and freeze the workspace, in one transaction.
 
-        With `replacing`, that release must still be the active one.
+        What is active already keeps its number. With `replacing`, that release must still be the active one.
         """
 
         def transact(connection: sa.Connection) -> Release:
@@ -215,6 +210,13 @@ class Workspaces:
             if replacing not in (None, active):
                 message = f"Release {active} of {workspace_id} was activated meanwhile."
                 raise Conflict("changed_underneath", message, "Nothing was changed. Try again.")
+            current = sa.select(table.c.data).where(
+                table.c.workspace == workspace_id, table.c.number == active
+            )
+            if (data := connection.scalar(current)) and (same := Release.model_validate_json(data)).matches(
+                release
+            ):
+                return same
             last = connection.scalar(
                 sa.select(sa.func.max(table.c.number)).where(table.c.workspace == workspace_id)
             )
@@ -244,12 +246,6 @@ class Workspaces:
         )
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=fields)
         return State(**connection.execute(upsert.returning(tables.workspaces)).one()._mapping)
-
-    def _store_state(self, connection: sa.Connection, state: State) -> None:
-        insert = self._database.insert(tables.workspaces).values(state.model_dump())
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["id"], set_=state.model_dump(exclude={"id"}))
-        )
 
 
 def frozen(workspace_id: str) -> Conflict:
