@@ -173,7 +173,7 @@ def test_storage_holds_each_value_once(workspace, server):
 
     assert len(ran["output"]["rows"]) == 50
     stored = [event for event in server.events(ran["id"]) if not event["type"].startswith("run_")]
-    assert len(json.dumps(stored)) < 50 * 2000
+    assert len(json.dumps([stored, ran["input"]])) < 50_000 + 50 * 2000
 
 
 def test_large_values_pass_whole_and_too_large_ones_are_refused(workspace):
@@ -257,7 +257,7 @@ def test_a_restart_resumes_in_the_same_state_and_pays_for_no_answer_twice(tmp_pa
             {"tools.js": TOOLS, "workflows/flow.yaml": flow}, allow=[f"* {api.host}"]
         )
         workspace.model.script(shout, shout, say("").paced(hold=(hold := threading.Event()))).respond = shout
-        context = {"words": list("abcd"), "url": f"{api.url}/notes"}
+        context = {"ballast": "y" * 50_000, "words": list("abcd"), "url": f"{api.url}/notes"}
         with server.http.stream("POST", f"{workspace.path}/workflows/flow?stream=true", json=context):
             eventually(lambda: len(workspace.model.requests) == 3)
         run_id = server.http.get("/runs").json()[0]["id"]

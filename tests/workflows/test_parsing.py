@@ -51,6 +51,8 @@ def parse(text):
         ("| length", "| lenght", 10, "Did you mean length?"),
         ('"ranking | length > 0"', '"{{ ranking }}"', 10, "Leave out the {{ }}"),
         ('"ranking | length > 0"', "{{ ranking }}", 10, "quotes"),
+        ("type: array", f"maximum: {10**30}", 8, "does not fit in JSON"),
+        ("type: array", 'const: "\\ud800"', 8, "does not fit in JSON"),
         ("type: array", "type: list", 8, "not a JSON Schema"),
         ("  verify:", "  count: {run: recount}\n  verify:", 11, "duplicate key"),
         ("    sets", "\tsets", 8, "not valid YAML"),
@@ -91,10 +93,10 @@ def test_states_compare_by_what_they_do():
     assert [name for name, state in parse(GOOD).states.items() if state != changed.states[name]] == ["verify"]
 
 
-def test_dates_and_the_word_no_stay_text():
-    workflow = parse(GOOD.replace("{type: array}", "{enum: [yes, no, 2024-01-31]}"))
+def test_dates_the_word_no_and_escaped_emoji_stay_text():
+    workflow = parse(GOOD.replace("{type: array}", '{enum: [yes, no, 2024-01-31, "\\ud83d\\ude00"]}'))
 
-    assert workflow.states["judge"].sets["ranking"] == {"enum": ["yes", "no", "2024-01-31"]}
+    assert workflow.states["judge"].sets["ranking"] == {"enum": ["yes", "no", "2024-01-31", "\U0001f600"]}
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

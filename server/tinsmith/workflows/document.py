@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+import orjson
 from ruamel.yaml import YAML
 from ruamel.yaml.constructor import SafeConstructor
 from ruamel.yaml.error import YAMLError
@@ -30,7 +31,19 @@ class Document:
 
 
 class _JsonValues(SafeConstructor):
-    """A date stays text, as it is in the context."""
+    """Only what JSON can hold, as in the context. A date stays text."""
+
+    def construct_object(self, node: Node, deep: bool = False) -> Any:
+        value = super().construct_object(node, deep)
+        if isinstance(node, ScalarNode):
+            try:
+                if isinstance(value, str):  # an emoji may be escaped as two halves, the way JSON does it
+                    value = value.encode("utf-16", "surrogatepass").decode("utf-16")
+                orjson.dumps(value)
+            except (TypeError, ValueError):
+                line = node.start_mark.line + 1
+                raise Invalid("bad_yaml", "this value does not fit in JSON", line=line) from None
+        return value
 
 
 _JsonValues.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)

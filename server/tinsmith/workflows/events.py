@@ -1,4 +1,4 @@
-"""The events of a workflow's run. The context is never stored whole: only what each state changed."""
+"""The events of a workflow's run. They hold the first context, and then only what each state changed."""
 
 from typing import Any, Literal
 
@@ -38,7 +38,10 @@ class Change(BaseModel):
 
 def same(one: Any, other: Any) -> bool:
     """As JSON sees it. To Python, 1 and true are equal."""
-    return bool(one == other) and orjson.dumps(one) == orjson.dumps(other)
+    return (
+        bool(one == other)
+        and len({orjson.dumps(it, option=orjson.OPT_SORT_KEYS) for it in (one, other)}) == 1
+    )
 
 
 class WorkflowBegan(Event):
@@ -47,6 +50,7 @@ class WorkflowBegan(Event):
     type: Literal["workflow"] = "workflow"
     name: str
     workflow: Workflow
+    context: dict[str, Any]
 
 
 class StateEntered(Event):

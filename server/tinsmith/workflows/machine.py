@@ -1,7 +1,10 @@
 """Running a workflow. It can be entered at any point, since all that it knows is in the run's events."""
 
 import asyncio
+import hashlib
 from typing import Any
+
+import orjson
 
 from tinsmith.agent.mind import Mind
 from tinsmith.errors import Invalid, TinsmithError
@@ -18,6 +21,7 @@ from tinsmith.workflows.progress import Progress, Visit
 from tinsmith.workflows.shapes import State
 from tinsmith.workflows.states import ask_model, call_state_tool
 
+MAX_INPUT_BYTES = 16_000
 MAX_REASON_CHARS = 4000
 # The gate threw, or a person said no. Any other failure means that it did not get to judge.
 _REJECTING = ("exception", "assertion", "denied")
@@ -57,14 +61,22 @@ async def run_child(home: Home, parent: Run, name: str, context: dict[str, Any],
 
 
 async def _open(home: Home, log: RunLog) -> Progress:
-    name = log.run.input["workflow"]
-    began = next(iter(log.of(WorkflowBegan)), None)
-    if began is None:
-        workflow = await runnable_workflow(await open_context(home, log, "workflow", ""), name)
-        began = log.record(WorkflowBegan(name=name, workflow=workflow))
-    progress = Progress(began.workflow, first_context(name, began.workflow, log.run.input["context"]))
+    began = next(iter(log.of(WorkflowBegan)), None) or await _begin(home, log)
+    progress = Progress(began.workflow, began.context)
     progress.catch_up(log.events)
     return progress
+
+
+async def _begin(home: Home, log: RunLog) -> WorkflowBegan:
+    name, given = log.run.input["workflow"], log.run.input["context"]
+    workflow = await runnable_workflow(await open_context(home, log, "workflow", ""), name)
+    began = log.record(
+        WorkflowBegan(name=name, workflow=workflow, context=first_context(name, workflow, given))
+    )
+    # The run's row is written again at every model call, so a large context is left to the event.
+    if len(encoded := orjson.dumps(given)) > MAX_INPUT_BYTES:
+        log.run.input["context"] = f"sha256:{hashlib.sha256(encoded).hexdigest()}"
+    return began
 
 
 async def _step(home: Home, log: RunLog, mind: Mind, progress: Progress, name: str) -> None:

@@ -72,7 +72,8 @@ def _parse(text: str) -> tuple[tuple[Workflow, Document] | None, tuple[Fault, ..
 
 
 def _fault(document: Document, place: Place, problem: str, hint: str | None, within: int = 0) -> Fault:
-    where = ".".join(part[:60] for part in place if isinstance(part, str)).replace(".next.to", ".next")
+    where = ".".join(part[:60] for part in place if isinstance(part, str))
+    where = where.replace(".next.to", ".next").removesuffix(".[key]")
     return Fault(line=document.line(place, within), message=f"{where or 'the file'}: {problem}", hint=hint)
 
 
