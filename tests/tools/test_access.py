@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -171,9 +169,9 @@ def test_no_path_reaches_outside_the_folder_or_the_settings(tmp_path):
 
     attempt()
 
-    assert sorted(os.listdir(tmp_path)) == ["secret.txt", "workspace"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["secret.txt", "workspace"]
     assert ((tmp_path / "secret.txt").read_text(), (root / "tinsmith.toml").read_text()) == (
         "outside",
         "settings",
     )
-    assert len(os.listdir(root)) > 10
+    assert len(list(root.iterdir())) > 10

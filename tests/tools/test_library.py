@@ -167,14 +167,15 @@ def test_ranking_goes_by_the_subject_and_not_by_the_verb():
 
 def test_a_tool_is_cut_out_with_what_it_needs_and_nothing_else():
     sources = {
-        "tools.js": TOOLS
-        + "import { pad } from 'lib/text.js'\n// Pads.\nconst a = () => pad(1)\nexport { a as padded, shop }",
+        "tools.js": TOOLS + "import { pad } from 'lib/text.js'\n// Pads.\nconst a = () => pad(1)\n"
+        "export { a as padded, shop }",
         "lib/text.js": "import n from '../n.json';\nexport const pad = (x) => x + n;\nexport const other = 2;",
         "n.json": "1",
     }
 
     assert extract("padded", sources) == {
-        "tools.js": 'import { pad } from "./lib/text.js"\n\n// Pads.\nconst a = () => pad(1)\nexport { a as padded }\n',
+        "tools.js": 'import { pad } from "./lib/text.js"\n\n'
+        "// Pads.\nconst a = () => pad(1)\nexport { a as padded }\n",
         "lib/text.js": 'import n from "../n.json";\n\nexport const pad = (x) => x + n;\n',
         "n.json": "1",
     }

@@ -39,7 +39,8 @@ def test_the_first_run_records_and_later_ones_replay(server, shop, api):
 
 def test_a_copy_with_no_settings_replays_with_the_recorded_clock_chance_variables_and_llm(server, api):
     tool = f"""export async function report() {{
-      await fetch(`{api.url}/pets?at=${{Date.now()}}&id=${{crypto.randomUUID()}}&in=${{Deno.env.get("NL_REGION")}}`);
+      const query = {{ at: Date.now(), id: crypto.randomUUID(), in: Deno.env.get("NL_REGION") }};
+      await fetch("{api.url}/pets?" + new URLSearchParams(query));
       return await llm("Name a pet");
     }}"""
     shop = open_shop(server, api, tool, secrets={"NL_REGION": "plain"})
@@ -108,7 +109,8 @@ def test_text_and_bytes_replay_exactly(server, api):
     tool = f"export const raw = async ({{ path }}) => [...await (await fetch('{api.url}' + path)).bytes()];"
     shop = open_shop(server, api, tool)
     api.route("GET", "/image", body=b"\xff\x00").route("GET", "/spaced", body=b"[ 1 ]")
-    test = "assert.deepEqual([await tools.raw({path: '/image'}), (await tools.raw({path: '/spaced'})).length], [[255, 0], 5])"
+    test = """assert.deepEqual(await tools.raw({ path: "/image" }), [255, 0]);
+      assert.equal((await tools.raw({ path: "/spaced" })).length, 5)"""
 
     assert run(shop, raw=test)["passed"] == 1
 
@@ -168,7 +170,8 @@ def test_masked_fields_are_nowhere_in_the_recording(server, api):
     }"""
     shop = open_shop(server, api, tool, mask=["email", "salary"])
     api.route("GET", "/pets", json=[{"owner": {"Email": "ann@example.com", "salary": 98765}}])
-    api.route("GET", "/people/{email}", json={"city": "Oslo", "bio": "Write to ann@example.com"})
+    person = {"city": "Oslo", "bio": "Write to ann@example.com", "salary": 98765, "half": "\ud83d"}
+    api.route("GET", "/people/{email}", json=person)
 
     report = run(shop, city="assert.equal((await tools.ownerCity()).city, 'Oslo')")
 
@@ -192,7 +195,10 @@ def test_a_field_masked_later_is_taken_out_of_the_recordings_that_exist(shop, ap
 
 
 def test_tests_see_the_files_of_a_release_and_change_none(server, api):
-    tool = """export async function save() { await Deno.writeTextFile("data/out.txt", "x"); return { bytes: 1 }; }
+    tool = """export async function save() {
+      await Deno.writeTextFile("data/out.txt", "x");
+      return { bytes: 1 };
+    }
     export const peek = () => Deno.readTextFile("tools.test.js");"""
     shop = open_shop(server, api, tool)
     shop.write({"data/kept.txt": "mine", "evals/one/check.js": "the check"})
@@ -272,4 +278,4 @@ def test_the_command_reports_and_fails_when_a_test_does(server, shop):
     assert done.returncode == 1
     assert "ok      adds (recorded)\n          rehearsed: POST" in done.stdout
     assert "1 passed, 1 failed; 1 of 2 tools tested." in done.stdout
-    assert 'import { listPets } from "./tools.js"' in done.stderr
+    assert 'import { listPets } from "./tools.js"' in done.stdout

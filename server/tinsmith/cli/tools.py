@@ -1,14 +1,14 @@
 """`tinsmith test`, `library` and `history`."""
 
 import time
+from textwrap import indent
 from typing import Annotated
 
 import typer
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_error, show_json, show_table
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
 from tinsmith.cli.watching import Shape, Watcher, conclude
-from tinsmith.errors import TinsmithError
 
 app = typer.Typer()
 library = typer.Typer(help="Tested tools that code can import.", no_args_is_help=True)
@@ -16,6 +16,7 @@ history = typer.Typer(help="Changes to a workspace's code and prompt.", no_args_
 app.add_typer(library, name="library")
 app.add_typer(history, name="history")
 Number = Annotated[int, typer.Argument(metavar="NUMBER", help="A change, as `history list` numbers it.")]
+_MARGIN = " " * 10
 _DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
@@ -68,11 +69,14 @@ def show_report(report: Shape) -> None:
         say(test["name"] + (" (recorded)" if test["recorded"] else ""))
         for write in test["writes"]:
             kind = "rehearsed" if write["rehearsed"] else "real"
-            say(f"          {kind}: {write['method']} {write['url']}", dim=True)
+            say(f"{_MARGIN}{kind}: {write['method']} {write['url']}", dim=True)
         for line in test["logs"]:
-            say(f"          {line}", dim=True)
-        if test["error"]:
-            show_error(TinsmithError(**test["error"]))
+            say(indent(line, _MARGIN), dim=True)
+        if error := test["error"]:
+            place = f"{error['file']}:{error['line']}: " if error.get("line") else ""
+            say(indent(place + error["message"].strip(), _MARGIN), fg="red")
+            if error["hint"]:
+                say(indent(f"hint: {error['hint']}", _MARGIN))
     if report["tools"]:
         say()
         rows = [

@@ -1,6 +1,8 @@
 """Taking the fields that `mask` names out of a recording."""
 
+import json
 from collections.abc import Collection
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
 
@@ -25,7 +27,7 @@ def masked(recording: Recording, fields: Collection[str], code: str) -> Recordin
     mask = _Mask(fields)
     for request in requests:
         if request.response:
-            request.response.data = mask.fields_of(request.response.data)
+            mask.in_body(request.response)
         request.headers = [mask.header(line) for line in request.headers]
     for answer in answers:
         answer.answer = mask.fields_of(answer.answer)
@@ -44,6 +46,13 @@ class _Mask:
     def __init__(self, fields: Collection[str]) -> None:
         self._fields = {field.casefold() for field in fields}
         self.names: dict[str, str] = {}
+
+    def in_body(self, body: Body) -> None:
+        body.data = self.fields_of(body.data)
+        with suppress(ValueError):  # JSON is kept as text where data would not give the same bytes back
+            data = json.loads((body.text or "").encode())
+            if (hidden := self.fields_of(data)) != data:
+                body.text = json.dumps(hidden)
 
     def header(self, line: str) -> str:
         name, _, value = line.partition(": ")
