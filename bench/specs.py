@@ -12,9 +12,10 @@ import shutil
 import sqlite3
 import statistics
 import tempfile
+import time
 import tracemalloc
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -42,6 +43,19 @@ def measure() -> list[Ratio]:
         search_speed(),
         *search_quality(),
     ]
+
+
+def load_times(*loaders: Callable[[], object], rounds: int) -> list[float]:
+    """Like `medians`, but nobody is timed while garbage is freed: neither their own nor a rival's."""
+    samples: list[list[float]] = [[] for _ in loaders]
+    for _ in range(rounds):
+        for load, taken in zip(loaders, samples, strict=True):
+            gc.collect()
+            began = time.perf_counter()
+            loaded = load()
+            taken.append(time.perf_counter() - began)
+            del loaded
+    return [statistics.median(taken) for taken in samples]
 
 
 @contextmanager
@@ -82,7 +96,7 @@ def reading(file: str) -> Ratio:
             return [yaml.load(source, yaml.CSafeLoader) for source in sources]
 
     with workspace_with(SPECS / file) as workspace:
-        ours, theirs = medians(
+        ours, theirs = load_times(
             lambda: drop_and_search(workspace), parse, rounds=3 if len(data) > 400_000 else 7
         )
     detail = f"{ours * 1000:.0f} ms; {peer} {theirs * 1000:.0f} ms"
@@ -98,7 +112,7 @@ def against_fastmcp() -> Ratio:
     document = json.loads(gzip.decompress((SPECS / GITHUB).read_bytes()))  # parsed outside their time
     client = httpx2.AsyncClient(base_url="http://127.0.0.1")  # never used
     with workspace_with(SPECS / GITHUB) as workspace:
-        ours, theirs = medians(
+        ours, theirs = load_times(
             lambda: drop_and_search(workspace), lambda: FastMCP.from_openapi(document, client), rounds=3
         )
     detail = f"{ours * 1000:.0f} ms against {theirs * 1000:.0f} ms"
@@ -118,7 +132,7 @@ def growth() -> list[Ratio]:
         for workspace, copies in ((small, 1), (large, 10)):
             workspace.mkdir()
             (workspace / "api.json").write_text(json.dumps(multiplied(source, copies)))
-        one, ten = medians(lambda: drop_and_search(small), lambda: drop_and_search(large), rounds=7)
+        one, ten = load_times(lambda: drop_and_search(small), lambda: drop_and_search(large), rounds=7)
         little, much = peak_memory(small), peak_memory(large)
     return [
         Ratio(

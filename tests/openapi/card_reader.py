@@ -81,10 +81,8 @@ def written(each):
         prefix, between = re.fullmatch(r"(.*?=)a(.*)b", example).groups()
         return prefix + between.join(map(plain, value))
     if isinstance(value, dict):
-        return "&".join(
-            f"{example.split('=')[0].replace('key1', key).replace('[key]', f'[{key}]')}={plain(item)}"
-            for key, item in value.items()
-        )
+        name = example.split("=")[0]
+        return "&".join(f"{re.sub(r'key1?', key, name)}={plain(item)}" for key, item in value.items())
     return f"{each.name}={plain(value)}"
 
 
@@ -111,17 +109,15 @@ def request_from(card):
                 for name, value in values.items()
                 for item in (value[:1] if isinstance(value, list) else [value])
             ]
-        else:
+        elif media_type.endswith("urlencoded"):
+            # Prism keeps only the last of a repeated key in a form, and wants commas escaped there.
+            pairs = [written(each) for each in sent("Body") if not each.fact(r"as \S+=a&\S+=b")]
+            request["content"] = "&".join(filter(None, pairs)).replace(",", "%2C")
             headers["content-type"] = media_type
+        else:
             value = body.value()
-            form = media_type.endswith("urlencoded")
-            request["content"] = (
-                "&".join(filter(None, map(written, sent("Body"))))
-                if form
-                else value
-                if isinstance(value, bytes)
-                else json.dumps(value)
-            )
+            request["content"] = value if isinstance(value, bytes) else json.dumps(value)
+            headers["content-type"] = media_type
     return request
 
 

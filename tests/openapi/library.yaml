@@ -22,7 +22,6 @@ paths:
         - {name: years, in: query, schema: {type: array, items: {type: integer}}}
         - {name: ids, in: query, explode: false, schema: {type: array, items: {type: integer}}}
         - {name: floors, in: query, style: pipeDelimited, schema: {type: array, items: {type: integer}}}
-        - {name: rooms, in: query, style: spaceDelimited, schema: {type: array, items: {type: integer}}}
         - name: pages
           in: query
           required: true

@@ -115,6 +115,15 @@ def test_the_bottom_of_a_deep_schema_can_be_reached(spec_from):
     assert "- bottom: integer" in page
 
 
+def test_a_wide_union_of_itself_is_cut(spec_from):
+    schemas = {"A": {"oneOf": [{"items": ref("A")}, *[ref("A")] * 1000]}}
+    spec = spec_from(
+        api({"/a": {"post": taking(ref("A")) | returning(ref("A"))}}, components={"schemas": schemas})
+    )
+    files = catalog_of(spec).files
+    assert all(len(files.read(entry.path)) < 5000 for entry in files.walk())
+
+
 def test_every_operation_gets_its_own_safe_file(spec_from):
     names = ["a/b", "a_b", "../../x", "", "a b", "..", "一覧"]
     spec = spec_from(api({f"/{n}": {"get": {"operationId": name}} for n, name in enumerate(names)}))

@@ -140,7 +140,7 @@ async def test_large_yaml_is_cached_on_disk_and_damage_is_ignored(own, tmp_path,
     (cached,) = (tmp_path / "cache").glob("*/*")
     cached.write_bytes(cached.read_bytes()[:-9])
     assert await operations_after_restart() == 7
-    monkeypatch.setattr(Converter, "_convert", lambda self, sources: pytest.fail("parsed") if sources else {})
+    monkeypatch.setattr(Converter, "_convert", lambda *_: pytest.fail("parsed again"))
     assert await operations_after_restart() == 7
 
 

@@ -59,7 +59,7 @@ def prism(file):
 
 
 def add_to_mock(mock, spec, step):
-    """Mounts every `step`th path under the spec's name, as written. Responses go: Prism is slow to load them."""
+    """Mounts every `step`th path under the spec's name, less its responses, which slow Prism down."""
     root = json.loads(json.dumps(spec.api.document.root).replace('"#/', f'"#/x-specs/{spec.name}/'))
     paths = dict(list(root.pop("paths").items())[::step])
     for path, item in paths.items():
@@ -106,7 +106,7 @@ def test_requests_built_from_cards_are_accepted(shared, tmp_path, version):
         refused = {
             key: (requests[key], answer.text) for key, answer in answers.items() if answer.status_code != 200
         }
-        assert refused == {}
+        assert not refused, str(refused)
         assert len(answers) > 50
         for key, right, wrong in MISTAKES[version]:  # the mock does look
             request = {

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from copy import deepcopy
 from urllib.parse import quote
 
 import pytest
@@ -27,42 +28,18 @@ from tinsmith.openapi.spec import Api, Spec, base_url_for
 
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
 
-KEYWORDS = (
-    "$ref allOf oneOf anyOf type items prefixItems properties additionalProperties required enum const default "
-    "example examples format minimum maxLength nullable schema content encoding name in style servers url variables "
-    "security flows flow parameters requestBody responses headers consumes produces schemes host additionalOperations"
-).split()
+KEYWORDS = re.findall(
+    r"\S+",
+    """$ref allOf oneOf anyOf type items prefixItems properties additionalProperties required enum const
+    default example examples format minimum maxLength nullable schema content encoding name in style servers
+    url variables security flows flow parameters requestBody responses headers consumes produces schemes host
+    additionalOperations""",
+)
 ODDITIES = [
-    None,
-    True,
-    0,
-    -1.5,
-    1e300,
-    "",
-    "{",
-    "{x}",
-    "²",
-    "object",
-    "array",
-    "body",
-    "formData",
-    "path",
-    "#",
-    "//[",
-    "#/paths",
-    "#/components/schemas/Book",
-    [],
-    [None],
-    [[]],
-    {},
-    {"": {}},
-    {"$ref": "#"},
-    {"$ref": 1},
-    ref("Book"),
-    [ref("Book"), ref("Author")],
-    [{"const": {}}, {"const": []}],
-    {"2xx": {}, "2": {}, "2000": {}},
-    {"*/*": 1},
+    *(None, True, 0, -1.5, 1e300, "", "{", "{x}", "²", "object", "array", "body", "formData", "path", "//["),
+    *("#", "#/paths", "#/components/schemas/Book", {"$ref": "#"}, {"$ref": 1}, ref("Book")),
+    *([], [None], [[]], {}, {"": {}}, [ref("Book"), ref("Author")], [{"const": {}}, {"const": []}]),
+    *({"2xx": {}, "2": {}, "2000": {}}, {"*/*": 1}),
 ]
 
 
@@ -102,7 +79,7 @@ def damaged(chance):
     places = [place for place in containers(data) if place]
     for place in chance.sample(places, 12):
         keys = [*place, *chance.sample(KEYWORDS, 3)] if isinstance(place, dict) else range(len(place))
-        place[chance.choice(keys)] = chance.choice(ODDITIES)
+        place[chance.choice(keys)] = deepcopy(chance.choice(ODDITIES))
     return data
 
 

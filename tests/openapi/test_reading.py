@@ -66,6 +66,12 @@ def test_json_gives_the_same_cards_as_yaml(spec_from, encoding, name):
     assert cards(spec_from(content, name)) == cards(library())
 
 
+def test_keywords_as_people_type_them(spec_from):
+    typed = TEXT.replace("in: query", "in: Query").replace("type: integer", "type: Integer")
+    typed = typed.replace("minimum: 1", "minimum: '1'").replace("required: true", "required: 'true'")
+    assert cards(spec_from(typed, "library.yaml")) == cards(library())
+
+
 def test_merge_keys_and_huge_numbers(spec_from):
     card = only_card(
         spec_from(

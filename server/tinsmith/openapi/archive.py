@@ -5,12 +5,26 @@ import posixpath
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
-from tinsmith.openapi.parsing import MAX_BYTES, gunzip, too_large, unreadable
+from tinsmith.openapi.nodes import clip
+from tinsmith.openapi.parsing import MAX_BYTES, gunzip, not_a_spec, too_large, unreadable
 from tinsmith.openapi.recognise import is_text_name, mentions_version
 
 MAX_FILES = 20_000
+
+
+def open_archive(file: str, data: bytes) -> tuple[str, bytes, Callable[[str], bytes | None]]:
+    """The entry file's path and content, and a way to read the files in its folder."""
+    files = read_archive(file, data)
+    entries = _entry_files(files)
+    if not entries:
+        raise not_a_spec(file, "the archive holds no spec")
+    if len(entries) > 1:
+        cause = f"the archive holds several specs ({clip(', '.join(entries), 200)})"
+        raise unreadable(file, cause, hint="Unpack it, and keep those that you need.")
+    folder = posixpath.dirname(entries[0])
+    return entries[0], files[entries[0]], lambda path: files.get(posixpath.join(folder, path))
 
 
 def read_archive(file: str, data: bytes) -> dict[str, bytes]:
@@ -36,7 +50,7 @@ def read_archive(file: str, data: bytes) -> dict[str, bytes]:
     return files
 
 
-def entry_files(files: dict[str, bytes]) -> list[str]:
+def _entry_files(files: dict[str, bytes]) -> list[str]:
     """The files nearest the top that say they are a spec."""
     for depth in sorted({path.count("/") for path in files}):
         if found := [path for path in files if path.count("/") == depth and mentions_version(files[path])]:

@@ -18,7 +18,7 @@ _MAX_VALUES = 10_000_000
 
 
 def bundle_spec(path: Path) -> Node:
-    api = load_spec(path).api
+    api = load_spec(path, whole=True).api
     if broken := api.document.broken_refs:
         hint = "Put what it refers to in the spec's folder, or remove the reference."
         raise Invalid("broken_reference", f"{path.name}: {api.document.explain(broken[0])}.", hint)

@@ -82,8 +82,8 @@ def overview(spec: Spec) -> str:
         f"Hosts: {clip(', '.join(spec.hosts), 300)}" if len(spec.hosts) > 1 else "",
         f"Auth: {clip(' or '.join(schemes), 500) or 'not stated in the spec'}",
         f"Topics: {clip(topics, 1200)}" if topics else "",
-        f"{len(spec.operations)} operations, each with a card in @api/{spec.name}/. Use find with a query to choose one.",
-        "In a card's response, a field with no type is a string, `?` marks one that may be null, and [X] is an array.",
+        f"{len(spec.operations)} operations, with cards in @api/{spec.name}/. Search them with find.",
+        "In a card's response, a field with no type is a string, `?` marks one that may be null.",
     ]
     return "\n".join(filter(None, lines)) + "\n"
 
@@ -91,7 +91,7 @@ def overview(spec: Spec) -> str:
 def _fit(
     spec: Spec, levels: list[tuple[Detail, int]], write: Callable[[Outline], Iterator[str]]
 ) -> tuple[list[str], Outline]:
-    """Lines at the richest level that fits. Writing stops at the first line too many, so size costs no time."""
+    """Lines at the richest level that fits. Writing stops at the first line too many."""
     for position, (detail, room) in enumerate(levels):
         outline, lines = Outline(spec.api.schema_names, detail), []
         outline.was_cut = position > 1
@@ -191,7 +191,8 @@ def _returns(operation: Operation, outline: Outline) -> Iterator[str]:
         shape = outline.inline(content.schema, 100 if position else _RESPONSE_ROOM)
         if not has_structure(content.schema) and (examples := content.examples or content.schema.examples):
             shape += f", e.g. {literal(examples[0], 100 if position else _RESPONSE_ROOM // 2)}"
-        yield f"Returns {status}{kind}: {'a stream of ' if content.streamed else ''}{clip(shape, 2 * _RESPONSE_ROOM)}"
+        shape = f"a stream of {shape}" if content.streamed else shape
+        yield f"Returns {status}{kind}: {clip(shape, 2 * _RESPONSE_ROOM)}"
 
 
 def _responses(operation: Operation, outline: Outline) -> Iterator[str]:

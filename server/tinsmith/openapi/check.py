@@ -1,12 +1,13 @@
 """Holds a spec against the OpenAPI specification. The findings are advice: Tinsmith reads flawed specs."""
 
+import os
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from tinsmith.openapi.bundle import join
-from tinsmith.openapi.nodes import Node, clip
+from tinsmith.openapi.nodes import Node, clip, literal
 from tinsmith.openapi.spec import load_spec
 
 MAX_FINDINGS = 200
@@ -16,27 +17,38 @@ _ADDRESSES = ("$id", "$dynamicRef", "$recursiveRef")
 
 def check_spec(path: Path) -> list[str]:
     """What is wrong with a spec; nothing if it is valid. Raises if the file cannot be read as one."""
-    api = load_spec(path).api
+    api = load_spec(path, whole=True).api
     findings = islice(_findings(join(path.name, api)), MAX_FINDINGS)
     return list(dict.fromkeys([*api.warnings, *findings]))
 
 
 def _findings(document: Node) -> Iterator[str]:
-    from jsonschema.exceptions import best_match
+    # The faster backend says only that a whole parameter or body is wrong, and not what in it.
+    os.environ.setdefault("OPENAPI_SPEC_VALIDATOR_SCHEMA_VALIDATOR_BACKEND", "jsonschema")
     from openapi_spec_validator.shortcuts import get_validator_cls
 
     try:
         _drop_addresses(document)
-        for error in get_validator_cls(document)(document).iter_errors():
-            cause = best_match(error.context) or error
-            place = ".".join(map(str, cause.absolute_path))
-            # The message starts with the offending value, which can be a whole operation.
-            message = (
-                cause.message if len(cause.message) < 300 else f"{cause.message[:100]}…{cause.message[-150:]}"
-            )
-            yield f"{place}: {message}" if place else message
+        yield from map(_describe, get_validator_cls(document)(document).iter_errors())
     except Exception as error:  # the validator assumes a sound structure, and fails in many ways without one
         yield clip(f"The validator stopped early ({type(error).__name__}: {error}).", 300)
+
+
+def _describe(error: Any) -> str:
+    place = list(error.absolute_path)
+    while error.context:  # of the forms that a value might have had, the one that it got furthest in
+        error = max(error.context, key=lambda each: (len(each.path), "$ref" not in each.message))
+        place += error.path
+    message: str = error.message
+    if len(message) > 300:  # it starts with the offending value, which can be a whole operation
+        message = f"{message[:100]}…{message[-150:]}"
+    if place:
+        return f"{'.'.join(map(str, place))}: {message}"
+    return (
+        f"{message}, in {literal(error.schema, 160)}"
+        if isinstance(error.schema, dict) and "default" in error.schema
+        else message
+    )
 
 
 def _drop_addresses(value: Any) -> None:

@@ -20,7 +20,9 @@ from tinsmith.openapi.nodes import Node, flag, mapping, sequence, text, texts
 from tinsmith.openapi.schema import Schema
 
 PATH_VARIABLE = re.compile(r"\{([^{}]+)\}")
-_PLACES = ("path", "query", "querystring", "header", "cookie", "body", "formData")
+_PLACES = {
+    place.lower(): place for place in ("path", "query", "querystring", "header", "cookie", "body", "formData")
+}
 _DELIMITED = {"ssv": "spaceDelimited", "pipes": "pipeDelimited", "tsv": "tabDelimited"}
 # OpenAPI 3 has other fields for these, and says that such parameters are ignored.
 _IGNORED_HEADERS = ("accept", "content-type")
@@ -65,15 +67,15 @@ class ContractReader:
                 self.warnings.append("`parameters` is not a list")
             for value in sequence(listed):
                 node = self.resolve(value, "a parameter")
-                name, place = text(node.get("name")), text(node.get("in"))
-                if place in _PLACES and (name or place == "body"):
-                    found[place, name.lower() if place == "header" else name] = node
+                name, place = text(node.get("name")), _PLACES.get(text(node.get("in")).strip().lower())
+                if place and (name or place == "body"):
+                    found[place, name.lower() if place == "header" else name] = node | {"in": place}
                 elif isinstance(value, dict) and "$ref" not in node:
                     self.warnings.append(f"parameter {name!r} lacks a name or a valid `in`, and is left out")
         return list(found.values())
 
     def parameters(self, declared: list[Node]) -> list[Parameter]:
-        in_path = {node["name"]: node for node in declared if node["in"] == "path" and text(node["name"])}
+        in_path = {text(node["name"]): node for node in declared if node["in"] == "path"}
         nodes = []
         for variable in dict.fromkeys(PATH_VARIABLE.findall(self.path)):
             node = in_path.get(variable) or in_path.get(variable.strip("+*"))

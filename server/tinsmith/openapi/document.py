@@ -3,9 +3,9 @@
 import posixpath
 import re
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,12 +13,13 @@ from urllib.parse import unquote
 import orjson
 
 from tinsmith.errors import Invalid, TinsmithError
-from tinsmith.openapi.archive import MAX_FILES, entry_files, read_archive
+from tinsmith.openapi.archive import MAX_FILES, open_archive
 from tinsmith.openapi.nodes import Node, clip, mapping, text
 from tinsmith.openapi.parsing import (
     MAX_BYTES,
     Converter,
     digest_of,
+    not_a_spec,
     parse_json,
     too_large,
     unpack,
@@ -125,59 +126,50 @@ class Document:
         return found
 
 
-def load_document(file: str, data: bytes, read_part: ReadPart, cache_dir: Path | None = None) -> Document:
-    """Read a spec and every file that it refers to. Blocks, so call it in a thread."""
-    if is_archive_name(file):
-        return _load_archive(file, data)
+def load_document(
+    file: str, data: bytes, read_part: ReadPart, cache_dir: Path | None = None, *, whole: bool = False
+) -> Document:
+    """Read a spec and the files that it refers to. Blocks, so call it in a thread.
+
+    Unless `whole`, an operation in a file of its own loses its extensions: they lead to code samples,
+    which can be half of a spec's files.
+    """
     with closing(Converter(cache_dir)) as converter:
-        return _Loader(file, read_part, converter).load(data)
-
-
-def not_a_spec(file: str, cause: str) -> Invalid:
-    hint = "Tinsmith reads Swagger 2.0 and OpenAPI 3.0 to 3.2, as JSON or YAML."
-    return Invalid("not_a_spec", f"{file}: {cause}.", hint, file=file, line=1)
-
-
-def _load_archive(file: str, data: bytes) -> Document:
-    files = read_archive(file, data)
-    entries = entry_files(files)
-    if not entries:
-        raise not_a_spec(file, "the archive holds no spec")
-    if len(entries) > 1:
-        cause = f"the archive holds several specs ({clip(', '.join(entries), 200)})"
-        raise unreadable(file, cause, hint="Unpack it, and keep those that you need.")
-    folder = posixpath.dirname(entries[0])
-    document = load_document(
-        f"{file}/{entries[0]}", files[entries[0]], lambda path: files.get(posixpath.join(folder, path))
-    )
-    document.parts = {}
-    return document
+        if not is_archive_name(file):
+            return _Loader(file, read_part, converter, whole).load(data)
+        converter.start()
+        entry, data, read_part = open_archive(file, data)
+        document = _Loader(f"{file}/{entry}", read_part, converter, whole).load(data)
+        document.parts = {}
+        return document
 
 
 class _Loader:
-    def __init__(self, file: str, read_part: ReadPart, converter: Converter) -> None:
+    def __init__(self, file: str, read_part: ReadPart, converter: Converter, whole: bool) -> None:
         self.file = file
         self.folder, self.entry = posixpath.split(file)
         self.read_part = read_part
         self.converter = converter
+        self.whole = whole
         self.document = Document()
         self.wanted: set[str] = set()
 
     def load(self, data: bytes) -> Document:
         document = self.document
-        self.add("", self.converter.to_json({self.file: self.unpack(self.file, data)})[self.file])
+        source = self.unpack(self.file, data)
+        self.add("", dict(self.converter.to_json({self.file: source}))[self.file])
         document.trees[""] = _checked_root(self.file, document.trees[""])
         while wave := self.wanted - document.trees.keys() - document.problems.keys():
             if len(self.wanted) > MAX_FILES:
                 raise too_large(self.file, f"{MAX_FILES:,} files")
             self.add_parts(sorted(wave))
         parts = sorted((path, digest) for path, digest in document.parts.items() if digest)
-        document.digest = digest_of(orjson.dumps([digest_of(data), parts])) if parts else digest_of(data)
+        document.digest = digest_of(orjson.dumps([digest_of(source), parts]))
         return document
 
     def add_parts(self, paths: list[str]) -> None:
         sources = {path: source for path in paths if (source := self.read(path)) is not None}
-        for path, converted in self.converter.to_json(sources).items():
+        for path, converted in self.converter.to_json(sources):
             try:
                 self.add(path, converted)
             except TinsmithError as error:
@@ -207,6 +199,10 @@ class _Loader:
         if isinstance(source, TinsmithError):
             raise source
         tree = parse_json(path or self.file, source)
+        if path and not self.whole and "operationId" in mapping(tree) and "responses" in tree:
+            tree = {key: value for key, value in tree.items() if not key.startswith("x-")}
+            with suppress(orjson.JSONEncodeError):  # it writes fewer levels than it reads
+                source = orjson.dumps(tree)
         rewritten: dict[bytes, bytes] = {}
         for quoted in set(_REF.findall(source)):
             written = orjson.loads(quoted)
@@ -224,11 +220,14 @@ class _Loader:
         if not path:
             path = holder
         elif not _ABSOLUTE.match(path):
-            path = posixpath.normpath(
-                posixpath.join(posixpath.dirname(holder), unquote(path).replace("\\", "/"))
-            )
+            path = _joined(holder.rpartition("/")[0], path)
         path = "" if path == self.entry else path
         return f"{path}#{pointer}" if pointer or not path else path
+
+
+@lru_cache(maxsize=4096)
+def _joined(folder: str, url_path: str) -> str:
+    return posixpath.normpath(posixpath.join(folder, unquote(url_path).replace("\\", "/")))
 
 
 def _refusal(path: str) -> str | None:

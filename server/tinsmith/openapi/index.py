@@ -72,7 +72,7 @@ class Index:
 
 def _action(operation: Operation, title: Phrase, name: Phrase) -> str:
     """list, get, search, create, update or delete; or "do" for any other command."""
-    said = INTENTS.get(title[:1]) or INTENTS.get(name[:1]) or INTENTS.get(name[-1:])
+    said: str | None = INTENTS.get(title[:1]) or INTENTS.get(name[:1]) or INTENTS.get(name[-1:])
     on_item = operation.path.removesuffix(".json").endswith("}")
     if operation.method in ("GET", "HEAD"):
         if said in ("list", "search"):

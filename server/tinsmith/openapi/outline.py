@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from tinsmith.openapi.nodes import clip, flag, literal, prose, text
 from tinsmith.openapi.schema import Schema
@@ -25,7 +26,7 @@ Notes = Callable[[str, Schema], list[str]]
 @dataclass(frozen=True, slots=True)
 class Detail:
     depth: int
-    """Levels of optional fields to open. Required ones go two further, since a call cannot do without them."""
+    """Levels of optional fields to open. Required ones go two further: a call needs them."""
     prose: int
     """Characters of description for a parameter or a field."""
     inner_prose: int
@@ -71,18 +72,14 @@ class Outline:
     def label(self, schema: Schema, nesting: int = 0) -> str:
         """The type in a word or two, with no fields."""
         if schema.enum:
-            return self.choice_of(
-                [literal(value) for value in schema.enum[: self.detail.choices + 1]], schema
-            )
+            return self.choice_of(schema, map(literal, schema.enum), self.detail.choices)
         if nesting > 3:
             return "…"
         if schema.variants and not schema.properties:
-            if nesting and self.name_of(schema) and has_structure(schema):
-                return self.name_of(schema) or ""
-            labels = (
-                self.label(variant, nesting + 1) for variant in schema.variants[: self.detail.choices + 1]
-            )
-            return self.choice_of(list(labels), schema)
+            if nesting and (name := self.name_of(schema)) and has_structure(schema):
+                return name
+            labels = (self.label(variant, nesting + 1) for variant in schema.variants)
+            return self.choice_of(schema, labels, min(self.detail.choices, 6 if nesting else 200))
         if (
             not schema.types
             and isinstance(ref := schema.keywords.get("$ref"), str)
@@ -102,11 +99,12 @@ class Outline:
             return "file"
         return clip(name if schema.format in _UNHELPFUL_FORMATS else f"{name}({schema.format})", 40)
 
-    def choice_of(self, labels: list[str], schema: Schema) -> str:
-        if len(labels) > self.detail.choices:
+    def choice_of(self, schema: Schema, labels: Iterator[str], limit: int) -> str:
+        shown = list(islice(labels, limit + 1))
+        if len(shown) > limit:
             self.leave_out(schema)
-            labels = [*labels[:-1], "…"]
-        return "|".join(dict.fromkeys(labels))
+            shown[-1] = "…"
+        return "|".join(dict.fromkeys(shown))
 
     def line(
         self, name: str, schema: Schema, required: bool, notes: list[str], description: str, level: int = 0
@@ -114,7 +112,7 @@ class Outline:
         room = self.detail.inner_prose if level else self.detail.prose
         facts = [self.label(schema) + ("|null" if schema.nullable else "")]
         facts += ["required"] if required else []
-        facts += dict.fromkeys([*self.constraints(schema, wordy=room > 0), *notes])
+        facts += dict.fromkeys([*self.constraints(schema, wordy=required or room > 0), *notes])
         words = prose(description, room) if room else ""
         return f"{'  ' * level}- {clip(name, 200)}: {', '.join(facts)}{f'. {words}' if words else ''}"
 
@@ -125,11 +123,11 @@ class Outline:
         for keyword, word in _BOUNDS.items():
             bound = keywords.get(keyword)
             roomy = keyword == "maxLength" and isinstance(bound, int) and bound > 1000
-            if type(bound) in (int, float) and not roomy and (bound or keyword != "minItems"):
-                yield f"{word} {bound}"
+            if text(bound) and not roomy and (bound or keyword != "minItems"):
+                yield f"{word} {clip(text(bound), 30)}"
         if wordy and 0 < len(pattern := text(keywords.get("pattern"))) <= 60:
             yield f"matches {pattern}"
-        if wordy and schema.types == ["string"] and schema.examples and not schema.enum:
+        if wordy and self.detail.prose and schema.types == ["string"] and schema.examples and not schema.enum:
             yield f"e.g. {literal(schema.examples[0], 50)}"
         if flag(keywords.get("deprecated")):
             yield "deprecated"
@@ -168,7 +166,7 @@ class Outline:
             yield self.line(name, child, name in core.required, remarks, child.description, level)
             yield from self.inside(child, level + 1, required and name in core.required, sending=sending)
         variants = [each for each in core.variants if has_structure(each) or each.required]
-        if len(variants) == 1 and not fields:
+        if len(variants) == 1 and not fields and has_structure(variants[0]):
             yield from self.inside(variants[0], level, required, sending=sending, notes=notes)
             return
         for variant in variants[: self.detail.choices]:
@@ -199,7 +197,9 @@ class Outline:
                 shapes.append("…")
             return " | ".join(dict.fromkeys(shapes))
         inner = self.inline(schema.items or schema.values or schema, room, nesting + 1)
-        return f"[{inner}]" if schema.items else f"map of {inner}"
+        if not schema.items:
+            return f"map of {inner}"
+        return f"[{inner}]" if "{" in inner else _array_of(inner)
 
     def brief(self, schema: Schema) -> str:
         core = innermost(schema)

@@ -1,6 +1,7 @@
 """From the bytes of a file to JSON, within limits, with errors that name the file and line."""
 
 import codecs
+import gc
 import gzip
 import hashlib
 import io
@@ -11,8 +12,10 @@ import subprocess
 import sys
 import uuid
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from subprocess import DEVNULL, PIPE
 from typing import Any
 
 import orjson
@@ -30,6 +33,11 @@ def unreadable(file: str, cause: str, line: int | None = None, hint: str | None 
     place = f"{file}, line {line}" if line else file
     hint = hint or "Correct the file, or download it again if it was cut short."
     return Invalid("invalid_spec", f"{place}: {cause.rstrip('.')}.", hint, file=file, line=line)
+
+
+def not_a_spec(file: str, cause: str) -> Invalid:
+    hint = "Tinsmith reads Swagger 2.0 and OpenAPI 3.0 to 3.2, as JSON or YAML."
+    return Invalid("not_a_spec", f"{file}: {cause}.", hint, file=file, line=1)
 
 
 def too_large(file: str, limit: str = f"{MAX_BYTES >> 20} MB unpacked") -> TooLarge:
@@ -67,6 +75,18 @@ def _decode(file: str, data: bytes, encoding: str = "utf-8") -> str:
         raise unreadable(file, "this is not UTF-8 text", line, "Save the file as UTF-8.") from None
 
 
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Building a large tree sets off pass after pass over the whole heap, none of which frees anything."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
+
+
 def parse_json(file: str, source: bytes) -> Any:
     try:
         return orjson.loads(source)
@@ -82,22 +102,28 @@ class Converter:
         self._cache = cache_dir / "yaml-v1" if cache_dir else None
         self._child: subprocess.Popen[bytes] | None = None
 
-    def to_json(self, sources: dict[str, bytes]) -> dict[str, bytes | TinsmithError]:
-        results: dict[str, bytes | TinsmithError] = {}
+    def to_json(self, sources: dict[str, bytes]) -> Iterator[tuple[str, bytes | TinsmithError]]:
+        """Results come as they are ready, so that the caller and the child work side by side."""
         yaml: dict[str, str] = {}
         for file, source in sources.items():
             try:
                 if ready := (source if _is_json(file, source) else self._recall(source)):
-                    results[file] = ready
+                    yield file, ready
                 else:
                     yaml[file] = _decode(file, source)
             except TinsmithError as error:
-                results[file] = error
-        for file, result in self._convert(yaml).items():
-            results[file] = result
+                yield file, error
+        for file, result in self._convert(yaml) if yaml else ():
             if isinstance(result, bytes):
                 self._remember(sources[file], result)
-        return results
+            yield file, result
+
+    def start(self) -> subprocess.Popen[bytes]:
+        if self._child is None:
+            # Without `site`, Python starts in half the time. It is told where our packages are instead.
+            command = [sys.executable, "-I", "-S", yaml_child.__file__, *filter(None, sys.path)]
+            self._child = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, stderr=DEVNULL)
+        return self._child
 
     def close(self) -> None:
         if child := self._child:
@@ -105,33 +131,25 @@ class Converter:
             with suppress(BrokenPipeError), child:
                 child.kill()
 
-    def _convert(self, sources: dict[str, str]) -> dict[str, bytes | TinsmithError]:
-        if not sources:
-            return {}
-        # Without `site`, Python starts in half the time. It is told where our packages are instead.
-        command = [sys.executable, "-I", "-S", yaml_child.__file__, *filter(None, sys.path)]
-        pipe = subprocess.PIPE
-        self._child = self._child or subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL
-        )
-        assert self._child.stdin and self._child.stdout
-        results: dict[str, bytes | TinsmithError] = {}
+    def _convert(self, sources: dict[str, str]) -> Iterator[tuple[str, bytes | TinsmithError]]:
+        child, file = self.start(), next(iter(sources))
+        assert child.stdin and child.stdout
         try:
-            marshal.dump(list(sources.values()), self._child.stdin)
-            self._child.stdin.flush()
+            marshal.dump(list(sources.values()), child.stdin)
+            child.stdin.flush()
             for file in sources:
-                match marshal.load(self._child.stdout):
+                match marshal.load(child.stdout):
                     case (line, cause):
-                        results[file] = unreadable(file, f"not valid YAML: {cause}", line)
+                        syntax = "YAML" if _is_yaml_name(file) else "JSON, nor YAML"
+                        yield file, unreadable(file, f"not valid {syntax}: {cause}", line)
                     case converted:
-                        results[file] = converted
+                        yield file, converted
         except (EOFError, BrokenPipeError):
             cause = (
                 f"the YAML is nested more than {yaml_child.MAX_DEPTH} levels deep, "
                 f"or takes more than {yaml_child.CPU_SECONDS} s or too much memory to read"
             )
-            raise unreadable(next(file for file in sources if file not in results), cause) from None
-        return results
+            raise unreadable(file, cause) from None
 
     def _cache_file(self, source: bytes) -> Path | None:
         worthwhile = len(source) >= _CACHE_FROM_BYTES
@@ -158,11 +176,15 @@ class Converter:
                     old.unlink()
 
 
+def _is_yaml_name(file: str) -> bool:
+    return file.lower().removesuffix(".gz").endswith((".yaml", ".yml"))
+
+
 def _is_json(file: str, source: bytes) -> bool:
     """YAML may start with a brace too, but JSON's parser is the faster and has the clearer errors."""
     if not _STARTS_AS_JSON.match(source):
         return False
-    if not file.lower().removesuffix(".gz").endswith((".yaml", ".yml")):
+    if not _is_yaml_name(file):
         return True
     try:
         orjson.loads(source)

@@ -28,10 +28,13 @@ class _Branch:
         if "{" not in segment:
             return self.literal.get(segment) or self.literal.setdefault(segment, _Branch())
         pieces = tuple(PATH_VARIABLE.split(segment)[::2])
-        if pieces not in self.templated:
-            self.templated[pieces] = _Branch()
+        return self.templated.get(pieces) or self.templated.setdefault(pieces, _Branch())
+
+    def sort(self) -> None:
+        if len(self.templated) > 1:
             self.templated = dict(sorted(self.templated.items(), key=lambda pair: -len("".join(pair[0]))))
-        return self.templated[pieces]
+        for child in (*self.literal.values(), *self.templated.values()):
+            child.sort()
 
 
 class Routes:
@@ -42,6 +45,7 @@ class Routes:
             for segment in segments_of(operation.path)[:_MAX_SEGMENTS]:
                 branch = branch.grow(segment)
             branch.operations.append(operation)
+        self._root.sort()
 
     def find(self, path: str) -> Iterator[tuple[Operation, list[str]]]:
         """Operations of any method, the best first, each with the text that stood in its path's segments."""

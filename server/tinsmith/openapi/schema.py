@@ -15,7 +15,7 @@ _TYPES = frozenset({"string", "number", "integer", "boolean", "array", "object",
 
 
 def is_schema(value: object) -> bool:
-    """Tells a schema from the other things that a `$ref` leads to, such as parameters and security schemes."""
+    """Tells a schema from other things that a `$ref` leads to, such as parameters."""
     node = mapping(value)
     if "type" in node:
         return "in" not in node and not _TYPES.isdisjoint(texts(node["type"]))
@@ -86,7 +86,7 @@ class Schema:
     @cached_property
     def types(self) -> list[str]:
         """The JSON types allowed, null aside. Empty if any is."""
-        if declared := [name for name in texts(self.keywords.get("type")) if name != "null"]:
+        if declared := [name.lower() for name in texts(self.keywords.get("type")) if name != "null"]:
             return ["string" if name == "file" else name for name in declared]
         if self._properties or "additionalProperties" in self.keywords:
             return ["object"]
@@ -117,7 +117,9 @@ class Schema:
     def values(self) -> Schema | None:
         """What an object that is used as a map holds."""
         patterns = mapping(self.keywords.get("patternProperties"))
-        node = mapping(self.keywords.get("additionalProperties")) or next(iter(patterns.values()), None)
+        node = mapping(self.keywords.get("additionalProperties")) or mapping(
+            next(iter(patterns.values()), None)
+        )
         return Schema(self.document, node) if node else None
 
     @cached_property

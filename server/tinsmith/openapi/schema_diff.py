@@ -173,8 +173,7 @@ def _bound_differences(old: Schema, new: Schema) -> Iterator[Difference]:
     for keyword in _LOWER_BOUNDS + _UPPER_BOUNDS:
         before, after = old.keywords.get(keyword), new.keywords.get(keyword)
         if isinstance(after, int | float) and before != after:
-            unbounded = not isinstance(before, int | float)
-            tighter = unbounded or (after > before) == (keyword in _LOWER_BOUNDS)
+            tighter = not isinstance(before, int | float) or (after > before) == (keyword in _LOWER_BOUNDS)
             yield Difference((), f"now has {keyword} {after}", tighter)
     if (default := literal(new.keywords.get("default"))) != literal(old.keywords.get("default")):
         yield Difference((), f"now defaults to {default}", False)

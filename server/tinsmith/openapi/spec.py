@@ -1,4 +1,4 @@
-"""A spec, in two parts: the `Api` that its content decides, and the name and base URL that a workspace gives it."""
+"""A spec: the `Api` that its content decides, with the name and base URL that a workspace gives it."""
 
 import asyncio
 import re
@@ -15,7 +15,7 @@ from tinsmith.openapi.index import Index
 from tinsmith.openapi.model import Operation, SecurityScheme
 from tinsmith.openapi.nodes import file_names, mapping, prose, text
 from tinsmith.openapi.operations import has_host, read_operations, read_security_schemes, root_servers
-from tinsmith.openapi.parsing import MAX_BYTES, too_large
+from tinsmith.openapi.parsing import MAX_BYTES, collector_paused, too_large
 from tinsmith.openapi.recognise import spec_name
 from tinsmith.openapi.routes import Routes
 from tinsmith.openapi.schema import is_schema
@@ -30,9 +30,12 @@ class Api:
         self.document = document
         self.operations, self._path_warnings = read_operations(document)
         self.index = Index(list(self.operations.values()), document)
-        self.routes = Routes(self.operations.values())
         self.has_queries_in_paths = any("?" in operation.path for operation in self.operations.values())
         self.info = document.resolve(document.root.get("info"))
+
+    @cached_property
+    def routes(self) -> Routes:
+        return Routes(self.operations.values())
 
     @cached_property
     def server(self) -> str:
@@ -122,7 +125,8 @@ class Spec:
     def base_url_advice(self) -> str:
         example = f"https://HOST{'' if has_host(self.api.server) else self.api.server}"
         table = self.name if re.fullmatch(r"[A-Za-z0-9_-]+", self.name) else f'"{self.name}"'
-        return f'The spec names no host, so it needs base_url = "{example}" under [apis.{table}] in tinsmith.toml.'
+        setting = f'base_url = "{example}" under [apis.{table}]'
+        return f"The spec names no host, so it needs {setting} in tinsmith.toml."
 
     @cached_property
     def warnings(self) -> list[str]:
@@ -165,19 +169,26 @@ def origin_of(url: str) -> str:
     return found[0] if found else ""
 
 
-def load_spec(path: Path, base_url: str | None = None) -> Spec:
+def load_api(
+    file: str, data: bytes, read_part: ReadPart, cache_dir: Path | None = None, *, whole: bool = False
+) -> Api:
+    with collector_paused():
+        return Api(load_document(file, data, read_part, cache_dir, whole=whole))
+
+
+def load_spec(path: Path, base_url: str | None = None, *, whole: bool = False) -> Spec:
     """Read a spec from disk. Blocks; raises a `TinsmithError` with file, line and cause."""
     if not path.is_file():
         raise NotFound("not_found", f"There is no file {str(path)!r}.", "Name the spec's main file.")
-    document = load_document(path.as_posix(), _read_limited(path), folder_reader(path.parent))
-    return Spec(spec_name(path.name), Api(document), base_url)
+    api = load_api(path.as_posix(), _read_limited(path), _folder_reader(path.parent), whole=whole)
+    return Spec(spec_name(path.name), api, base_url)
 
 
 async def read_spec(path: Path, base_url: str | None = None) -> Spec:
     return await asyncio.to_thread(load_spec, path, base_url)
 
 
-def folder_reader(folder: Path) -> ReadPart:
+def _folder_reader(folder: Path) -> ReadPart:
     root = folder.resolve()
 
     def read(part: str) -> bytes | None:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
 
 Phrase = tuple[str, ...]
 
@@ -19,8 +19,7 @@ _WORD = re.compile(
     r"k8s|[A-Z]{2,}s(?![a-z])|[A-Z]+(?![a-zß-ÿ])|[A-ZÀ-Þ]?[a-zß-ÿ]+|\d+|[\u3040-\u9fff]|[^\W\x00-\xff]+"
 )
 _PREAMBLE = re.compile(
-    r"^\s*(please |(how |where )?(do|can|could) (i|we|you) |how to |(i|we)( want| need|'d like| would like) to )+",
-    re.I,
+    r"^\s*(please |how to |(how |where )?(do|can|could) (i|we|you) |(i|we)( want| need|'d like) to )+", re.I
 )
 _MAX_QUERY_WORDS = 32
 _LONGEST_PHRASE = 3

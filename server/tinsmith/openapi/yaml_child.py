@@ -89,6 +89,7 @@ def limit_resources() -> None:
 def main() -> None:
     sys.path[:] = sys.argv[1:]
     limit_resources()
+    convert("")  # loads the libraries while the parent gets the first files ready
     with suppress(EOFError):
         while True:
             for source in marshal.load(sys.stdin.buffer):

@@ -11,7 +11,7 @@ Pages = dict[str, Callable[[], str]]
 
 
 class ApiFiles(Files):
-    """SPEC.md is the overview, SPEC/ holds the cards, and SPEC/full/ and SPEC/schemas/ what they leave out."""
+    """SPEC.md is the overview. SPEC/ holds the cards, and its full/ and schemas/ what they leave out."""
 
     def __init__(self, specs: dict[str, Spec]) -> None:
         self._specs = specs

@@ -1,6 +1,7 @@
 """Reads spec files once: remembered by their versions, and shared by their content."""
 
 import asyncio
+import logging
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,11 +9,13 @@ from pathlib import Path
 from cachetools import LRUCache
 
 from tinsmith.errors import TinsmithError
-from tinsmith.openapi.document import load_document
-from tinsmith.openapi.parsing import MAX_BYTES, digest_of, too_large, unreadable
-from tinsmith.openapi.spec import Api
+from tinsmith.openapi.parsing import MAX_BYTES, digest_of, gunzip, too_large, unreadable
+from tinsmith.openapi.recognise import is_archive_name
+from tinsmith.openapi.spec import Api, load_api
 from tinsmith.workspace.files import Entry, Files
 from tinsmith.workspace.spec_files import has_spec_content, is_spec_by_place
+
+_log = logging.getLogger(__name__)
 
 _CACHED_BYTES = 2 * MAX_BYTES
 _LEAST_COST = 256 << 10
@@ -54,14 +57,18 @@ class SpecCache:
         except TinsmithError as error:
             plainly_other = error.code == "not_a_spec" and not is_spec_by_place(prefix + entry.path)
             reading, api = Reading(error=None if plainly_other else error), None
+        except Exception as error:  # one odd spec must not take a whole workspace down
+            _log.exception("Reading %s failed", entry.path)
+            cause, hint = f"reading it failed ({type(error).__name__})", "Please report this, with the file."
+            reading, api = Reading(error=unreadable(entry.path, cause, hint=hint)), None
         self._readings[prefix, entry] = reading
         return reading, api
 
     async def _read(self, files: Files, entry: Entry, place: str) -> tuple[Reading, Api | None]:
-        data = await asyncio.to_thread(_spec_bytes, files, entry, place)
-        if data is None:
+        found = await asyncio.to_thread(_spec_content, files, entry, place)
+        if found is None:
             return Reading(), None
-        key = await asyncio.to_thread(digest_of, data)
+        key, data = found
         while task := self._loading.get(key):
             await asyncio.wait([task])
         folder = _Beside(files, entry)
@@ -75,9 +82,7 @@ class SpecCache:
 
     async def _load(self, key: str, path: str, data: bytes, folder: "_Beside") -> Api:
         try:
-            api = await asyncio.to_thread(
-                lambda: Api(load_document(path, data, folder.read, self._cache_dir))
-            )
+            api = await asyncio.to_thread(load_api, path, data, folder.read, self._cache_dir)
         finally:
             self._loading.pop(key, None)
         self._latest[key] = api.document.digest
@@ -85,14 +90,16 @@ class SpecCache:
         return api
 
 
-def _spec_bytes(files: Files, entry: Entry, place: str) -> bytes | None:
+def _spec_content(files: Files, entry: Entry, place: str) -> tuple[str, bytes] | None:
+    """The digest and content of a file, if it is meant as a spec."""
     too_big = entry.size > MAX_BYTES
-    data = files.read(entry.path, 0, 1 << 20 if too_big else -1)
+    saved = files.read(entry.path, 0, 1 << 20 if too_big else -1)
+    data = saved if too_big or is_archive_name(place) else gunzip(entry.path, saved)
     if not (is_spec_by_place(place) or has_spec_content(place, data)):
         return None
     if too_big:
         raise too_large(entry.path)
-    return data
+    return digest_of(saved), data
 
 
 async def _parts_unchanged(files: Files, entry: Entry, reading: Reading) -> bool:
