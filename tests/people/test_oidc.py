@@ -7,8 +7,10 @@ from joserfc import jwt
 from joserfc.jwk import ECKey, OctKey, RSAKey
 
 from tests.people.staff import code_of
-from tests.support.server import run_cli
-from tinsmith.errors import Unauthorized, Unavailable
+from tinsmith.api.app import create_app
+from tinsmith.config import Config
+from tinsmith.errors import Invalid, Unauthorized, Unavailable
+from tinsmith.home import Home
 from tinsmith.people import oidc
 from tinsmith.people.tokens import Allowance
 
@@ -61,7 +63,8 @@ def test_a_token_that_the_issuer_did_not_sign_is_refused(office, issuer):
     claims = json.loads(base64.urlsafe_b64decode(payload + "=="))
 
     def unsigned(value):
-        return f"{base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip('=')}.{payload}.{signature}"
+        forged = base64.urlsafe_b64encode(json.dumps(value).encode()).decode().rstrip("=")
+        return f"{forged}.{payload}.{signature}"
 
     for forged in (
         f"{header}.{payload}.{signature}",
@@ -116,6 +119,15 @@ async def test_an_issuer_with_no_keys_is_an_outage_and_not_a_wrong_token(issuer,
         await trusting(api.url).identify(issuer.token())
 
 
-def test_a_server_does_not_start_without_an_audience(tmp_path, issuer):
-    result = run_cli(tmp_path, "serve", "--port", "0", TINSMITH_OIDC_ISSUER=issuer.url)
-    assert result.returncode == 1 and "TINSMITH_OIDC_AUDIENCE" in result.stderr
+@pytest.mark.parametrize(
+    ("environ", "named"),
+    [
+        ({"TINSMITH_OIDC_ISSUER": "https://login.example"}, "TINSMITH_OIDC_AUDIENCE"),
+        ({"TINSMITH_OIDC_ISSUER": "http://login.example"}, "TINSMITH_OIDC_ISSUER"),
+        ({"TINSMITH_CALLER_DAILY_COSTS": "5"}, "TINSMITH_CALLER_DAILY_COSTS"),
+        ({"TINSMITH_SECRET_KEY": "password"}, "TINSMITH_SECRET_KEY"),
+    ],
+)
+def test_a_server_does_not_start_on_a_variable_that_would_not_protect_it(tmp_path, environ, named):
+    with pytest.raises(Invalid, match=named):
+        create_app(Home(Config(tmp_path, environ), serving=False))

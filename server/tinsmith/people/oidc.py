@@ -84,8 +84,9 @@ class Issuer:
             return jwt.decode(token, await self._keys_newer_than(0), registry=_REGISTRY).claims
 
     async def _keys_newer_than(self, seconds: float) -> KeySet:
-        """While the issuer is down, its last keys serve."""
-        if time.monotonic() - self._fetched >= seconds:
+        """While the issuer is slow or down, its last keys serve."""
+        others_may_go_on = seconds > 0 and self._keys is not None and self._fetching.locked()
+        if time.monotonic() - self._fetched >= seconds and not others_may_go_on:
             async with self._fetching:
                 if time.monotonic() - self._tried >= REFETCH_SECONDS:
                     await self._fetch_keys()

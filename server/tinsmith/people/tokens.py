@@ -1,12 +1,13 @@
 """Bearer tokens. Only their hashes are stored."""
 
+import re
 import secrets
 import time
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
-from tinsmith.errors import NotFound
+from tinsmith.errors import Invalid, NotFound
 from tinsmith.home import Home
 from tinsmith.people.caller import ADMIN
 from tinsmith.people.cipher import digest
@@ -17,7 +18,7 @@ from tinsmith.store.tables.people import tokens
 PREFIX = "tsm_"
 TokenRole = Literal["admin", "approver", "caller", "gateway"]
 # With no colon, a name cannot pass for one that a gateway or an OIDC issuer vouched for.
-Name = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9._@+-]{0,99}$")]
+_NAME = r"^[a-z0-9][a-z0-9._@+-]{0,99}$"
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^(\*|[^\s@*,/]{1,100})$")]
 
 
@@ -27,7 +28,7 @@ class Allowance(BaseModel, allow_inf_nan=False):
 
 
 class Rights(Allowance):
-    name: Name = Field(description="Tokens with one name are one person, with the same runs and secrets")
+    name: str = Field(description="Tokens with one name are one person", json_schema_extra={"pattern": _NAME})
     role: TokenRole = "caller"
     workspaces: list[WorkspaceName] = Field([], max_length=1000, description='Those they may use, or "*"')
 
@@ -37,12 +38,17 @@ class TokenRequest(Rights, extra="forbid"):
 
     @model_validator(mode="after")
     def _makes_sense(self) -> Self:
+        if not re.fullmatch(_NAME, self.name):
+            raise Invalid("bad_request", "A name is up to 100 lower-case letters, digits and . _ @ + -")
         if self.name == ADMIN.name:
-            raise ValueError('the name "admin" belongs to TINSMITH_TOKEN')
+            raise Invalid("bad_request", 'The name "admin" belongs to TINSMITH_TOKEN.', "Choose another.")
         if self.role in ("caller", "gateway") and not self.workspaces:
-            raise ValueError(f'name the workspaces that this {self.role} may use, or "*" for all')
+            hint = "Name each with --workspace ID, or all with --workspace '*'."
+            raise Invalid("bad_request", f"A {self.role} needs `workspaces` to use.", hint)
         if self.role == "admin" and self.workspaces:
-            raise ValueError("an admin cannot be kept to some workspaces")
+            raise Invalid(
+                "bad_request", "An admin cannot be kept to some workspaces.", "Choose another role."
+            )
         return self
 
 

@@ -129,7 +129,7 @@ def validate_settings(data: dict[str, Any]) -> Settings:
         return Settings.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"])
+        place = ".".join(str(part) for part in first["loc"] if part != Secret.__name__)
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         raise Invalid(
             "bad_settings", f"{SETTINGS_FILE}: {place}: {problem}.", "See docs/settings.md."
