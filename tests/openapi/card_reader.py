@@ -87,7 +87,7 @@ def written(each):
 
 
 def request_from(card):
-    """Arguments for httpx. Sends what is required, and every array and object that has a style to get right."""
+    """Arguments for httpx. Sends what is required, and whatever has a style to get right."""
     method, url = re.search(r"^([A-Z]+) (\S+)$", card, re.MULTILINE).groups()
     found = sections(card)
 

@@ -49,6 +49,8 @@ class Document:
     """The digest of each file that was looked for beside the entry; None if it was absent."""
     digest: str = ""
     size: int = 0
+    views: dict[str | int, Any] = field(default_factory=dict)
+    """The schemas that have been looked at, by reference or by node."""
     _targets: dict[str, Any] = field(default_factory=dict)
 
     @property

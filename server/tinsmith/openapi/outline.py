@@ -48,7 +48,7 @@ def innermost(schema: Schema) -> Schema:
 def has_structure(schema: Schema, nesting: int = 0) -> bool:
     core = innermost(schema)
     return bool(core.properties) or (
-        nesting < 2 and any(has_structure(each, nesting + 1) for each in core.variants[:20])
+        nesting < 2 and any(has_structure(each, nesting + 1) for each in set(core.variants[:20]))
     )
 
 
@@ -73,7 +73,7 @@ class Outline:
         """The type in a word or two, with no fields."""
         if schema.enum:
             return self.choice_of(schema, map(literal, schema.enum), self.detail.choices)
-        if nesting > 3:
+        if nesting > (2 if schema.variants else 3):
             return "…"
         if schema.variants and not schema.properties:
             if nesting and (name := self.name_of(schema)) and has_structure(schema):

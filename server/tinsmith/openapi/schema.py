@@ -9,6 +9,7 @@ from tinsmith.openapi.document import Document
 from tinsmith.openapi.nodes import Node, flag, mapping, sequence, text, texts
 
 _MAX_PARTS = 200
+_ANYTHING: Node = {}
 _SHAPING = frozenset({"properties", "items", "oneOf", "anyOf", "enum"})
 _INERT = frozenset({"$ref", "allOf", "description", "title"})
 _TYPES = frozenset({"string", "number", "integer", "boolean", "array", "object", "null", "file"})
@@ -23,7 +24,7 @@ def is_schema(value: object) -> bool:
 
 
 class Schema:
-    """Children are made on demand, so a schema with cycles is endless: whoever walks it sets the limit."""
+    """Children are made on demand, and may lead back to it: whoever walks a schema sets the limit."""
 
     def __init__(self, document: Document, node: object) -> None:
         self.document = document
@@ -36,6 +37,15 @@ class Schema:
         self._choices: list[list[Any]] = []
         self._parts: list[Node] = []
         self._fold(node)
+
+    def _child(self, node: object) -> Schema:
+        """One view for each node, so that walking a cycle takes no new memory."""
+        node = mapping(node) or _ANYTHING
+        key = (len(node) == 1 and text(node.get("$ref"))) or id(node)
+        view: Schema | None = self.document.views.get(key)
+        if view is None:
+            view = self.document.views[key] = Schema(self.document, node)
+        return view
 
     def _fold(self, node: object) -> None:
         """Outer keywords win over those of the parts that they refer to."""
@@ -95,7 +105,7 @@ class Schema:
     @cached_property
     def properties(self) -> dict[str, Schema]:
         return {
-            name: Schema(self.document, parts[0] if len(parts) == 1 else {"allOf": parts})
+            name: self._child(parts[0] if len(parts) == 1 else {"allOf": parts})
             for name, parts in self._properties.items()
         }
 
@@ -111,7 +121,7 @@ class Schema:
         items = self.keywords.get("items") or self.keywords.get("prefixItems")
         if isinstance(items, list):
             items = {"anyOf": items}
-        return Schema(self.document, items) if items and "array" in self.types else None
+        return self._child(items) if items and "array" in self.types else None
 
     @cached_property
     def values(self) -> Schema | None:
@@ -120,14 +130,14 @@ class Schema:
         node = mapping(self.keywords.get("additionalProperties")) or mapping(
             next(iter(patterns.values()), None)
         )
-        return Schema(self.document, node) if node else None
+        return self._child(node) if node else None
 
     @cached_property
     def variants(self) -> list[Schema]:
         """The alternatives of `oneOf` or `anyOf`, unless they only spell out an enum."""
         if self._constants:
             return []
-        return [Schema(self.document, option) for options in self._choices for option in options]
+        return [self._child(option) for options in self._choices for option in options]
 
     @cached_property
     def _constants(self) -> list[Any]:
