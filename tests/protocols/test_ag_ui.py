@@ -141,3 +141,13 @@ def test_a_file_by_url_is_refused_and_not_fetched(shop, turn):
 
     assert "bad_file" in turn([part], refused=True)["thrown"]
     assert shop.api.requests == []
+
+
+def test_a_caller_may_withdraw_their_own_write(server, shop, turn, new_caller):
+    shop.model.script(call("addPet", name="Tom"))
+    token = new_caller()
+
+    done = turn(token=token, resume=answer(turn("Add Tom", token=token), approved=False))
+
+    assert done["events"][-1]["outcome"] == {"type": "cancelled"}
+    assert server.http.get("/approvals", params={"run": done["events"][-1]["result"]["run"]}).json() == []

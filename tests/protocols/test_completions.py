@@ -164,3 +164,19 @@ def test_hanging_up_stops_the_agent(server, workspace):
         assert eventually(lambda: server.run(run)["status"] == "cancelled")
     finally:
         hold.set()
+
+
+def test_a_gateways_chat_queues_behind_its_wait_and_keeps_the_clients_history(server, shop):
+    shop.model.script(call("addPet", name="Tom"), say("Tom is in."), say("Hello."))
+    body = {"name": f"ui-{shop.id}", "role": "gateway", "workspaces": [shop.id]}
+    client = client_of(server, server.http.post("/tokens", json=body).json()["token"]).with_options(
+        default_headers={"X-Tinsmith-User": "ada", "X-Tinsmith-Conversation": "chat 1"}
+    )
+    waiting = reply(client, shop, [user("Add Tom")])
+
+    edited = [user("Say hello")]
+    assert "Waiting for an earlier run" in reply(client, shop, edited)
+    server.http.post(f"/approvals/{re.search(r'ask_[0-9a-f]+', waiting)[0]}", json={"decision": "once"})
+
+    assert eventually(lambda: reply(client, shop, [*edited, user("And now?")]) == "Hello.")
+    assert shop.model.requests[-1]["messages"][1:] == [user("Say hello")]

@@ -61,3 +61,10 @@ def test_schemathesis_finds_nothing(tmp_path, installed, api):
     assert done.returncode == 0, done.stdout + done.stderr
     assert "Traceback" not in server.log, server.log
     assert api.requests == []
+
+
+def test_a_flag_is_true_or_false_and_a_405_names_every_method(server, workspace):
+    coerced = server.http.post(f"{workspace.path}/chat", json={"message": "Hello", "rehearse": "no"})
+
+    assert (coerced.status_code, coerced.json()["error"]["message"][:9]) == (422, "rehearse:")
+    assert server.http.patch(f"{workspace.path}/files/a.md").headers["allow"] == "GET, HEAD, PUT, DELETE"

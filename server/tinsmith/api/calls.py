@@ -12,6 +12,7 @@ from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.runs.shapes import Run
 from tinsmith.service import calls
+from tinsmith.service.attachments import MAX_AT_ONCE
 from tinsmith.workspace.release import Tool
 
 router = new_router("calls", "/workspaces/{id}")
@@ -22,7 +23,9 @@ _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 class Chat(BaseModel, extra="forbid"):
     message: str
     conversation: str | None = None
-    attachments: list[str] = Field([], max_length=100, description="Paths among the conversation's files")
+    attachments: list[str] = Field(
+        [], max_length=MAX_AT_ONCE, description="Paths among the conversation's files"
+    )
     stream: bool = False
     rehearse: bool = False
 

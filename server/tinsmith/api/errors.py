@@ -55,7 +55,8 @@ def openai_error(error: TinsmithError, status: int) -> dict[str, Any]:
 
 
 def _is_routed(app: FastAPI, request: Request, method: str) -> bool:
-    scope = {"type": "http", "method": method, "path": request.scope["path"], "headers": []}
+    routed_as = "GET" if method == "HEAD" else method
+    scope = {"type": "http", "method": routed_as, "path": request.scope["path"], "headers": []}
     return any(route.matches(scope)[0] is Match.FULL for route in app.routes)
 
 

@@ -89,7 +89,8 @@ class _Route(APIRoute):
 
     @cached_property
     def _body_type(self) -> TypeAdapter[Any]:
-        return TypeAdapter(self.body_field.field_info.annotation if self.body_field else Any)
+        annotation: Any = self.body_field and self.body_field.field_info.annotation
+        return TypeAdapter(annotation)
 
     def _refuse_coercion(self, value: Any) -> None:
         """FastAPI would take "no" or 1 for a flag, and `true` for a number."""

@@ -38,5 +38,5 @@ async def relay(url: str, authorization: str, *, proxied: bool) -> None:
             on_list_prompts=list_prompts,
             on_get_prompt=get_prompt,
         )
-        async with stdio_server() as streams:
-            await server.run(*streams, server.create_initialization_options())
+        async with stdio_server() as (incoming, outgoing):
+            await server.run(incoming, outgoing, server.create_initialization_options())

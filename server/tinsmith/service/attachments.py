@@ -5,6 +5,7 @@ In a release they are in the conversation's private layer. In a draft they are t
 
 import asyncio
 import hashlib
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
@@ -21,6 +22,8 @@ from tinsmith.workspace.workspaces import Workspace
 
 FOLDER = "data"
 MAX_BYTES = 100 << 20
+MAX_AT_ONCE = 100
+_choosing_a_name = threading.Lock()
 
 
 async def attach(home: Home, caller: Caller, ref: str, conversation: str, name: str, content: bytes) -> Entry:
@@ -88,13 +91,14 @@ def _own_files(workspace: Workspace) -> tuple[Files, str]:
 def _store(workspace: Workspace, name: str, content: bytes) -> Entry:
     files, usual = workspace.files, PurePosixPath(FOLDER, name)
     other = usual.with_stem(f"{usual.stem[:50]}-{hashlib.sha256(content).hexdigest()[:8]}")
-    for path in map(str, (usual, other)):
-        if (entry := files.stat(path)) is None:
-            _require_room(workspace, name, len(content))
-            files.write(path, content)
-            return files.stat(path) or Entry(path)
-        if not entry.is_dir and entry.size == len(content) and files.read(path) == content:
-            return entry
+    with _choosing_a_name:
+        for path in map(str, (usual, other)):
+            if (entry := files.stat(path)) is None:
+                _require_room(workspace, name, len(content))
+                files.write(path, content)
+                return files.stat(path) or Entry(path)
+            if not entry.is_dir and entry.size == len(content) and files.read(path) == content:
+                return entry
     # Clients send their files again with each message, and a tool has since changed this one.
     return entry or Entry(path)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tinsmith.agent.events import ModelReplied
-from tinsmith.errors import Invalid, NotFound
+from tinsmith.errors import Invalid, NotFound, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.events import ApprovalAsked, Event, TextDelta
@@ -43,7 +43,11 @@ async def begin(home: Home, caller: Caller, ref: str, said: Sequence[Said], conv
     said = sorted(said, key=lambda message: message.role not in ("system", "developer"))
     if not said or said[-1].role != "user":
         raise Invalid("bad_request", "The last message must be the user's.")
-    if any(message.files for message in said):
+    if count := sum(len(message.files) for message in said):
+        if count > attachments.MAX_AT_ONCE:
+            raise TooLarge(
+                "too_many_files", f"The messages may hold at most {attachments.MAX_AT_ONCE} files."
+            )
         conversation = conversation or new_id("conv")
         for message in said:
             stored = [await attachments.attach(home, caller, ref, conversation, *f) for f in message.files]

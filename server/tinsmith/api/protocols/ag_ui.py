@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import orjson
 from fastapi import Request, Response
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, StrictBool
 from pydantic.alias_generators import to_camel
 
 from tinsmith.agent.events import ModelReplied
@@ -69,14 +69,14 @@ class Ambient(Shape):
 class Verdict(Shape):
     """An answer to an approval, from someone whose role lets them give it."""
 
-    approved: bool | None = None
+    approved: StrictBool
     reason: str | None = None
 
 
 class Resume(Shape):
     interrupt_id: str
     status: Literal["resolved", "cancelled"]
-    payload: Verdict | None = None
+    payload: Verdict | Any = Field(None, union_mode="left_to_right")
 
 
 class RunAgentInput(Shape):
@@ -106,13 +106,14 @@ async def run_agent(request: Request, id: str, body: RunAgentInput) -> Response:
 async def _resumed(request: Request, ref: str, resume: Resume) -> turns.Turn:
     home, caller = asker(request)
     turn = await turns.take_up(home, caller, ref, resume.interrupt_id)
-    if resume.status == "cancelled":
-        return turns.Turn(await runs.cancel_run(home, caller, turn.run.id), turn.after, turn.approval)
-    verdict = resume.payload or Verdict()
-    if turn.approval and turn.approval.decision is None and verdict.approved is not None:
-        await approvals.decide(
-            home, caller, turn.approval.id, "once" if verdict.approved else "deny", verdict.reason
-        )
+    undecided = turn.approval is not None and turn.approval.decision is None
+    verdict = resume.payload if undecided and isinstance(resume.payload, Verdict) else None
+    # Someone who may not answer for their own write may still withdraw it.
+    if resume.status == "cancelled" or (verdict and not verdict.approved and caller.role != "admin"):
+        return replace(turn, run=await runs.cancel_run(home, caller, turn.run.id))
+    if verdict:
+        decision: approvals.Decision = "once" if verdict.approved else "deny"
+        await approvals.decide(home, caller, resume.interrupt_id, decision, verdict.reason)
     return turn
 
 
@@ -195,11 +196,8 @@ class _Telling:
         self._complete = False
 
     def of(self, event: Event) -> Iterator[Json]:
-        if (
-            self._complete
-            and isinstance(event, TextDelta | ModelReplied)
-            and not getattr(event, "call", None)
-        ):
+        begins_reply = isinstance(event, TextDelta) or (isinstance(event, ModelReplied) and not event.call)
+        if self._complete and begins_reply:
             self._message, self._complete = new_id("msg"), False
         match event:
             case TextDelta() if event.text:
