@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.model import call, say
 from tests.tools.petshop import LISTS, TOOLS, open_shop, run, suite_of
-from tinsmith.tools.library.extract import extract
+from tinsmith.tools.library.extract import Extractor
 from tinsmith.tools.library.search import rank
 from tinsmith.workspace.release import Tool
 
@@ -157,6 +157,14 @@ def test_find_ranks_own_tools_along_with_operations(server, api):
     assert all("operation" in hit for hit in shop.call("find", query="list pets", path="@api")["result"])
 
 
+def test_a_secret_left_in_code_enters_neither_the_library_nor_the_history(server, api):
+    shop = open_shop(server, api, 'export const size = () => "s3cret-value-of-the-token".length;')
+    run(shop, size="assert.equal(tools.size(), 25)")
+
+    for stored in (shop.get("/library")[0]["code"]["tools.js"], shop.get("/history/1")["content"]):
+        assert ("s3cret" in stored, "secret.NL_TOKEN.hidden" in stored) == (False, True)
+
+
 def test_ranking_goes_by_the_subject_and_not_by_the_verb():
     tools = {name: Tool(name=name) for name in ("listIssues", "closeIssue", "listTeams")}
 
@@ -169,15 +177,15 @@ def test_a_tool_is_cut_out_with_what_it_needs_and_nothing_else():
     sources = {
         "tools.js": TOOLS + "import { pad } from 'lib/text.js'\n// Pads.\nconst a = () => pad(1)\n"
         "export { a as padded, shop }",
-        "lib/text.js": "import n from '../n.json';\nexport const pad = (x) => x + n;\nexport const other = 2;",
+        "lib/text.js": "import n from '../n.json';\nexport const pad = (x) => x + n;\nexport const z = 2;",
         "n.json": "1",
     }
 
-    assert extract("padded", sources) == {
+    assert Extractor(sources).extract("padded") == {
         "tools.js": 'import { pad } from "./lib/text.js"\n\n'
         "// Pads.\nconst a = () => pad(1)\nexport { a as padded }\n",
         "lib/text.js": 'import n from "../n.json";\n\nexport const pad = (x) => x + n;\n',
         "n.json": "1",
     }
-    [code] = extract("addPet", sources).values()
+    [code] = Extractor(sources).extract("addPet").values()
     assert ("const API" in code, "function shop" in code, "listPets" in code) == (True, True, False)

@@ -9,6 +9,8 @@ from contextlib import asynccontextmanager
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
+from tinsmith.egress.gate import Scope
+from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.store.tables.library import file_changes
 from tinsmith.tools.access import CODE_SUFFIXES, PROMPT_FILE
@@ -89,11 +91,27 @@ async def content_of(home: Home, change: FileChange) -> bytes | None:
     return (await load_blobs(home.database, [change.digest]))[change.digest] if change.digest else None
 
 
+def _without_secrets(home: Home, workspace_id: str, content: bytes) -> bytes:
+    """A person may have left a secret's value in the code. Its placeholder works in the same places."""
+    text = content.decode(errors="replace")
+    try:
+        scrubbed = home.gate.scrub(Scope(workspace_id, "", home.workspaces.settings(workspace_id)), text)
+    except TinsmithError:  # settings that cannot be read bind no secret
+        return content
+    return content if scrubbed == text else scrubbed.encode()
+
+
 async def _keep(home: Home, workspace_id: str, paths: list[str], author: str | None, run: str | None) -> None:
     folder = home.workspaces.folder(workspace_id)
     entries = {path: entry if (entry := folder.stat(path)) and not entry.is_dir else None for path in paths}
     entries = {path: entry for path, entry in entries.items() if not entry or entry.size <= MAX_KEPT_BYTES}
-    now = Snapshot({path: folder.read(path) for path, entry in entries.items() if entry})
+    now = Snapshot(
+        {
+            path: _without_secrets(home, workspace_id, folder.read(path))
+            for path, entry in entries.items()
+            if entry
+        }
+    )
     newest = sa.select(file_changes).where(file_changes.c.workspace == workspace_id)
     newest = newest.order_by(file_changes.c.number.desc()).limit(1)
 

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cache, cached_property
 
 from tree_sitter import Node
 
@@ -13,21 +14,27 @@ EVERYTHING = "*"
 _NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
 
 
-def extract(tool: str, sources: Mapping[str, str]) -> dict[str, str]:
-    """The statements that the tool rests on, by module. Imports become relative, so the result can move."""
-    wanted, pending, files = {TOOLS_FILE: {tool}}, [TOOLS_FILE], {}
-    while pending:
-        path = pending.pop()
-        if path.endswith(".json"):
-            files[path] = sources[path]
-            continue
-        module = _Module(path, sources)
-        files[path] = module.cut(wanted[path])
-        for imported, names in module.needs:
-            if imported not in wanted or not names <= wanted[imported]:
-                wanted.setdefault(imported, set()).update(names)
-                pending.append(imported)
-    return dict(sorted(files.items()))
+class Extractor:
+    """It parses each module once, however many tools are cut from it."""
+
+    def __init__(self, sources: Mapping[str, str]) -> None:
+        self._sources = sources
+        self._module = cache(lambda path: _Module(path, sources))
+
+    def extract(self, tool: str) -> dict[str, str]:
+        """The statements that a tool rests on, by module. Imports become relative, so the result can move."""
+        wanted, pending, files = {TOOLS_FILE: {tool}}, [TOOLS_FILE], {}
+        while pending:
+            path = pending.pop()
+            if path.endswith(".json"):
+                files[path] = self._sources[path]
+                continue
+            files[path] = self._module(path).cut(wanted[path])
+            for imported, names in self._module(path).needs:
+                if imported not in wanted or not names <= wanted[imported]:
+                    wanted.setdefault(imported, set()).update(names)
+                    pending.append(imported)
+        return dict(sorted(files.items()))
 
 
 @dataclass(eq=False)
@@ -53,12 +60,16 @@ class _Statement:
     def is_export(self) -> bool:
         return self.node.type == "export_statement"
 
-    @property
+    @cached_property
+    def is_default(self) -> bool:
+        return any(child.type == "default" for child in self.node.children)
+
+    @cached_property
     def clause(self) -> Node | None:
         """The braces of `export { a, b as c }`."""
         return next((child for child in self.node.named_children if child.type == "export_clause"), None)
 
-    @property
+    @cached_property
     def assigned(self) -> str | None:
         """The `name` of `name = …` or `name.description = …`."""
         node = self.node.named_children[0] if self.node.type == "expression_statement" else None
@@ -85,6 +96,7 @@ class _Module:
         self._declared = {name for statement in self._statements for name in statement.declares}
 
     def cut(self, wanted: set[str]) -> str:
+        self.needs = []
         kept: dict[_Statement, None] = {}
         used: set[str] = set()
         while added := [s for s in self._statements if s not in kept and self._is_needed(s, wanted, used)]:
@@ -102,7 +114,7 @@ class _Module:
         if statement.clause:
             return bool(_specifiers(statement.clause, wanted))
         if statement.is_export:
-            if any(child.type == "default" for child in statement.node.children):
+            if statement.is_default:
                 return "default" in wanted
             return bool(statement.declares & wanted if statement.declares else wanted - self._declared)
         if statement.declares:

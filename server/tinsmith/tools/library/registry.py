@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+from functools import partial
 from typing import TYPE_CHECKING, Literal
 
 import sqlalchemy as sa
@@ -13,8 +14,9 @@ from tinsmith.store.tables.library import library, tested_drafts
 from tinsmith.tools import history
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
-from tinsmith.tools.library.extract import extract
+from tinsmith.tools.library.extract import Extractor
 from tinsmith.tools.library.shelf import LibraryTool, Provenance
+from tinsmith.workspace.release import Tool
 from tinsmith.workspace.snapshot import Snapshot, digest_of
 
 if TYPE_CHECKING:
@@ -49,7 +51,15 @@ async def register(context: Context, report: TestReport) -> None:
     if workspace.layers or workspace.release:
         return
     provenance = await _provenance(context)
-    entries = await asyncio.to_thread(_entries, report, provenance)
+    # A person may have left a secret's value in the code.
+    scrub = partial(context.home.gate.scrub, context.scope())
+    sources = {
+        path: scrub(text) for path, text in report.sources.items() if not path.startswith("recordings/")
+    }
+    tools = {
+        name: Tool.model_validate_json(scrub(t.model_dump_json())) for name, t in report.contracts.items()
+    }
+    entries = await asyncio.to_thread(_entries, report, tools, Extractor(sources), provenance)
     digests = {path: digest_of(text.encode()) for path, text in report.sources.items()}
     draft = _TestedDraft(tools=[each.name for each in report.tools if each.tested], digests=digests)
 
@@ -67,14 +77,16 @@ async def register(context: Context, report: TestReport) -> None:
     await database.write(transact)
 
 
-def _entries(report: TestReport, provenance: Provenance) -> list[LibraryTool]:
+def _entries(
+    report: TestReport, tools: dict[str, Tool], extractor: Extractor, provenance: Provenance
+) -> list[LibraryTool]:
     entries = []
     for evidence in report.tools:
         # A name such as "a b" can be exported, but makes neither a path nor an import.
         if evidence.tested and evidence.name.replace("$", "_").isidentifier():
-            code = extract(evidence.name, report.sources)
+            code = extractor.extract(evidence.name)
             entry = LibraryTool(
-                tool=report.contracts[evidence.name].model_copy(update={"tested": True}),
+                tool=tools[evidence.name].model_copy(update={"tested": True}),
                 version=1,
                 digest=Snapshot({path: text.encode() for path, text in code.items()}).digest,
                 tests=evidence.tests,
