@@ -1,7 +1,8 @@
 """What the harness adds to 200 trials whose model takes 100 ms a call.
 
-Each trial has generated inputs, three model calls, two tool calls and a check in the sandbox. It is set against
-the same conversations as plain chats, which is the agent without the harness, and against the model's time alone.
+Each trial has generated inputs, three model calls, two tool calls and a check in the sandbox. It is set
+against the same conversations as plain chats, which is the agent without the harness, and against the
+model's time alone.
 """
 
 import tempfile

@@ -4,7 +4,7 @@ import subprocess
 import threading
 from xml.etree import ElementTree
 
-from tests.evals.support import READ, agent, an_eval, layers_of, results_in
+from tests.evals.support import READ, agent, an_eval, layers_of, results_in, run_js
 from tests.support.model import say
 from tests.support.server import TINSMITH, Server, environment, eventually
 
@@ -77,11 +77,16 @@ def test_an_eval_stopped_with_ctrl_c_is_resumed_without_repeating_a_trial(server
     assert len(answered) == len(set(answered)) == 4
 
 
-def test_an_eval_goes_on_by_itself_after_a_crash(tmp_path, models):
+def test_an_eval_goes_on_by_itself_after_a_crash_and_resends_no_write(tmp_path, models, api):
     with Server(tmp_path / "home", models) as server:
         workspace = server.workspace(an_eval())
         release, answered = held_after(2, workspace.model)
+        writer = server.workspace(an_eval(), allow=[f"* {api.host}"])
+        write = run_js(f"(await fetch('{api.url}/pets', {{ method: 'POST' }})).status")
+        writer.model.respond = agent(write, READ.paced(hold=release))
         run = workspace.post("/evals?wait=false", {"trials": 4})
+        live = writer.post("/evals?wait=false", {"trials": 1, "live": True})
+        eventually(lambda: len(writer.model.requests) == 2)
         eventually(lambda: len(workspace.model.requests) == 8 and ended(server, workspace) == 2)
         server.kill()
         release.set()
@@ -91,4 +96,5 @@ def test_an_eval_goes_on_by_itself_after_a_crash(tmp_path, models):
 
         assert (report["passed"], report["scored"]) == (4, 4)
         assert len(answered) == len(set(answered)) == 4
+        assert (server.settled(live["id"])["output"]["passed"], len(api.writes)) == (1, 1)
         assert layers_of(server) == set()

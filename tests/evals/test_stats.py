@@ -17,7 +17,7 @@ def test_intervals_match_the_published_tables():
 def test_a_few_pairs_that_agree_are_not_yet_a_difference():
     assert not rate_difference([(True, False)] * 3).clear
     assert rate_difference([(True, False)] * 6).clear
-    assert not mean_difference([(9, 1)]).clear
+    assert not mean_difference([(9, 1)] * 2).clear
 
 
 @pytest.mark.parametrize("trials", [3, 10, 40])

@@ -116,6 +116,28 @@ def test_a_live_write_that_is_not_granted_waits_for_a_person(server, workspace, 
     assert len(api.writes) == 1
 
 
+def test_a_rehearsed_trial_never_waits_for_a_person(workspace, api):
+    workspace.configure(secrets={"NL_TOKEN": ["api.example.com"]})
+    workspace.write(an_eval())
+    workspace.model.respond = agent(run_js(f"await fetch('{api.url}/?key=' + Deno.env.get('NL_TOKEN'))"))
+
+    assert workspace.post("/evals", {"trials": 1})["success_rate"] == 0
+    assert "Nobody is asked during an eval" in results_in(workspace.model.requests[-1])[0]
+    assert api.requests == []
+
+
+def test_a_workflow_is_tried_in_the_agents_place_and_its_own_gate_decides_nothing(workspace):
+    check = "export default ({ output, seed }) => output.word === 'hello' && seed === 1"
+    workspace.write(an_eval(check=check, solution=None))
+    workflow = "start: greet\nstates:\n  greet: {run: greet, next: admire}\n  admire: {gate: admire}\n"
+    tools = "export const greet = () => ({ word: 'hello' }), admire = () => {};"
+    workspace.write({"workflows/greet.yaml": workflow, "tools.js": tools})
+
+    report = workspace.post("/evals", {"trials": 2, "workflow": "greet"})
+
+    assert [trial["verdict"] for trial in report["trials"]] == ["approved", "rejected"]
+
+
 def test_two_models_meet_the_same_inputs_which_are_made_once(workspace, models, api):
     rival = models.model()
     workspace.write(an_eval(generate=GENERATE.replace("return", f"await fetch('{api.url}/made'); return")))

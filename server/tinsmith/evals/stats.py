@@ -75,11 +75,13 @@ def rate_difference(pairs: Sequence[tuple[bool, bool]]) -> Difference | None:
 
 
 def mean_difference(pairs: Sequence[tuple[float, float]]) -> Difference | None:
-    """Student's interval. One pair says nothing about the noise, so it has none."""
+    """Student's interval. Two pairs of counts too often agree by chance, so it takes three."""
     gaps = [first - second for first, second in pairs]
-    if len(gaps) < 2:
-        return Difference(pairs=1, mean=gaps[0], interval=None) if gaps else None
+    if not gaps:
+        return None
     mean = statistics.fmean(gaps)
+    if len(gaps) < 3:
+        return Difference(pairs=len(gaps), mean=mean, interval=None)
     reach = student(len(gaps) - 1) * statistics.stdev(gaps) / math.sqrt(len(gaps))
     return Difference(pairs=len(gaps), mean=mean, interval=(mean - reach, mean + reach))
 

@@ -42,7 +42,7 @@ def percent(value: float) -> str:
 
 
 def number(value: float) -> str:
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 1):g}"
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 1 if abs(value) >= 1 else 2):g}"
 
 
 def dollars(value: float) -> str:

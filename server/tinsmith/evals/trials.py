@@ -42,6 +42,8 @@ class Trials:
         self._parent = parent
         self._critic = Mind(home, parent) if critic else None
         self._room = asyncio.Semaphore(at_once)
+        # Few evals at a time, so that the pool still has each one's processes for its next seed.
+        self._vetting = asyncio.Semaphore(at_once)
         self._underway = home.part(Underway)
         ended = [] if fresh else [event.result for event in parent.of(TrialEnded)]
         self._ended = {(result.eval, result.arm, result.seed): result for result in ended}
@@ -71,9 +73,10 @@ class Trials:
             if earlier.eval == eval_.name:
                 return earlier.broken
         broken = None
-        for seed in seeds[: SEEDS_VETTED if "generate.js" in eval_.scripts else 1]:
-            if "check.js" not in eval_.scripts or (broken := await self._flaw(eval_, seed)):
-                break
+        async with self._vetting:
+            for seed in seeds[: SEEDS_VETTED if "generate.js" in eval_.scripts else 1]:
+                if "check.js" not in eval_.scripts or (broken := await self._flaw(eval_, seed)):
+                    break
         return self._parent.record(Vetted(eval=eval_.name, broken=broken)).broken
 
     async def run(self, eval_: Eval, seeds: Iterable[int], arm: Arm) -> list[TrialResult]:

@@ -142,7 +142,7 @@ def _arm(home: Home, workspace: Workspace, model: str | None, plan: Plan) -> Arm
     terms = Terms(writes="send" if plan.live else "rehearse", model=(model,) if model else ())
     # A workflow may need no model at all.
     worker = plan.workflow or model or home.models.names(workspace.settings)[0]
-    name = " ".join(filter(None, [worker, plan.workflow and model, release and f"@{release}"]))
+    name = " ".join(filter(None, [worker, plan.workflow and model, f"@{release}" if release else None]))
     if plan.workflow:
         return Arm(
             name=name, release=release, terms=terms, worker=_WORKFLOW, input={"workflow": plan.workflow}
