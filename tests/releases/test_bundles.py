@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from tests.releases.tracker import archive_of, bundle_of, members_of, refreeze, resealed, workspace_for
 from tests.support.api import MockApi
-from tests.support.server import Server, Workspace
+from tests.support.server import Server, Workspace, run_cli
 from tinsmith.errors import TinsmithError
 from tinsmith.releases import bundle as bundles
 from tinsmith.workspace.release import Release
-from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.snapshot import Snapshot, digest_of
 
 
 @pytest.fixture(scope="module")
@@ -215,6 +215,18 @@ def test_files_survive_packing_and_no_changed_byte_changes_them(contents, data):
     except TinsmithError:
         return
     assert (damaged.snapshot.contents, damaged.manifest) == (contents, bundles.unpack(packed).manifest)
+
+
+def test_verify_fails_on_a_tampered_bundle_or_another_digest(tmp_path, bundle):
+    (tmp_path / "sound.tar.gz").write_bytes(bundle)
+    (tmp_path / "forged.tar.gz").write_bytes(claiming("writes", ["* example.com"])(members_of(bundle)))
+
+    forged = run_cli(tmp_path, "verify", tmp_path / "forged.tar.gz")
+    other = run_cli(tmp_path, "verify", tmp_path / "sound.tar.gz", "--sha256", "0" * 64)
+
+    assert (forged.returncode, other.returncode) == (1, 1)
+    assert "titles.writes is []" in forged.stderr
+    assert digest_of(bundle) in other.stderr
 
 
 def test_serve_frozen_takes_a_bundle(tmp_path, origin, bundle):

@@ -131,6 +131,18 @@ async def test_failing_tests_are_shown_and_keep_the_release(home, shop):
     assert (await shop.answer(), shop.folder.read("tools.js")) == (1, tools(1))
 
 
+async def test_another_replica_shows_and_applies_it(tmp_path, database_variables):
+    config = Config(tmp_path, database_variables)
+    async with open_home(config) as one, open_home(config) as other:
+        shop = Shop(one)
+        await asyncio.gather(*(releases.freeze(each, ADMIN, shop.id) for each in (one, other)))
+        proposal = await shop.propose({"tools.js": tools(3)})
+
+        assert (await proposals.get_proposal(other, ADMIN, proposal.id)).diff[0].path == "tools.js"
+        assert (await proposals.apply(other, ADMIN, proposal.id)).release == 2
+        assert (await call_tool(one, ADMIN, f"{shop.id}@2", "answer", {})).result == 3
+
+
 async def test_a_loops_state_changes_with_no_release(home, shop):
     shop.folder.write("loops/inbox/state.md", b"long")
     await releases.freeze(home, ADMIN, shop.id)

@@ -35,7 +35,7 @@ def test_tools_for_gitea_are_verified_offline_and_serve_in_a_second_home(tmp_pat
 
     verified = json.loads(succeeded(run_cli(tmp_path / "reviewer", "verify", bundle, "--json")))
 
-    assert f"sha256 {verified['digest']}" in report
+    assert f"digest {verified['digest']}" in report
     assert {tool["name"]: (tool["tested"], tool["writes"]) for tool in verified["tools"]} == {
         "findOrphanedFiles": (True, []),
         "proposeOwner": (

@@ -17,7 +17,7 @@ def show_evidence(release: Shape) -> None:
     """`release` is a report, or a verified bundle, which has no settings to be set against."""
     tools = release["tools"]
     tested = sum(tool["tested"] for tool in tools)
-    say(f"sha256 {release['digest']}")
+    say(f"digest {release['digest']}")
     _heading(
         f"{counted(len(tools), 'tool')}, {tested} tested; {counted(len(release['tests']), 'test')} passed"
     )

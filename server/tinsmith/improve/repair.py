@@ -16,7 +16,7 @@ from tinsmith.runs.events import Event
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run, Terms, new_id
 from tinsmith.tools.context import Context, open_context
-from tinsmith.tools.testing import run_tests
+from tinsmith.tools.testing import TestReport, run_tests
 from tinsmith.tools.testing.recordings import recording_path
 from tinsmith.workspace.layer import Layer
 
@@ -68,17 +68,13 @@ async def _repair(context: Context, layer: Layer) -> Repair:
         )
     await log.commit()
     summary = await _have_mended(context, layer, diagnosis)
+    if not _changed_code(layer):
+        log.run.verdict = "rejected"
+        return Repair(summary=f"The tools were not changed. {summary}", drift=diagnosis.drift)
     # The agent's word is not taken for it: the tests are recorded against the API once more.
-    present = [test.name for test in (await run_tests(context, mode="replay")).tests]
-    affected = [name for name in diagnosis.tests if name in present]
     _forget_recordings(layer, diagnosis.tests)
-    report = await run_tests(context)
-    still_tested = {tool.name for tool in report.tools if tool.tested}.issuperset(diagnosis.tested)
+    log.run.verdict = "approved" if _is_mended(diagnosis, await run_tests(context)) else "rejected"
     log.run.plan.clear()
-    mended = not report.failed and still_tested and affected == diagnosis.tests
-    log.run.verdict = "approved" if mended else "rejected"
-    if not (mended or any(path.endswith(".js") for path in layer.changes())):
-        return Repair(summary=f"The tools were not mended. {summary}", drift=diagnosis.drift)
     details = {"drift": [drift.model_dump() for drift in diagnosis.drift], "failures": diagnosis.failures}
     proposal = await propose(
         context.home, log.run, layer, source="repair", reason=summary, details=details, takes_specs=True
@@ -134,12 +130,33 @@ async def _have_mended(context: Context, layer: Layer, diagnosis: Diagnosed) -> 
             )
         )
     agent = await home.ledger.wait(diagnosis.agent, through_approvals=True)
-    if agent.status != "succeeded" and not any(path.endswith(".js") for path in layer.changes()):
+    if agent.status != "succeeded" and not _changed_code(layer):
         cancelled = {"code": "cancelled", "message": "The agent's run was cancelled."}
         raise TinsmithError(**agent.error.model_dump() if agent.error else cancelled)
     return str(
         agent.output or f"The agent's run ended early: {agent.error.message if agent.error else agent.status}"
     )
+
+
+def _is_mended(diagnosis: Diagnosed, report: TestReport) -> bool:
+    # A write is only rehearsed, so its test passes even if the operation is gone.
+    stranded = {each.tool for each in diagnosis.drift if each.spec and not each.field}
+    return (
+        not report.failed
+        and {test.name for test in report.tests}.issuperset(diagnosis.tests)
+        and {tool.name for tool in report.tools if tool.tested}.issuperset(diagnosis.tested)
+        and all(
+            use.operation
+            for tool in report.tools
+            if tool.name in stranded
+            for use in tool.requests
+            if use.write
+        )
+    )
+
+
+def _changed_code(layer: Layer) -> bool:
+    return any(path.endswith(".js") for path in layer.changes())
 
 
 def _forget_recordings(layer: Layer, tests: list[str]) -> None:

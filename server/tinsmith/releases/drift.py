@@ -63,8 +63,13 @@ async def spec_drift(home: Home, released: Workspace) -> list[Drift]:
     assert released.release
     old = await home.workspaces.catalog(released)
     new = await home.workspaces.catalog(await home.workspaces.at(released.id, None))
-    changes = {name: await asyncio.to_thread(_changes, spec, new) for name, spec in old.specs.items()}
-    if not (any(changes.values()) and released.release.tools):
+    used = {use.spec for tool in released.release.tools for use in tool.operations}
+    if not all(tool.tested for tool in released.release.tools):
+        used.update(new.specs)
+    changes = {
+        name: await asyncio.to_thread(_changes, old.specs[name], new) for name in old.specs if name in used
+    }
+    if not any(changes.values()):
         return []
     # Recordings were made with the base URLs of their day.
     then = replace(released, settings=as_settings(released.release.needs))

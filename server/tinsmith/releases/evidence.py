@@ -58,7 +58,9 @@ class Classifier:
         write, match = self._policy.as_write(request), self._catalog.match(method, url)
         named = write or Write(method)
         return UsedOperation(
-            rule=spell_rule(named.method, request.target, match and match.url_template, named.fields),
+            rule=spell_rule(
+                named.method, request.target, match.url_template if match else None, named.fields
+            ),
             method=method,
             host=request.target.listing,
             path=match.operation.path if match else request.target.path,

@@ -1,6 +1,7 @@
 """What a release needs of the settings: stating it, finding what is missing, and adopting it."""
 
 import re
+import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -15,7 +16,7 @@ from tinsmith.workspace.settings import Settings, validate_settings
 from tinsmith.workspace.snapshot import Snapshot
 
 # Stands for whatever a `*` may hold: only a rule that has a `*` there too can match it.
-_ANYTHING = "~any~"
+_ANYTHING = f"x{uuid.uuid4().hex}"
 
 
 def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Sequence[ReleasedTool]) -> Needs:
@@ -37,11 +38,11 @@ def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Seque
     tools = [tool for tool in tools if tool.name not in settings.tools or settings.tools[tool.name].enabled]
     return Needs(
         hosts=sorted({rule for host in hosts for rule in _reading_rules(settings.allow or (), host)}),
-        writes=_granted(settings.allow or (), [write for tool in tools for write in tool.writes]),
+        writes=granted_part(settings.allow or (), [write for tool in tools for write in tool.writes]),
         tool_writes={
             tool.name: granted
             for tool in tools
-            if (granted := _granted(_own_rules(settings, tool), tool.writes))
+            if (granted := granted_part(_own_rules(settings, tool), tool.writes))
         },
         reads=_on_hosts(settings.reads, hosts),
         graphql=_on_hosts(settings.graphql, hosts),
@@ -121,7 +122,7 @@ def adopt(home: Home, workspace_id: str, needs: Needs) -> None:
     with editing(home.workspaces.folder(workspace_id)) as document:
         if rules := lacking.hosts + lacking.writes:
             # A first rule ends the default of TINSMITH_ALLOW, so the hosts from there are written out.
-            for rule in rules if settings.allow is not None else needs.hosts + lacking.writes:
+            for rule in [*(home.gate.hosts(settings) if settings.allow is None else ()), *rules]:
                 add_rule(document, rule)
         for key, added in (("reads", lacking.reads), ("graphql", lacking.graphql)):
             if added:
@@ -145,7 +146,7 @@ def covers(rules: Iterable[str], narrow: str) -> bool:
         return False
     path = _path(narrow) if rule.path is not None else "/**"
     sample = path.replace("**", "/".join("*" * 64)).replace("*", _ANYTHING)
-    authority = rule.listing.removeprefix("http://").replace("*", "any")
+    authority = rule.listing.removeprefix("http://").replace("*", _ANYTHING)
     target = parse_target(f"{'http' if rule.plain_http else 'https'}://{authority}{sample}")
     return grants(map(parse_rule, rules), rule.method, target, rule.fields)
 
@@ -154,7 +155,7 @@ def _code(snapshot: Snapshot) -> str:
     return "\n".join(snapshot.text(path) for path in snapshot.contents if path.endswith(CODE_SUFFIXES))
 
 
-def _granted(rules: Sequence[str], seen: Iterable[str]) -> list[str]:
+def granted_part(rules: Sequence[str], seen: Iterable[str]) -> list[str]:
     """What the rules grant of the seen writes, and no more."""
     granted: set[str] = set()
     for write in seen:
