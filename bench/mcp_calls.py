@@ -19,7 +19,7 @@ from aiohttp import web
 from bench.harness import Ratio
 from tests.support.server import Server, environment, eventually
 
-CLIENTS, CALLS_EACH, ROUNDS = 32, 15, 5
+CLIENTS, CALLS_EACH, WARM_UP, ROUNDS = 32, 15, 3, 7
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
 PET = orjson.dumps({"name": "Rex", "toys": [{"id": n, "kind": "ball"} for n in range(36)]})
 ANSWERS = {"countToys": 36, "double": 14}
@@ -86,7 +86,8 @@ async def compare(urls: list[str], token: str, revision: str, tool: str) -> Rati
     async with aiohttp.ClientSession() as http:
         crowds = [[Client(http, url, token, revision) for _ in range(CLIENTS)] for url in urls]
         await asyncio.gather(*(client.greet() for crowd in crowds for client in crowd))
-        rounds = [[await calls_a_second(crowd, tool) for crowd in crowds] for _ in range(1 + ROUNDS)][1:]
+        rounds = [[await calls_a_second(crowd, tool) for crowd in crowds] for _ in range(WARM_UP + ROUNDS)]
+    del rounds[:WARM_UP]
     ours, theirs = map(statistics.median, zip(*rounds, strict=True))
     reads = tool == "countToys"
     return Ratio(
@@ -140,5 +141,5 @@ def measure() -> list[Ratio]:
             for revision in (MODERN, LEGACY)
         ]
         audited = server.http.get("/audit", params={"limit": 10_000}).json()
-        assert len(audited) == 2 * CLIENTS * CALLS_EACH * (1 + ROUNDS)
+        assert len(audited) == 2 * CLIENTS * CALLS_EACH * (WARM_UP + ROUNDS)
         return ratios
