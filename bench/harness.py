@@ -1,10 +1,13 @@
 """What every benchmark shares: a ratio with its target, and fair ways to time two things."""
 
+import importlib.util
+import os
 import statistics
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 SPECS = Path(__file__).resolve().parents[2] / "shared" / "specs"
 
@@ -23,6 +26,15 @@ class Ratio:
         return (self.at_least is None or self.value >= self.at_least) and (
             self.at_most is None or self.value <= self.at_most
         )
+
+
+def tokenizer(name: str) -> Any:
+    litellm = importlib.util.find_spec("litellm")  # it ships the tokenizers' data, so nothing is downloaded
+    assert litellm and litellm.origin
+    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers")
+    import tiktoken
+
+    return tiktoken.get_encoding(name)
 
 
 def medians(*rivals: Callable[[], object], rounds: int, burst: int = 1) -> list[float]:

@@ -1,22 +1,15 @@
 """What every model call pays before the task: the built-in prompt and the eight tools' definitions."""
 
-import importlib.util
 import json
-import os
 import tempfile
 from pathlib import Path
 
-from bench.harness import SPECS, Ratio
+from bench.harness import SPECS, Ratio, tokenizer
 from tests.support.server import Server
 
 
 def measure() -> list[Ratio]:
-    litellm = importlib.util.find_spec("litellm")  # it ships the tokenizer's data, so nothing is downloaded
-    assert litellm and litellm.origin
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers")
-    import tiktoken
-
-    encoding = tiktoken.get_encoding("o200k_base")
+    encoding = tokenizer("o200k_base")
     spec = next(SPECS.glob("github*"))
     with tempfile.TemporaryDirectory() as folder, Server(Path(folder) / "home", NL_TOKEN="x" * 20) as server:
         prompt = server.workspace({spec.name: spec.read_bytes()}, allow=["api.github.com"]).get("/prompt")

@@ -3,10 +3,8 @@
 import asyncio
 import gc
 import gzip
-import importlib.util
 import json
 import logging
-import os
 import re
 import shutil
 import sqlite3
@@ -21,7 +19,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from bench._spec_search import is_answered, questions, spec_of, top_five
-from bench.harness import SPECS, Ratio, medians
+from bench.harness import SPECS, Ratio, medians, tokenizer
 from tinsmith.openapi import words
 from tinsmith.openapi.archive import read_archive
 from tinsmith.openapi.model import Operation
@@ -173,12 +171,7 @@ def peak_memory(workspace: Path) -> int:
 
 
 def card_sizes() -> list[Ratio]:
-    litellm = importlib.util.find_spec("litellm")  # it ships the tokenizer's data, so nothing is downloaded
-    assert litellm and litellm.origin
-    os.environ["TIKTOKEN_CACHE_DIR"] = str(Path(litellm.origin).parent / "litellm_core_utils" / "tokenizers")
-    import tiktoken
-
-    encoding = tiktoken.get_encoding("cl100k_base")
+    encoding = tokenizer("cl100k_base")
 
     def tokens(file: str) -> list[int]:
         spec = spec_of(file)

@@ -90,6 +90,7 @@ _ARGUMENTS: dict[str, Check] = {
     "confirm": _row(_text),
     "test": _row(_is(dict)),
     "tool": _row(_text, _is(list)),
+    "check": _row(_text, _is(dict), _is(list)),
 }
 
 

@@ -81,6 +81,8 @@ class Services:
                 value = await host.test(*arguments)
             case "tool":
                 value = await host.tool(*arguments)
+            case "check":
+                await host.check(*arguments)
         return value, b""
 
     async def close_writers(self) -> None:

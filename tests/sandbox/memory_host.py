@@ -107,6 +107,9 @@ class MemoryHost:
     async def test(self, options):
         return {"options": options}
 
+    async def check(self, name, parameters, arguments):
+        pass
+
     async def tool(self, name, arguments):
         if name == "refuses":
             raise HostError("not_found", "No such team.", "List the teams first.")

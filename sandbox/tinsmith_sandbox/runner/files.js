@@ -9,6 +9,7 @@ import { joinBytes } from "./fetch.js";
 
 export const ROOT = "/workspace";
 const WRITE_BUFFER_BYTES = 64 << 10;
+const PIECE_BYTES = 64 << 10;
 /** @type {Record<string, [new (message: string) => Error, string]>} */
 const SYSTEM_ERRORS = {
   not_found: [Deno.errors.NotFound, "ENOENT"],
@@ -117,7 +118,8 @@ export async function* chunks(path, offset = 0, end = Infinity) {
     if (!body.length) return;
     offset += body.length;
     next = readNext();
-    yield body;
+    // In pieces of Deno's own size: text and lines made from larger ones are much slower to collect.
+    for (let at = 0; at < body.length; at += PIECE_BYTES) yield body.subarray(at, at + PIECE_BYTES);
   }
 }
 

@@ -1,5 +1,6 @@
 // The four kinds of job; jobs.py describes them.
 
+import { ask } from "./channel.js";
 import { startClock } from "./clock.js";
 import { define } from "./globals.js";
 import { load, missingExport, runSnippet } from "./modules.js";
@@ -22,13 +23,30 @@ function lendGlobals(namespace) {
   /** @type {Record<string, unknown>} */
   const shadowing = {};
   for (const name of Object.keys(namespace)) {
-    if (name in globalThis) shadowing[name] = namespace[name];
+    if (name in globalThis) shadowing[name] = underContract(name, namespace[name]);
     else if (name !== "default") {
-      define(globalThis, { [name]: namespace[name] });
+      define(globalThis, { [name]: underContract(name, namespace[name]) });
       lent.push(name);
     }
   }
   return shadowing;
+}
+
+/**
+ * A tool that declares its `parameters` has its argument checked first, as when it is called from outside.
+ * @param {string} name
+ * @param {any} tool
+ */
+function underContract(name, tool) {
+  if (typeof tool !== "function" || tool.parameters?.constructor !== Object) return tool;
+  /** @param {Function} target @param {unknown} self @param {unknown[]} args */
+  const apply = (target, self, [argument = {}, ...rest]) => {
+    ask("check", [name, tool.parameters, [argument]]);
+    return target.call(self, argument, ...rest);
+  };
+  return new Proxy(tool, {
+    apply: kindOf(tool) === "async" ? async (...call) => await apply(...call) : apply,
+  });
 }
 
 /** @param {unknown} value */

@@ -75,7 +75,10 @@ async def _workspaces(home: Home) -> AsyncIterator[Finding]:
             continue
         for error_in_spec in (await home.workspaces.catalog(workspace)).errors.values():
             yield _failure(check, error_in_spec)
-        if unset := [secret for secret in workspace.settings.secrets if secret not in home.config.environ]:
+        needed = [
+            name for name, secret in workspace.settings.bound_secrets.items() if secret.from_environment
+        ]
+        if unset := [name for name in needed if name not in home.config.environ]:
             yield Finding(check=check, status="warning", detail=f"not set on the server: {', '.join(unset)}")
 
 

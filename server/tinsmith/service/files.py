@@ -5,6 +5,7 @@ from collections.abc import AsyncIterable, Iterator
 from tinsmith.errors import Conflict, TinsmithError, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
+from tinsmith.tools import history
 from tinsmith.tools.context import inspection
 from tinsmith.tools.view import view
 from tinsmith.workflows.catalog import check_written, workflow_name
@@ -63,13 +64,15 @@ async def write_file(
             home.gate.check(parse_settings(content.decode("utf-8-sig", "replace")))
         elif checked:
             await check_written(inspection(home, await home.workspaces.open(ref), caller.name), path, content)
-        await editable(home, caller, ref, path)  # a freeze may have come during the upload
-        if version is not None and version != (((entry := folder.stat(path)) and entry.version) or ""):
-            raise Stale("stale_file", f"{path!r} has changed since you read it.", "Read it again, then save.")
-    except BaseException:
+        async with history.changing(home, ref, [path], caller.name):
+            await editable(home, caller, ref, path)  # a freeze may have come during the upload
+            if version is not None and version != (folder.stat(path) or Entry(path)).version:
+                raise Stale(
+                    "stale_file", f"{path!r} has changed since you read it.", "Read it again, then save."
+                )
+            writer.close()
+    finally:
         writer.abort()
-        raise
-    writer.close()
     return folder.stat(path) or Entry(path)
 
 
@@ -78,7 +81,8 @@ async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
     folder = await editable(home, caller, ref, path)
     if not path or folder.entries(path):
         raise is_a_directory(path)
-    folder.remove(path)
+    async with history.changing(home, ref, [path], caller.name):
+        folder.remove(path)
 
 
 async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:

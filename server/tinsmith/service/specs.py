@@ -1,5 +1,6 @@
 """A workspace's specs, and the operations in them."""
 
+import asyncio
 import re
 from dataclasses import replace
 
@@ -41,7 +42,7 @@ class OperationCard(BaseModel):
 
 async def list_specs(home: Home, caller: Caller, ref: str) -> list[SpecSummary]:
     catalog = await _catalog(home, caller, ref)
-    return [_summary(catalog, name) for name in sorted({*catalog.specs, *catalog.errors})]
+    return [await _summary(catalog, name) for name in sorted({*catalog.specs, *catalog.errors})]
 
 
 async def add_spec(
@@ -71,7 +72,7 @@ async def add_spec(
     if base_url := url and base_url_for(spec, url):
         with editing(folder) as document:
             table(document, "apis", name)["base_url"] = base_url
-    return _summary(await _catalog(home, caller, workspace_id), name)
+    return await _summary(await _catalog(home, caller, workspace_id), name)
 
 
 async def find_operations(
@@ -106,7 +107,7 @@ async def _catalog(home: Home, caller: Caller, ref: str) -> Catalog:
     return await home.workspaces.catalog(await home.workspaces.open(ref))
 
 
-def _summary(catalog: Catalog, name: str) -> SpecSummary:
+async def _summary(catalog: Catalog, name: str) -> SpecSummary:
     if error := catalog.errors.get(name):
         return SpecSummary(name=name, warnings=[error.message], error=Problem.of(error))
     spec = catalog.specs[name]
@@ -114,7 +115,7 @@ def _summary(catalog: Catalog, name: str) -> SpecSummary:
         name=name,
         title=spec.title,
         operations=len(spec.operations),
-        warnings=spec.warnings,
+        warnings=await asyncio.to_thread(lambda: spec.warnings),  # it looks at every operation
         hosts=spec.hosts,
         needs_base_url=spec.needs_base_url,
     )
