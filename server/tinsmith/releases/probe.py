@@ -14,7 +14,7 @@ from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.proof import alter
 from tinsmith.tools.testing.recordings import Body
-from tinsmith.tools.testing.runner import _list_tests as list_tests
+from tinsmith.tools.testing.runner import list_tests
 from tinsmith.tools.testing.suite import Suite
 from tinsmith.tools.testing.trial import Trial
 

@@ -61,7 +61,7 @@ async def run_tests(
         return _unloadable(TOOLS_FILE, error, ())
     with Suite(context, tools).in_new_processes() as suite:
         try:
-            tests = await _list_tests(suite)
+            tests = await list_tests(suite)
         except TinsmithError as error:
             return _unloadable(TESTS_FILE, error, tools)
         for name in set(rerecord_only or ()) - tests.keys():
@@ -191,7 +191,7 @@ class _TestRun:
             await context.home.workspaces.require_draft(context.workspace.id)
 
 
-async def _list_tests(suite: Suite) -> dict[str, int | None]:
+async def list_tests(suite: Suite) -> dict[str, int | None]:
     """Each test's index, or None if it is ignored."""
     context = suite.context
     if not code_files(context).stat(TESTS_FILE):
