@@ -10,6 +10,7 @@ from tinsmith.home import Home
 from tinsmith.improve.proposals import Contents, Proposal, Status, changed_files, get_proposal, save, sides_of
 from tinsmith.releases.contents import content_of, edits_between, is_loop_memory, write_edits
 from tinsmith.releases.freeze import release_files
+from tinsmith.tools import history
 
 
 async def apply(home: Home, proposal_id: str, by: str) -> Proposal:
@@ -54,8 +55,13 @@ async def _deciding(
 
 
 async def _change(home: Home, proposal: Proposal, old: Contents, new: Contents) -> None:
+    home.workspaces.require_own(proposal.workspace)
+    async with history.changing(home, proposal.workspace, old | new, proposal.decided_by or "", proposal.run):
+        await _replace(home, proposal, old, new)
+
+
+async def _replace(home: Home, proposal: Proposal, old: Contents, new: Contents) -> None:
     workspaces = home.workspaces
-    workspaces.require_own(proposal.workspace)
     served, folder = await workspaces.open(proposal.workspace), workspaces.folder(proposal.workspace)
     edits = edits_between(old, new)
     stale = [p for p in edits if content_of(folder if is_loop_memory(p) else served.files, p) != old.get(p)]

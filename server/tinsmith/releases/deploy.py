@@ -12,6 +12,7 @@ from tinsmith.releases.contents import edits_between, own_files, write_edits
 from tinsmith.releases.freeze import freeze
 from tinsmith.releases.report import Report, report_on
 from tinsmith.releases.verify import verify
+from tinsmith.tools import history
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.snapshot import Snapshot
 
@@ -30,7 +31,7 @@ async def import_bundle(
         workspaces.create(workspace_id)
     if accept:
         needs.adopt(home, workspace_id, evidence.needs)
-    await _update_untouched_draft(home, workspace_id, bundle.snapshot)
+    await _update_untouched_draft(home, workspace_id, bundle.snapshot, by)
     release = Release(**dict(evidence), created_by=by, imported_from=bundle.manifest.workspace)
     return await report_on(
         home, workspace_id, await workspaces.publish(workspace_id, release, bundle.snapshot)
@@ -49,14 +50,12 @@ async def serve_frozen(home: Home, source: Path, *, accept: bool = False) -> Rep
     return await report_on(home, workspace_id, await freeze(home, workspace_id, ADMIN.name))
 
 
-async def _update_untouched_draft(home: Home, workspace_id: str, snapshot: Snapshot) -> None:
+async def _update_untouched_draft(home: Home, workspace_id: str, snapshot: Snapshot, by: str) -> None:
     """So that unfreezing gives the files being served. A draft with work of its own is left alone."""
     folder = home.workspaces.folder(workspace_id)
     draft = await asyncio.to_thread(own_files, folder)
     released = {release.digest for release in await home.workspaces.releases(workspace_id)}
-
-    def update() -> None:
-        if not draft or Snapshot(draft).digest in released:
-            write_edits(folder, edits_between(draft, snapshot.contents))
-
-    await asyncio.to_thread(update)
+    if not draft or (await asyncio.to_thread(Snapshot, draft)).digest in released:
+        edits = edits_between(draft, snapshot.contents)
+        async with history.changing(home, workspace_id, edits, by):
+            await asyncio.to_thread(write_edits, folder, edits)
