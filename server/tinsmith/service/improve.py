@@ -1,0 +1,107 @@
+"""Starting `improve`, taking it up again, and reading its rounds. All of it takes the role admin."""
+
+import asyncio
+
+from tinsmith.errors import Conflict, Invalid, NotFound
+from tinsmith.evals.definition import load_eval
+from tinsmith.home import Home
+from tinsmith.improve.shapes import Improvement, ImprovePlan, RoundEnded, RoundReview, StepBegan
+from tinsmith.improve.versions import Version, load
+from tinsmith.people.caller import Caller
+from tinsmith.releases.text_diff import diff_files
+from tinsmith.runs.shapes import Run, Terms
+from tinsmith.store.tables.runs import runs
+from tinsmith.workflows.catalog import NAME
+
+_UNBOUNDED = 10**9
+
+
+async def start_improvement(home: Home, caller: Caller, ref: str, plan: ImprovePlan) -> Run:
+    """It runs in the background. Its events `improve_step` and `improve_round` tell of progress."""
+    caller.require("admin")
+    workspace = await home.workspaces.open(ref)
+    if ref != workspace.id:
+        hint = f"Name it as {workspace.id}. If it is frozen, the work starts from its active release."
+        raise Invalid("bad_request", "A workspace is improved as it is served now.", hint)
+    eval_ = load_eval(home, workspace.id, plan.eval)
+    if "check.js" not in eval_.scripts:
+        message = f"{eval_.path('check.js')} is missing, so nothing could tell a gain from a loss."
+        raise Invalid("bad_eval", message, "See docs/evals.md.")
+    plan = plan.model_copy(update={"workflow": plan.workflow or eval_.name})
+    if not NAME.fullmatch(name := plan.workflow or ""):
+        hint = "Give another as `workflow`: up to 55 letters, digits, dashes and underscores."
+        raise Invalid("bad_request", f"{name[:100]!r} cannot be a workflow's name.", hint)
+    if not (plan.model and plan.worker_model):
+        home.models.names(workspace.settings)
+    # The run's own model calls are the critic's, and only the total budget bounds them.
+    terms = Terms(
+        writes="rehearse",
+        model=tuple(filter(None, [plan.critic_model or plan.model])),
+        limits={"cost": plan.cost, "tokens": plan.tokens, "steps": _UNBOUNDED, "run_seconds": _UNBOUNDED},
+    )
+    task = {"plan": plan.model_dump(), "eval": eval_.model_dump(mode="json")}
+    return await home.runner.start(
+        Run(kind="improve", workspace=workspace.id, caller=caller.name, input=task, terms=terms)
+    )
+
+
+async def resume_improvement(home: Home, caller: Caller, run_id: str) -> Run:
+    """Take up work that was cancelled or that failed. The rounds and trials that had ended are kept."""
+    await home.runner.end_abandoned()
+    run = await _improve_run(home, caller, run_id)
+    if run.finished and run.status != "succeeded":
+        log = await home.ledger.load(run_id)
+        log.run.status, log.run.error, log.run.ended = "running", None, None
+        await log.commit()
+        await home.runner.wake(run_id)
+    elif not run.finished and not home.serving:
+        raise Conflict("not_finished", f"Run {run_id} belongs to another process.", "Cancel it first.")
+    return await home.ledger.get(run_id)
+
+
+async def get_improvement(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Improvement:
+    run = await _improve_run(home, caller, run_id)
+    return await _improvement(home, await home.ledger.wait(run_id) if wait else run)
+
+
+async def list_improvements(
+    home: Home, caller: Caller, *, limit: int, before: str | None = None, workspace: str | None = None
+) -> list[Improvement]:
+    """Newest first."""
+    caller.require("admin")
+    page = await home.ledger.page(limit=limit, before=before, workspace=workspace, kind="improve")
+    return [await _improvement(home, run) for run in page]
+
+
+async def get_round(home: Home, caller: Caller, run_id: str, number: int) -> RoundReview:
+    """One round with its diff, whether it was kept, rolled back or refused."""
+    rounds = (await get_improvement(home, caller, run_id)).rounds
+    if not 0 <= number < len(rounds):
+        raise NotFound("not_found", f"Run {run_id} has no round {number}.", f"It has {len(rounds)}, from 0.")
+    events = await home.ledger.events(run_id, types=("improve_version",))
+    files = {event.round: event.files for event in events if isinstance(event, Version)}
+    base = rounds[number].base
+    old, new = await load(home, files[number if base is None else base]), await load(home, files[number])
+    return RoundReview(**dict(rounds[number]), diff=await asyncio.to_thread(diff_files, old, new))
+
+
+async def _improve_run(home: Home, caller: Caller, run_id: str) -> Run:
+    caller.require("admin")
+    for run in await home.ledger.select(runs.c.id == run_id, runs.c.kind == "improve"):
+        return run
+    hint = "`tinsmith improve --list` lists them."
+    raise NotFound("not_found", f"There is no improve run {run_id[:100]!r}.", hint)
+
+
+async def _improvement(home: Home, run: Run) -> Improvement:
+    events = await home.ledger.events(run.id, types=("improve_step", "improve_round"))
+    rounds = [event.round for event in events if isinstance(event, RoundEnded)]
+    return Improvement(
+        **run.model_dump(include={"workspace", "created", "status", "verdict", "error", "notes"}),
+        run=run.id,
+        plan=run.input["plan"],
+        rounds=rounds,
+        best=max((each.number for each in rounds if each.kept), default=None),
+        now=events[-1] if events and isinstance(events[-1], StepBegan) and not run.finished else None,
+        conclusion=run.output,
+    )
