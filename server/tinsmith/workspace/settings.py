@@ -4,9 +4,19 @@ import tomllib
 from functools import lru_cache
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
 
 from tinsmith.errors import Invalid
+from tinsmith.workspace.loop_settings import check_cron, check_duration, check_timezone
 
 SETTINGS_FILE = "tinsmith.toml"
 
@@ -17,6 +27,7 @@ def _listed(value: Any) -> Any:
 
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 SecretName = Annotated[str, StringConstraints(pattern=r"^NL_[A-Za-z0-9_]+$")]
+LoopName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
 
 
 class Section(BaseModel):
@@ -92,6 +103,36 @@ class Limits(Section):
     approval_hours: float = Field(24, gt=0)
 
 
+class Schedule(Section):
+    """When a loop wakes. With none of these, it wakes only by hand."""
+
+    every: Annotated[str, AfterValidator(check_duration)] | None = None
+    cron: Annotated[str, AfterValidator(check_cron)] | None = None
+    timezone: Annotated[str, AfterValidator(check_timezone)] = "UTC"
+    # The prefix keeps settings from naming a model's key or the server's own.
+    webhook_secret_env: str | None = Field(None, pattern=r"^HOOK_[A-Za-z0-9_]+$")
+
+    @model_validator(mode="after")
+    def _one_clock(self) -> "Schedule":
+        if self.every and self.cron:
+            raise ValueError("give `every` or `cron`, not both")
+        return self
+
+
+class LoopSettings(Schedule):
+    daily_cost: float = Field(10.0, gt=0, allow_inf_nan=False)
+    daily_runs: int = Field(200, gt=0)
+    items_per_tick: int = Field(50, gt=0)
+    attempts: int = Field(3, gt=0)
+    pause_after: int = Field(5, gt=0)
+    state_bytes: int = Field(16_000, gt=0)
+    notify: str | None = Field(None, pattern=r"^(https?://\S+|HOOK_[A-Za-z0-9_]+)$")
+    model_verifier: bool = False
+    evolve_every: int = Field(8, ge=0)
+    shadow_ticks: int = Field(10, gt=0)
+    auto_apply: bool = False
+
+
 class Settings(Section):
     version: Literal[1] = 1
     model: Strings = ()
@@ -108,11 +149,14 @@ class Settings(Section):
     models: dict[str, ModelSettings] = {}
     tools: dict[str, ToolSettings] = {}
     limits: Limits = Limits()
-    loops: dict[str, dict[str, Any]] = {}
+    loops: dict[LoopName, LoopSettings] = {}
 
     @property
     def bound_secrets(self) -> dict[str, Secret]:
         return {name: secret for name, secret in self.secrets.items() if isinstance(secret, Secret)}
+
+    def loop(self, name: str) -> LoopSettings:
+        return self.loops.get(name) or LoopSettings()
 
 
 @lru_cache(maxsize=1024)
@@ -131,6 +175,7 @@ def validate_settings(data: dict[str, Any]) -> Settings:
         first = error.errors()[0]
         place = ".".join(str(part) for part in first["loc"] if part != Secret.__name__)
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
+        problem = problem.removeprefix("Value error, ")
         raise Invalid(
             "bad_settings", f"{SETTINGS_FILE}: {place}: {problem}.", "See docs/settings.md."
         ) from None
