@@ -36,6 +36,7 @@ PARAMETERS = {
     "{n}": "1",
     "{number}": "1",
     "{seq}": "1",
+    "{ref}": "$workspace",
 }
 
 HELLO = [{"id": "1", "role": "user", "content": "Hello"}]
@@ -45,6 +46,20 @@ RULES = {
     "GET /healthz": Rule(PUBLIC),
     "GET /openapi.json": Rule(SIGNED_IN),
     "GET /metrics": Rule(APPROVERS),
+    # Pages
+    "GET /": Rule(SIGNED_IN),
+    "GET /ui/login": Rule(PUBLIC),
+    "GET /ui/static/{name}": Rule(PUBLIC, path="/ui/static/style.css"),
+    "GET /ui/{rest:path}": Rule(SIGNED_IN),
+    "GET /ui/w/{ref}": Rule(USERS),
+    "GET /ui/w/{ref}/chat/{conversation}": Rule(OWNER),
+    "GET /ui/w/{ref}/chat/{conversation}/files": Rule(OWNER),
+    "GET /ui/w/{ref}/conversations": Rule(USERS),
+    "GET /ui/w/{ref}/secrets": Rule(USERS),
+    "GET /ui/w/{ref}/setup": Rule(ADMIN),
+    "GET /ui/runs/{id}/turn": Rule(OWNER_AND_APPROVERS),
+    "POST /ui/w/{ref}/chat": Rule(USERS, {"message": "Hello"}),
+    "POST /ui/w/{ref}/grants": Rule(ADMIN),
     # People
     "POST /ui/login": Rule(PUBLIC),
     "POST /ui/logout": Rule(PUBLIC),
@@ -134,4 +149,10 @@ RULES = {
     "GET /evals": Rule(ADMIN),
     "GET /evals/{id}": Rule(ADMIN),
     "POST /evals/{id}/resume": Rule(ADMIN),
+    # Improve
+    "POST /workspaces/{id}/improve": Rule(ADMIN, {"eval": "none"}),
+    "GET /improvements": Rule(ADMIN),
+    "GET /improvements/{id}": Rule(ADMIN, path="/improvements/none"),
+    "GET /improvements/{id}/rounds/{number}": Rule(ADMIN, path="/improvements/none/rounds/0"),
+    "POST /improvements/{id}/resume": Rule(ADMIN, path="/improvements/none/resume"),
 }

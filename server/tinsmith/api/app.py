@@ -5,12 +5,14 @@ from typing import Any
 
 from fastapi import FastAPI
 
+from tinsmith import web
 from tinsmith.api import (
     calls,
     conversations,
     evals,
     exports,
     files,
+    improve,
     people,
     protocols,
     releases,
@@ -40,6 +42,8 @@ ROUTERS = [
     traces.router,
     evals.router,
     workflows.router,
+    improve.router,
+    *web.ROUTERS,
 ]
 
 

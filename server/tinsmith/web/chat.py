@@ -1,0 +1,160 @@
+"""The chat: a conversation, its turns as they happen, and the files beside it."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import Any
+
+from fastapi import Request, Response
+from pydantic import BaseModel, Field
+
+from tinsmith.api.routing import Offset, asker
+from tinsmith.api.streams import event_stream, frame
+from tinsmith.runs.events import Event
+from tinsmith.runs.shapes import Run, new_id
+from tinsmith.service import attachments, calls, conversations, files, runs, secrets, tools
+from tinsmith.web.pages import (
+    PAGE_SIZE,
+    action_router,
+    attempt,
+    fragment,
+    next_page,
+    page,
+    page_router,
+    render,
+)
+from tinsmith.web.setup import models_of
+from tinsmith.web.turn import Turn
+
+pages = page_router("/ui")
+actions = action_router("/ui/w/{ref}")
+_FRAME_SECONDS = 0.05
+_MOST_FILES = 200
+
+
+class Message(BaseModel, extra="forbid"):
+    message: str
+    conversation: str | None = None
+    attachments: list[str] = Field([], max_length=100)
+    rehearse: bool = False
+
+
+@pages.get("/w/{ref}")
+@pages.get("/w/{ref}/chat/{conversation}")
+async def chat_page(request: Request, ref: str, before: str | None = None) -> Response:
+    home, caller = asker(request)
+    workspace = await home.workspaces.open(caller.reach(ref))
+    conversation, past = request.path_params.get("conversation"), []
+    if conversation:
+        await conversations.require_readable(home, caller, workspace.id, conversation)
+        past = await runs.list_runs(home, caller, limit=PAGE_SIZE, before=before, conversation=conversation)
+    return await page(
+        request,
+        "chat.html",
+        ref=ref,
+        release=workspace.release,
+        conversation=conversation or new_id("conv"),
+        turns=[await _turn_so_far(request, run) for run in reversed(past) if run.kind == "chat"],
+        earlier=next_page(request, past, before=past and past[-1].id),
+        own=all(run.caller == caller.name for run in past),
+        conversations=await conversations.list_conversations(home, caller, ref, limit=PAGE_SIZE),
+        models=models_of(home, workspace.settings),
+        secrets=(await attempt(secrets.list_secrets(home, caller, ref)))[0] or [],
+        **await _beside(request, ref, conversation),
+    )
+
+
+@pages.get("/w/{ref}/chat/{conversation}/files")
+async def files_beside(request: Request, ref: str, conversation: str) -> Response:
+    await conversations.require_readable(*asker(request), ref.partition("@")[0], conversation)
+    shown = await _beside(request, ref, conversation)
+    return await fragment(request, "chat_files.html", ref=ref, conversation=conversation, **shown)
+
+
+@pages.get("/w/{ref}/conversations")
+async def conversations_beside(request: Request, ref: str, offset: Offset = 0, current: str = "") -> Response:
+    found = await conversations.list_conversations(*asker(request), ref, limit=PAGE_SIZE, offset=offset)
+    shown = {"ref": ref, "conversations": found, "conversation": current, "offset": offset}
+    return await fragment(request, "chat_list.html", **shown)
+
+
+@actions.post("/chat")
+async def send_message(request: Request, ref: str, body: Message) -> Response:
+    """The new turn, at once. The page then watches it as it would after a reload."""
+    run = await calls.chat(
+        *asker(request),
+        ref,
+        body.message,
+        conversation=body.conversation,
+        rehearse=body.rehearse,
+        attached=body.attachments,
+    )
+    return await fragment(request, "turn.html", turn=Turn(run), update=None)
+
+
+@pages.get("/runs/{id}/turn")
+async def watch_turn(request: Request, id: str) -> Response:
+    """Each frame has the blocks that changed, as HTML. It starts from nothing, so a client may join at any time."""
+    turn = Turn(await runs.get_run(*asker(request), id))
+    events = await runs.follow_run(*asker(request), id, through_approvals=True)
+
+    async def frames() -> AsyncGenerator[bytes]:
+        async with aclosing(_in_batches(events)) as batches:
+            async for batch in batches:
+                began = time.monotonic()
+                for event in batch:
+                    turn.add(event)
+                html = await render(request, "turn.html", turn=turn, update=turn.take_changed())
+                kinds = {event.type for event in batch}
+                yield frame({"html": html, "worked": "tool_result" in kinds, "ended": "run_ended" in kinds})
+                # A long answer is rendered whole each time, so it is rendered less often.
+                await asyncio.sleep(max(_FRAME_SECONDS, 4 * (time.monotonic() - began)))
+
+    return event_stream(frames())
+
+
+async def _in_batches(events: AsyncGenerator[Event]) -> AsyncGenerator[list[Event]]:
+    """All that arrived while the last batch was being shown."""
+    arrived: asyncio.Queue[Event | None] = asyncio.Queue()
+
+    async def listen() -> None:
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    arrived.put_nowait(event)
+        finally:
+            arrived.put_nowait(None)
+
+    listening = asyncio.create_task(listen())
+    try:
+        while True:
+            batch = [await arrived.get(), *(arrived.get_nowait() for _ in range(arrived.qsize()))]
+            yield [event for event in batch if event]
+            if batch[-1] is None:
+                break
+        await listening
+    finally:
+        listening.cancel()
+
+
+async def _turn_so_far(request: Request, run: Run) -> Turn:
+    turn = Turn(run)
+    for event in await asker(request)[0].ledger.events(run.id):
+        turn.add(event)
+    return turn
+
+
+async def _beside(request: Request, ref: str, conversation: str | None) -> dict[str, Any]:
+    """A draft's files and the last change to its tools; in a release, the conversation's own files."""
+    home, caller = asker(request)
+    draft = (await home.workspaces.open(caller.reach(ref))).release is None
+    entries, change = [], None
+    if draft:
+        entries = await files.list_files(home, caller, ref)
+        for last in await tools.list_changes(home, caller, ref, path="tools.js", limit=1):
+            change = await tools.show_change(home, caller, ref, last.number)
+    elif conversation:
+        entries = await attachments.list_files(home, caller, ref, conversation)
+    entries = sorted((entry for entry in entries if not entry.is_dir), key=lambda entry: -entry.modified)
+    return {"draft": draft, "files": entries[:_MOST_FILES], "change": change}

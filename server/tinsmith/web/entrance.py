@@ -1,0 +1,43 @@
+"""The way in: logging in, the list of workspaces, and the static files."""
+
+from pathlib import Path
+
+from fastapi import Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from tinsmith.api.cookie import LOGIN_PAGE
+from tinsmith.api.routing import asker
+from tinsmith.errors import NotFound
+from tinsmith.service import runs
+from tinsmith.web.pages import HEADERS, page, page_router
+from tinsmith.web.setup import models_of
+
+pages = page_router()
+_RECENT_RUNS = 8
+_static = StaticFiles(directory=Path(__file__).with_name("static"))
+
+
+@pages.get("/")
+async def front_page(request: Request) -> Response:
+    home, caller = asker(request)
+    recent = [] if caller.role == "caller" else await runs.list_runs(home, caller, limit=_RECENT_RUNS)
+    return await page(request, "home.html", recent=recent, models=models_of(home))
+
+
+@pages.get(LOGIN_PAGE)
+async def login_page(request: Request, next: str = "/", error: str = "") -> Response:
+    return await page(request, "login.html", next=next, refused=bool(error))
+
+
+@pages.get("/ui/static/{name}")
+async def static_file(request: Request, name: str) -> Response:
+    response = await _static.get_response(name, request.scope)
+    response.headers.update({**HEADERS, "Cache-Control": "no-cache"})
+    if name.endswith(".js"):  # Windows' registry may say otherwise, and a module must have this type
+        response.headers["Content-Type"] = "text/javascript; charset=utf-8"
+    return response
+
+
+@pages.get("/ui/{rest:path}")
+async def no_such_page() -> Response:
+    raise NotFound("not_found", "There is no such page.")

@@ -1,0 +1,66 @@
+"""Setting a workspace up: its specs, the hosts that it may reach, and its secrets."""
+
+from contextlib import suppress
+
+from fastapi import Request, Response
+from pydantic import BaseModel
+
+from tinsmith.api.routing import asker
+from tinsmith.errors import Conflict, TinsmithError
+from tinsmith.home import Home
+from tinsmith.service import secrets, specs, workspaces
+from tinsmith.web.pages import action_router, page, page_router
+from tinsmith.workspace.settings import SETTINGS_FILE, Settings
+
+pages = page_router("/ui/w/{ref}")
+actions = action_router("/ui/w/{ref}")
+
+
+class Grant(BaseModel, extra="forbid"):
+    hosts: list[str] = []
+    secret: str | None = None
+
+
+def models_of(home: Home, settings: Settings | None = None) -> list[str]:
+    """Empty when none is set."""
+    with suppress(TinsmithError):
+        return home.models.names(settings or Settings())
+    return []
+
+
+@pages.get("/setup")
+async def setup_page(request: Request, ref: str) -> Response:
+    home, caller = asker(request)
+    found = await specs.list_specs(home, caller, ref)
+    settings = (await home.workspaces.open(ref)).settings
+    allowed = home.gate.hosts(settings)
+    named = dict.fromkeys(host for spec in found for host in spec.hosts)
+    return await page(
+        request,
+        "setup.html",
+        specs=found,
+        settings=settings,
+        allowed=allowed,
+        wanted=[host for host in named if host not in allowed],
+        secrets=await secrets.list_secrets(home, caller, ref),
+        variables=[name for name in home.config.environ if name.startswith("NL_")],
+        models=models_of(home, settings),
+    )
+
+
+@actions.post("/grants", status_code=204)
+async def grant(request: Request, ref: str, body: Grant) -> None:
+    home, caller = asker(request)
+    caller.require("admin")
+    settings = home.workspaces.settings(ref)
+    if body.secret in settings.secrets:
+        raise Conflict("already_bound", f"{body.secret} is bound already.", f"Change it in {SETTINGS_FILE}.")
+    # A first rule would end the default of TINSMITH_ALLOW, so those hosts are written out with it.
+    if settings.allow is None and (inherited := home.gate.hosts(settings)):
+        workspaces.grant(home, caller, ref, inherited)
+    workspaces.grant(home, caller, ref, body.hosts, [body.secret] if body.secret else [])
+
+
+@pages.get("/secrets")
+async def own_secrets_page(request: Request, ref: str) -> Response:
+    return await page(request, "secrets.html", secrets=await secrets.list_secrets(*asker(request), ref))

@@ -1,0 +1,137 @@
+// The chat: sending, attaching, and watching each unfinished turn.
+
+import { busy } from "./forms.js";
+import { all, load, loadShown, refresh, replace } from "./regions.js";
+import { element, fetchHtml, parse, Problem, report } from "./server.js";
+import { onFiles, sendFile } from "./upload.js";
+
+const NEAR_THE_END_PX = 80;
+const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
+const composer = /** @type {HTMLFormElement} */ (byId("composer"));
+const message = /** @type {HTMLTextAreaElement} */ (byId("message"));
+const [scroller, turns, beside, attached] = ["scroller", "turns", "beside", "attached"].map(byId);
+const { conversation, chat = "", files } = composer.dataset;
+const unsentKey = () => `unsent ${location.pathname}`;
+
+/** @type {Map<HTMLElement, EventSource>} */
+const streams = new Map();
+
+/** Keeps the newest text in view, unless the reader has scrolled up. @param {() => void} change */
+function following(change) {
+  const atEnd = scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < NEAR_THE_END_PX;
+  change();
+  if (atEnd) scroller.scrollTop = scroller.scrollHeight;
+}
+
+/** @param {HTMLElement} turn @param {string} html */
+function showBlocks(turn, html) {
+  for (const block of /** @type {HTMLElement[]} */ ([...parse(html).children])) {
+    const old = document.getElementById(block.id);
+    if (old) replace(old, block);
+    else byId(`${turn.id}-end`).before(block);
+    if (!old && block.matches(".approval")) announce("A request waits for approval.");
+  }
+}
+
+/** @param {string} text */
+function announce(text) {
+  byId("announcer").textContent = text;
+}
+
+let filesShown = Promise.resolve();
+
+async function showFiles() {
+  const versions = () => all(beside, "[data-version]");
+  const before = new Set(versions().map((file) => file.dataset.version));
+  await load(beside, beside.dataset.source ?? "");
+  for (const file of versions()) file.classList.toggle("fresh", !before.has(file.dataset.version));
+}
+
+/** @param {HTMLElement} turn */
+function watch(turn) {
+  const stream = new EventSource(turn.dataset.watch ?? "");
+  streams.set(turn, stream);
+  stream.onopen = () => report(turn);
+  stream.onerror = () => {
+    const hint = stream.readyState === EventSource.CLOSED ? "Reload the page." : "Trying again…";
+    following(() =>
+      report(turn, new Problem({ message: "The connection was lost. The run goes on.", hint }))
+    );
+  };
+  stream.onmessage = ({ data }) => {
+    const { html, worked, ended } = JSON.parse(data);
+    following(() => showBlocks(turn, html));
+    if (worked) filesShown = filesShown.then(showFiles);
+    if (!ended) return;
+    stream.close();
+    streams.delete(turn);
+    delete turn.dataset.watch;
+    announce(all(turn, ".prose").at(-1)?.textContent || "The run has ended.");
+    refresh(["top"]).catch((error) => report(turn, error));
+  };
+}
+
+/** A browser has about six connections for a server, so a tab that is out of sight gives its own back. */
+function watchWhileVisible() {
+  if (document.hidden) {
+    for (const stream of streams.values()) stream.close();
+    streams.clear();
+  } else all(turns, "[data-watch]").filter((turn) => !streams.has(turn)).forEach(watch);
+}
+
+async function send() {
+  const text = message.value;
+  const attachments = all(attached, "li").map((chip) => chip.dataset.path);
+  if (!text.trim() && !attachments.length) return;
+  const rehearse = new FormData(composer).has("rehearse");
+  const body = JSON.stringify({ message: text, conversation, attachments, rehearse });
+  const turn = await fetchHtml(chat, { method: "POST", body });
+  sessionStorage.removeItem(unsentKey());
+  history.replaceState(null, "", `${chat}/${conversation}`);
+  message.value = message.value.replace(text, ""); // more may have been typed meanwhile
+  attached.replaceChildren();
+  turns.querySelector(".opening")?.remove();
+  turns.append(turn);
+  scroller.scrollTop = scroller.scrollHeight;
+  loadShown(turns);
+  watchWhileVisible();
+  load(byId("conversations"), byId("conversations").dataset.source ?? "");
+}
+
+/** @param {File[]} chosen */
+async function attach(chosen) {
+  for (const file of chosen) {
+    const { path } = await sendFile(composer, `PUT ${files}/{name}`, file);
+    const remove = element("button", { type: "button", ariaLabel: `Remove ${path}` }, "×");
+    const chip = attached.appendChild(element("li", {}, path, remove));
+    chip.dataset.path = path;
+    remove.onclick = () => chip.remove();
+  }
+  await showFiles();
+}
+
+composer.addEventListener("submit", (event) => {
+  event.preventDefault();
+  busy(composer, send);
+});
+message.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
+  event.preventDefault();
+  composer.requestSubmit();
+});
+message.addEventListener("input", () => sessionStorage.setItem(unsentKey(), message.value));
+onFiles((chosen) => busy(composer, () => attach(chosen)));
+
+for (const button of all(document, "[data-pane]")) {
+  button.onclick = () => {
+    const opened = button.ariaExpanded === "true" ? null : button;
+    for (const each of all(document, "[data-pane]")) {
+      each.ariaExpanded = String(byId(each.dataset.pane ?? "").classList.toggle("opened", each === opened));
+    }
+  };
+}
+
+message.value ||= sessionStorage.getItem(unsentKey()) ?? "";
+scroller.scrollTop = scroller.scrollHeight;
+document.addEventListener("visibilitychange", watchWhileVisible);
+watchWhileVisible();

@@ -1,0 +1,80 @@
+// Forms that send JSON: <form data-send="POST /workspaces" data-then="/ui/w/{id}">.
+
+import { all, load, refresh } from "./regions.js";
+import { Problem, report, request } from "./server.js";
+
+/** @param {HTMLInputElement} field */
+function valueOf(field) {
+  if (field.dataset.as === "json") {
+    try {
+      return JSON.parse(field.value);
+    } catch (error) {
+      throw new Problem({ message: `${field.name || "This"} is not valid JSON.`, hint: String(error) });
+    }
+  }
+  if (field.type === "checkbox" && field.dataset.as !== "list") return true;
+  return field.type === "number" ? field.valueAsNumber : field.value;
+}
+
+/** Empty fields are left out. A field marked `data-whole` is the body itself. @param {HTMLFormElement} form */
+function bodyOf(form, /** @type {HTMLElement | null} */ submitter) {
+  /** @type {Record<string, any>} */
+  const body = Object.create(null);
+  const fields = [
+    ...all(form, "input, select, textarea"),
+    ...(submitter?.matches("[name]") ? [submitter] : []),
+  ];
+  for (const field of /** @type {HTMLInputElement[]} */ (fields)) {
+    if (field.value === "" || (field.type === "checkbox" && !field.checked)) continue;
+    if ("whole" in field.dataset) return valueOf(field);
+    if (field.dataset.as === "list") (body[field.name] ??= []).push(valueOf(field));
+    else body[field.name] = valueOf(field);
+  }
+  return body;
+}
+
+/** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
+async function send(form, submitter) {
+  // By attribute: a field named "dataset" or "id" would hide the form's own property.
+  const setting = (/** @type {string} */ name) =>
+    submitter?.getAttribute(`data-${name}`) ?? form.getAttribute(`data-${name}`) ?? "";
+  if (setting("confirm") && !confirm(setting("confirm"))) return;
+  const [method, url] = setting("send").split(" ");
+  const response = await request(url, { method, body: JSON.stringify(bodyOf(form, submitter)) });
+  const answer = response.status === 204 ? {} : await response.json();
+  const then = setting("then").replace(/{(\w+)}/g, (_, name) => encodeURIComponent(answer[name]));
+  const into = document.getElementById(setting("into"));
+  if (setting("leave")) location.assign(answer[setting("leave")]);
+  else if (into) await load(into, then);
+  else if (then) location.assign(then);
+  else if (!form.closest("[data-watch], [data-poll-from]")) await refresh();
+}
+
+/** Runs `work` once at a time, with the form shown as busy and any failure shown in it. */
+export async function busy(/** @type {HTMLElement} */ form, /** @type {() => Promise<unknown>} */ work) {
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  report(form);
+  try {
+    await work();
+  } catch (error) {
+    report(form, error);
+  } finally {
+    form.ariaBusy = null;
+  }
+}
+
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!(form instanceof HTMLFormElement && form.matches("[data-send]"))) return;
+  event.preventDefault();
+  busy(form, () => send(form, event.submitter));
+});
+
+// Enter in the reason for a refusal would press the first button, which allows.
+document.addEventListener("keydown", (event) => {
+  const field = event.target;
+  if (event.key === "Enter" && field instanceof HTMLInputElement && field.closest("[data-click-only]")) {
+    event.preventDefault();
+  }
+});

@@ -1,0 +1,87 @@
+// Talking to the server, and showing what went wrong.
+
+export class Problem extends Error {
+  /** @param {{message: string, hint?: string | null}} error */
+  constructor({ message, hint }) {
+    super(message);
+    this.hint = hint;
+  }
+}
+
+const UNREACHABLE = {
+  message: "The server did not answer.",
+  hint: "Check that it is running, then try again.",
+};
+
+/** @param {number} status @param {string} body */
+function problemIn(status, body) {
+  if (status === 401) {
+    return new Problem({ message: "You are logged out.", hint: "Log in again in another tab." });
+  }
+  try {
+    return new Problem(JSON.parse(body).error);
+  } catch {
+    const [message, hint] = [...parse(body).querySelectorAll(".problem p")].map((line) => line.textContent);
+    return new Problem({ message: message ?? `The server answered ${status}.`, hint });
+  }
+}
+
+/** @param {string} url @param {RequestInit} [options] */
+export async function request(url, options) {
+  const response = await fetch(url, options).catch(() => Promise.reject(new Problem(UNREACHABLE)));
+  if (!response.ok) throw problemIn(response.status, await response.text());
+  return response;
+}
+
+/**
+ * `fetch` cannot tell how much has been sent.
+ * @param {string} method @param {string} url @param {File} file @param {(share: number) => void} onProgress
+ * @returns {Promise<any>}
+ */
+export function upload(method, url, file, onProgress) {
+  return new Promise((resolve, reject) => {
+    const sending = new XMLHttpRequest();
+    sending.open(method, url);
+    if (method === "PUT") sending.setRequestHeader("If-Match", '""'); // only where there is no such file
+    sending.upload.onprogress = ({ loaded, total }) => onProgress(loaded / total);
+    sending.onerror = () => reject(new Problem(UNREACHABLE));
+    sending.onload = () => {
+      if (sending.status < 300) resolve(JSON.parse(sending.responseText));
+      else reject(problemIn(sending.status, sending.responseText));
+    };
+    sending.send(file);
+  });
+}
+
+/** @param {string} html Rendered by the server, which has escaped all text in it. */
+export function parse(html) {
+  const template = document.createElement("template");
+  template.innerHTML = html;
+  return template.content;
+}
+
+/** @param {string} url @param {RequestInit} [options] */
+export async function fetchHtml(url, options) {
+  return parse(await (await request(url, options)).text());
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag @param {Partial<HTMLElementTagNameMap[Tag]>} properties @param {(Node | string)[]} children
+ */
+export function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+/** Shows a failure at the end of `place`, in place of the last one. @param {Element} place @param {unknown} [error] */
+export function report(place, error) {
+  place.querySelector(":scope > .problem[role=alert]")?.remove();
+  if (!error) return;
+  if (!(error instanceof Problem)) throw error;
+  const hint = error.hint ? [element("p", { className: "hint" }, error.hint)] : [];
+  place.append(
+    element("div", { className: "problem", role: "alert" }, element("p", {}, error.message), ...hint),
+  );
+}

@@ -1,0 +1,53 @@
+// Files that are dropped on the page or chosen, sent with progress: <div data-upload="POST /…?file={name}">.
+
+import { busy } from "./forms.js";
+import { all, refresh } from "./regions.js";
+import { element, upload } from "./server.js";
+
+/** @param {(files: File[]) => void} receive */
+export function onFiles(receive) {
+  const dragging = (/** @type {boolean} */ now) => document.body.classList.toggle("dragging", now);
+  document.addEventListener("dragover", (event) => {
+    if (dragging(event.dataTransfer?.types.includes("Files") ?? false)) event.preventDefault();
+  });
+  document.addEventListener("dragleave", () => dragging(false));
+  document.addEventListener("drop", (event) => {
+    dragging(false);
+    if (!event.dataTransfer?.files.length) return;
+    event.preventDefault();
+    receive([...event.dataTransfer.files]);
+  });
+  document.addEventListener("change", ({ target }) => {
+    if (!(target instanceof HTMLInputElement && target.files?.length)) return;
+    receive([...target.files]);
+    target.value = "";
+  });
+}
+
+/** @param {Element} place Where the progress is shown. @param {string} route @param {File} file */
+export async function sendFile(place, route, file) {
+  const [method, url] = route.split(" ");
+  const label = element("span", {}, `Sending ${file.name}…`);
+  const bar = element("progress", { value: 0, ariaLabel: file.name });
+  const line = place.appendChild(element("p", { className: "sending row", role: "status" }, label, bar));
+  try {
+    return await upload(method, url.replace("{name}", encodeURIComponent(file.name)), file, (share) => {
+      bar.value = share;
+      if (share < 1) return;
+      bar.removeAttribute("value");
+      label.textContent = `Reading ${file.name}…`;
+    });
+  } finally {
+    line.remove();
+  }
+}
+
+if (document.querySelector("[data-upload]")) {
+  onFiles((files) => {
+    const [zone] = all(document, "[data-upload]");
+    busy(zone, async () => {
+      for (const file of files) await sendFile(zone, zone.dataset.upload ?? "", file);
+      await refresh();
+    });
+  });
+}

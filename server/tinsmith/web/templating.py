@@ -1,0 +1,81 @@
+"""The templates, and the words that they have for times, sizes and states. Loaded by the first page."""
+
+import time
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from tinsmith.evals import tables
+from tinsmith.web import markup
+from tinsmith.web.pages import PAGE_SIZE
+
+_SPANS = (("d", 86_400), ("h", 3600), ("min", 60))
+_TONES = {
+    "good": "succeeded approved ok once always granted applied tested passed done added kept active",
+    "bad": "failed rejected error deny denied refused breaking broken removed",
+    "warn": "waiting_approval stopped asked open untested warned expired changed missing paused",
+    "busy": "running unfinished rehearsed",
+}
+_TONE_OF = {word: tone for tone, words in _TONES.items() for word in words.split()}
+
+
+def url(*segments: object, **query: object) -> str:
+    """A path on this server. A segment may hold slashes, as a file's path does."""
+    path = "/" + "/".join(quote(str(segment), safe="/@:", errors="replace") for segment in segments)
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{path}?{urlencode(given)}" if given else path
+
+
+def utc(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(moment))
+
+
+def ago(moment: float) -> Markup:
+    seconds = time.time() - moment
+    span = next((f"{abs(seconds) // size:.0f} {unit}" for unit, size in _SPANS if abs(seconds) >= size), None)
+    words = (f"{span} ago" if span else "just now") if seconds > -1 else f"in {span or 'under a minute'}"
+    return Markup('<time datetime="{0}Z" title="{0} UTC">{1}</time>').format(utc(moment), words)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return next(
+        (f"{seconds / size:.1f} {unit}" for unit, size in _SPANS if seconds >= size), f"{seconds:.1f} s"
+    )
+
+
+def dollars(cost: float | None) -> str:
+    return "price unknown" if cost is None else tables.dollars(cost)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tone(state: Any) -> str:
+    return _TONE_OF.get(str(state), "plain")
+
+
+templates = jinja2.Environment(
+    loader=jinja2.ChoiceLoader(
+        [jinja2.PackageLoader("tinsmith.web"), jinja2.PackageLoader("tinsmith.evals")]  # for its charts
+    ),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+templates.globals |= {"url": url, "words": tables, "page_size": PAGE_SIZE}
+templates.filters |= {
+    each.__name__: each
+    for each in (
+        *(utc, ago, duration, dollars, counted, tone),
+        *(markup.markdown, markup.code, markup.listing, markup.value, markup.diff, markup.visible),
+    )
+}

@@ -1,0 +1,102 @@
+"""One run as the chat shows it: a list of blocks, folded from its events."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from tinsmith.agent.events import LoopDetected, ModelReplied, Shortened
+from tinsmith.runs.events import (
+    ApprovalAsked,
+    ApprovalDecided,
+    Event,
+    Requested,
+    RunEnded,
+    RunStarted,
+    RunWaiting,
+    TextDelta,
+    ToolCalled,
+    ToolReturned,
+)
+from tinsmith.runs.shapes import Approval, Result, Run
+
+_GIST_CHARS = 140
+
+
+@dataclass
+class Block:
+    key: str
+    kind: Literal["said", "remark", "step", "approval"]
+    text: str = ""
+    seq: int = 0
+    tool: str = ""
+    result: Result | None = None
+    seconds: float | None = None
+    requests: int = 0
+    approval: Approval | None = None
+
+
+@dataclass
+class Turn:
+    run: Run
+    blocks: dict[str, Block] = field(default_factory=dict)
+    changed: set[str] = field(default_factory=set)
+    """The keys of the blocks that a watcher has yet to be sent."""
+    tokens: int = 0
+    cost: float | None = 0.0
+    _replies: int = 0
+
+    @property
+    def waits(self) -> bool:
+        return any(block.approval and not block.approval.decision for block in self.blocks.values())
+
+    def add(self, event: Event) -> None:
+        match event:
+            case RunStarted() | RunWaiting() | RunEnded():
+                self.run = event.run
+                self.changed |= {key for key, block in self.blocks.items() if block.result is None}
+            case TextDelta():
+                self._reply().text += event.text
+            case ModelReplied(reply=reply):
+                self.tokens += reply.input_tokens + reply.output_tokens
+                self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
+                if event.call is None:
+                    self._reply().text = reply.text
+                    self._replies += 1
+            case ToolCalled():
+                step = self._step(event.call)
+                step.seq, step.tool, step.text = event.seq, event.name, gist(event.arguments)
+            case Requested() if f"call-{event.call}" in self.blocks and event.decision != "asked":
+                self._step(event.call).requests += 1
+            case ToolReturned():
+                step = self._step(event.call)
+                step.result, step.seconds = event.result, event.seconds
+            case ApprovalAsked(approval=approval) | ApprovalDecided(approval=approval):
+                self._block(approval.id, "approval").approval = approval
+            case LoopDetected():
+                self._block(f"remark-{event.seq}", "remark").text = event.message
+            case Shortened():
+                text = "Earlier messages were shortened to fit the model's context."
+                self._block(f"remark-{event.seq}", "remark").text = text
+
+    def take_changed(self) -> list[Block]:
+        changed, self.changed = self.changed, set()
+        return [block for key, block in self.blocks.items() if key in changed]
+
+    def _reply(self) -> Block:
+        """The text being streamed and the stored reply are the same block."""
+        return self._block(f"reply-{self._replies}", "said")
+
+    def _step(self, call: str) -> Block:
+        return self._block(f"call-{call}", "step")
+
+    def _block(self, key: str, kind: Any) -> Block:
+        self.changed.add(key)
+        return self.blocks.setdefault(key, Block(key, kind))
+
+
+def gist(arguments: Any) -> str:
+    """What a folded call says of its arguments."""
+    if isinstance(arguments, dict):
+        main = arguments.get("code") or arguments.get("query") or arguments.get("pattern")
+        listed = (f"{name}: {str(value)[:_GIST_CHARS]}" for name, value in arguments.items())
+        arguments = main or arguments.get("path") or ", ".join(listed)
+    return " ".join(str(arguments)[: _GIST_CHARS * 4].split())[:_GIST_CHARS]
