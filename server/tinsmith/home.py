@@ -32,6 +32,7 @@ DRIVERS = {
     "workflow": "tinsmith.workflows.machine:drive",
     "eval": "tinsmith.evals.harness:drive",
     "trial": "tinsmith.evals.trial:drive",
+    "improve": "tinsmith.improve.rounds:drive",
     "repair": "tinsmith.improve.repair:drive",
 }
 SWEEP_SECONDS = 15

@@ -12,6 +12,7 @@ from tinsmith.cli import (
     demo,
     doctor,
     evals,
+    improve,
     mcp,
     people,
     releases,
@@ -44,6 +45,7 @@ for module in (
     runs,
     evals,
     workflows,
+    improve,
     mcp,
     people,
 ):

@@ -118,6 +118,13 @@ class RoundEnded(Event):
     round: Round
 
 
+class WorkStopped(Event):
+    """No more rounds will be tried."""
+
+    type: Literal["improve_stopped"] = "improve_stopped"
+    stop: Stop
+
+
 class Improvement(BaseModel):
     """The work so far. It can be read at any time, and has a `conclusion` once the run has succeeded."""
 

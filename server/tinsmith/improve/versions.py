@@ -19,11 +19,13 @@ from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.snapshot import Snapshot
 
 _OPERATORS = (EVALS, "loops", "specs")
+_FOR_TOOLS = ("recordings/", "@library/")
 
 
 class Version(Event):
     type: Literal["improve_version"] = "improve_version"
     round: int
+    baseline: bool = False
     files: dict[str, str] = Field(description="The SHA-256 of each")
     tools: list[str]
     failures: dict[str, str] = Field(description="By the test, module or workflow that fails")
@@ -66,7 +68,7 @@ class Bench:
     async def __aenter__(self) -> "Bench":
         self._base = await lay_workbench(self._home, self._workspace, self._name)
         self._laid.append(self._base)
-        # Tests may read what an agent may not, so the evals are not merely forbidden here, but absent.
+        # So that the check is not merely forbidden to a builder, but absent.
         if self._base.stat(EVALS):
             self._base.remove(EVALS)
         self.found = await asyncio.to_thread(contents_of, self._base)
@@ -114,4 +116,4 @@ def _is_apart(path: str) -> bool:
 
 
 def _is_built(path: str) -> bool:
-    return path in (TOOLS_FILE, TESTS_FILE) or path.startswith("recordings/") or bool(workflow_name(path))
+    return path in (TOOLS_FILE, TESTS_FILE) or path.startswith(_FOR_TOOLS) or bool(workflow_name(path))

@@ -11,6 +11,7 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Run, Status, Terms
 from tinsmith.service.calls import new_run
+from tinsmith.service.resuming import take_up
 from tinsmith.service.workflows import get_workflow
 from tinsmith.store.tables.runs import runs
 from tinsmith.workspace.workspaces import Workspace
@@ -67,16 +68,8 @@ async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
 
 async def resume_eval(home: Home, caller: Caller, run_id: str) -> Run:
     """Take up an eval that was cancelled or cut short. The trials that had ended are kept."""
-    await home.runner.end_abandoned()
-    run = await _eval_run(home, caller, run_id)
-    if run.finished and run.status != "succeeded":
-        log = await home.ledger.load(run_id)
-        log.run.status, log.run.error, log.run.ended = "running", None, None
-        await log.commit()
-        await home.runner.wake(run_id)
-    elif not run.finished and not home.serving:
-        raise Conflict("not_finished", f"Eval {run_id} belongs to another process.", "Cancel it first.")
-    return await home.ledger.get(run_id)
+    await _eval_run(home, caller, run_id)
+    return await take_up(home, run_id)
 
 
 async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Report:

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tinsmith.errors import Conflict, Invalid, NotFound
+from tinsmith.errors import Invalid, NotFound
 from tinsmith.evals.definition import load_eval
 from tinsmith.home import Home
 from tinsmith.improve.shapes import Improvement, ImprovePlan, RoundEnded, RoundReview, StepBegan
@@ -10,6 +10,7 @@ from tinsmith.improve.versions import Version, load
 from tinsmith.people.caller import Caller
 from tinsmith.releases.text_diff import diff_files
 from tinsmith.runs.shapes import Run, Terms
+from tinsmith.service.resuming import take_up
 from tinsmith.store.tables.runs import runs
 from tinsmith.workflows.catalog import NAME
 
@@ -47,16 +48,8 @@ async def start_improvement(home: Home, caller: Caller, ref: str, plan: ImproveP
 
 async def resume_improvement(home: Home, caller: Caller, run_id: str) -> Run:
     """Take up work that was cancelled or that failed. The rounds and trials that had ended are kept."""
-    await home.runner.end_abandoned()
-    run = await _improve_run(home, caller, run_id)
-    if run.finished and run.status != "succeeded":
-        log = await home.ledger.load(run_id)
-        log.run.status, log.run.error, log.run.ended = "running", None, None
-        await log.commit()
-        await home.runner.wake(run_id)
-    elif not run.finished and not home.serving:
-        raise Conflict("not_finished", f"Run {run_id} belongs to another process.", "Cancel it first.")
-    return await home.ledger.get(run_id)
+    await _improve_run(home, caller, run_id)
+    return await take_up(home, run_id)
 
 
 async def get_improvement(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Improvement:

@@ -1,0 +1,110 @@
+"""The end of the work: the best version meets inputs that it never saw, and is proposed if it holds up."""
+
+from tinsmith.evals.summary import Comparison, compare, summarise
+from tinsmith.evals.tables import number
+from tinsmith.improve.history import History
+from tinsmith.improve.proposals import propose
+from tinsmith.improve.purse import OutOfBudget
+from tinsmith.improve.ranking import is_memorised, passed
+from tinsmith.improve.shapes import PATIENCE, Conclusion, HeldOut, Round, StepBegan, Stop
+from tinsmith.improve.workshop import Workshop
+from tinsmith.runs.shapes import Note
+
+_STOPS: dict[Stop, str] = {
+    "plateau": f"{PATIENCE} rounds brought no gain, so the ceiling is",
+    "rounds": "The last round has been tried. The best so far is",
+    "budget": "The budget is spent. The best so far is",
+}
+
+
+async def conclude(shop: Workshop, history: History, stop: Stop) -> Conclusion:
+    run, zero, best = shop.log.run, history.rounds[0], history.best
+    held_out, against_start = await _hold_out(shop, history) or (None, None)
+    await shop.purse.recount()
+    shop.log.note(*shop.purse.notes)
+    sentences = [f"{_STOPS[stop]} round {best.number}: {_figures(best)}."]
+    if best is not zero:
+        sentences.append(f"Round zero: {_figures(zero)}.")
+    if held_out:
+        versus = f", and round zero {passed(held_out.zero)}" if best is not zero else ""
+        sentences.append(f"On inputs that it never saw, it passes {passed(held_out.best)}{versus}.")
+        sentences += ["That is clearly worse: it has memorised its inputs."] * held_out.memorised
+    gained = best is not history.start
+    if gained and held_out and against_start:
+        run.verdict = "approved" if _holds_up(held_out, against_start) else "rejected"
+    if not gained or run.verdict == "rejected":
+        sentences.append(
+            f"{'Its gain does not hold there' if gained else 'Nothing was gained'}, so nothing is proposed."
+        )
+    conclusion = Conclusion(
+        stop=stop,
+        summary=" ".join(sentences),
+        comparison=compare(history.trials(best), history.trials(zero)),
+        held_out=held_out,
+        spent=shop.purse.spent,
+    )
+    if gained and run.verdict != "rejected":
+        conclusion.proposal = await _propose(shop, history, conclusion)
+    return conclusion
+
+
+async def _hold_out(shop: Workshop, history: History) -> tuple[HeldOut, Comparison] | None:
+    """With the best version less the workspace as it was found."""
+    if "generate.js" not in shop.eval.scripts:
+        _untried(shop, f"{shop.eval.name} has no generate.js")
+        return None
+    shop.log.record(StepBegan(round=None, step="held_out"))
+    shop.purse.reserve([])
+    try:
+        results = {
+            each.number: await shop.run(history.versions[each.number], shop.plan.held_out)
+            for each in history.finalists
+        }
+    except OutOfBudget:
+        _untried(shop, "The budget ran out")
+        return None
+    best, seen = results[history.best.number], summarise(history.trials(history.best))
+    held_out = HeldOut(
+        zero=summarise(results[0]),
+        best=summarise(best),
+        comparison=compare(best, results[0]),
+        memorised=history.best.number > 0 and is_memorised(seen, summarise(best)),
+    )
+    return held_out, compare(best, results[history.start.number])
+
+
+def _untried(shop: Workshop, why: str) -> None:
+    message = f"{why}, so the best version met no new inputs. Read its diff: it may have memorised them."
+    shop.log.note(Note(code="not_held_out", message=message))
+
+
+def _holds_up(held_out: HeldOut, against_start: Comparison) -> bool:
+    success = against_start.success_rate
+    if success and success.clear:
+        return success.mean > 0
+    return held_out.best.passed > 0 and not held_out.memorised
+
+
+def _figures(round_: Round) -> str:
+    assert round_.score
+    summary = round_.score.summary
+    return f"{passed(summary)} pass, at {number(summary.tokens.mean if summary.tokens else 0)} tokens a trial"
+
+
+async def _propose(shop: Workshop, history: History, conclusion: Conclusion) -> str | None:
+    versions, run = history.versions, shop.log.run
+    gains = [
+        f"- Round {each.number}, {each.changes[0]}: {each.gap} {each.reason}"
+        for each in history.rounds
+        if each.outcome == "gain"
+    ]
+    doubts = [note.message for note in run.notes if note.code == "not_held_out"]
+    proposal = await propose(
+        shop.home,
+        run,
+        await shop.bench.change(versions[history.start.number], versions[history.best.number]),
+        source="improve",
+        reason="\n".join([conclusion.summary, *doubts, *gains]),
+        details={"eval": shop.eval.name, **conclusion.model_dump(mode="json", exclude={"proposal"})},
+    )
+    return proposal and proposal.id

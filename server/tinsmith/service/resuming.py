@@ -1,0 +1,19 @@
+"""Taking up a long run, such as an eval, that was cancelled or cut short."""
+
+from tinsmith.errors import Conflict
+from tinsmith.home import Home
+from tinsmith.runs.shapes import Run
+
+
+async def take_up(home: Home, run_id: str) -> Run:
+    """Its driver goes on from its events. One that succeeded stays as it is."""
+    await home.runner.end_abandoned()
+    run = await home.ledger.get(run_id)
+    if run.finished and run.status != "succeeded":
+        log = await home.ledger.load(run_id)
+        log.run.status, log.run.error, log.run.ended = "running", None, None
+        await log.commit()
+        await home.runner.wake(run_id)
+    elif not run.finished and not home.serving:
+        raise Conflict("not_finished", f"Run {run_id} belongs to another process.", "Cancel it first.")
+    return await home.ledger.get(run_id)
