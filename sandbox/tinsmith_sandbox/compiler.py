@@ -27,6 +27,7 @@ START = (0, 1, 1)  # offset, line, column
 NOT_STATEMENTS = ("comment", "empty_statement", "hash_bang_line")
 # Where the parser lost its way, these would hide the real mistake behind "Unexpected token 'export'".
 STRAY_MODULE_SYNTAX = re.compile(r"^export(?: +default)?(?= )|^import\b[^;\n]*[\"'];?[ \r]*$", re.MULTILINE)
+FENCED = re.compile(r"\A\s*```[a-z]*[ \r]*(\n.*)```\s*\Z", re.DOTALL)
 
 
 @lru_cache(maxsize=128)
@@ -35,7 +36,10 @@ def compile_module(source: str) -> dict[str, Any]:
 
 
 def compile_snippet(source: str) -> dict[str, Any]:
-    return _Compiler(source).compile(returns_last=True)
+    """Small models wrap their code in a Markdown fence, which JavaScript reads as template strings."""
+    fenced = FENCED.match(source)
+    code = _blank(source[: fenced.start(1)]) + fenced[1] if fenced else source
+    return _Compiler(code).compile(returns_last=True)
 
 
 class _Compiler:
@@ -52,8 +56,7 @@ class _Compiler:
         self._give_up_at = time.thread_time() + MAX_CPU_SECONDS
 
     def compile(self, *, returns_last: bool) -> dict[str, Any]:
-        root = PARSER.parse(self._read).root_node
-        self._check_time()
+        root = self._parse(self._source)
         if self._source.startswith(b"#!"):
             self._edits.append((0, 2, "//"))
         statements = _statements(root)
@@ -72,10 +75,15 @@ class _Compiler:
             "shifts": shifts,
         }
 
-    def _read(self, offset: int, _: Point) -> bytes:
-        """The parser's input, which ends early once time is up."""
-        in_time = time.thread_time() < self._give_up_at
-        return self._source[offset : offset + PARSER_READ_BYTES] if in_time else b""
+    def _parse(self, source: bytes) -> Node:
+        def read(offset: int, _: Point) -> bytes:
+            """The parser's input ends early once time is up."""
+            in_time = time.thread_time() < self._give_up_at
+            return source[offset : offset + PARSER_READ_BYTES] if in_time else b""
+
+        root = PARSER.parse(read).root_node
+        self._check_time()
+        return root
 
     def _check_time(self) -> None:
         if time.thread_time() >= self._give_up_at:
@@ -153,8 +161,14 @@ class _Compiler:
     def _return_last(self, statements: list[Node]) -> None:
         last = statements[-1]
         is_one_function = len(statements) == 1 and last.type == "function_declaration"
-        for node in [last] if is_one_function else _final_expressions(last):
+        for node in [last] if is_one_function or self._is_object(last) else _final_expressions(last):
             self._edits.append((node.start_byte, node.start_byte, "return "))
+
+    def _is_object(self, statement: Node) -> bool:
+        """A last `{ a, b }` is a block to JavaScript, whose value would be `b` alone."""
+        if statement.type != "statement_block":
+            return False
+        return not self._parse(b"(%b)" % self._source[statement.start_byte : statement.end_byte]).has_error
 
     def _replace(self, start: int, end: int, text: str) -> None:
         self._edits.append((start, end, text + _blank(self._source[start:end].decode())[len(text) :]))

@@ -37,6 +37,14 @@ def place(error):
         ("async function main() { return 5 }", 5),
         ("export default async function () { return 6 }", 6),
         ("{ a: 1, b: 2 }", {"a": 1, "b": 2}),
+        ("const a = 1, b = 2;\n{ a, b }", {"a": 1, "b": 2}),
+        ("const a = 1\n{ a }", {"a": 1}),
+        ("const a = 1;\n{ a, total: 2, ...{ c: 3 } }", {"a": 1, "total": 2, "c": 3}),
+        ("{ const a = 1; a + 1 }", 2),
+        ("```js\nconst s = `a`;\ns\n```\n", "a"),
+        ("const r = /[/'`]import(x)/; `${`a${'import('}`}` + r.source", "aimport([/'`]import(x)"),
+        ("({ import: (n) => n }).import(2)", 2),
+        ("class A { #n = 1; static { A.m = 2 } get n() { return this.#n } }\nnew A().n + A.m", 3),
         ("try { null.x } catch { 'caught' } finally { 'no' }", "caught"),
         ("if (0) 'a'; else if (1) { 'b' } else 'c'", "b"),
         ("\ufeff#!/usr/bin/env deno\r\nconst s = 'é😀';\r\ns\r\n", "é😀"),
@@ -187,6 +195,23 @@ async def test_errors_say_where(run, host, code, kind, where):
     error = (await run(Snippet(code, "tools.js"))).error
     assert (error.code, place(error)) == (kind, where)
     assert "file:" not in repr(error)
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("function f(a: string): string { return a }", "TypeScript"),
+        ("interface Pet { id: number }\n1", "TypeScript"),
+        ("const pets = new Map<string, number>() as any", "TypeScript"),
+        ("const a = { b: 1 c: 2 }", None),
+        ("for (i = 0; i < 2; i++);", "const or let"),
+        ("module.exports = {}", "ES modules"),
+        ("await fetch('/pets')", "whole URL"),
+    ],
+)
+async def test_what_cannot_work_fails_with_the_way_that_can(run, code, advice):
+    hint = (await run(code)).error.hint
+    assert advice in hint if advice else hint is None
 
 
 async def test_the_message_of_an_error_is_the_reason(run):

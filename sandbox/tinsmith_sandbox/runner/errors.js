@@ -6,6 +6,15 @@
 export const SCRIPT_SCHEME = "workspace:";
 const MAX_TEXT = 4000;
 const FRAME = /^ {4}at (?:\S+ \()?(.+):(\d+):(\d+)\)?$/m;
+/** @type {[RegExp, string][]} */
+const HINTS = [
+  [
+    /^(module|exports|__\w+name) is not defined$/,
+    "Files are ES modules: use export, import and import.meta.",
+  ],
+  [/^\S+ is not defined$/, "Declare it with const or let. Variables do not outlive a call."],
+  [/^Invalid URL: '\//, "Give the whole URL, with https:// and the host, as the operation's card shows it."],
+];
 
 /**
  * What compiler.py inserted into each file.
@@ -84,9 +93,7 @@ function classify(error) {
   if (name === "RangeError" && /allocation failed|could not allocate|Out of memory/i.test(message)) {
     return { code: "out_of_memory", message, hint: "Hold less at once: stream large data." };
   }
-  const hint = /^(module|exports|__dirname|__filename) is not defined$/.test(message)
-    ? "Files are ES modules: use export, import and import.meta."
-    : null;
+  const hint = HINTS.find(([pattern]) => pattern.test(message))?.[1];
   return { code: "exception", message: name === "Error" && message ? message : `${name}: ${message}`, hint };
 }
 

@@ -27,6 +27,7 @@ import { ROOT } from "./files.js";
 export const SNIPPET = "<code>";
 const NO_PACKAGES = "There are no packages: use fetch, the standard globals, node: built-ins such as " +
   "node:assert, and the workspace's own .js files.";
+const NO_TYPES = "This is TypeScript. Write plain JavaScript: no type annotations, `as`, `!` or generics.";
 const globalEval = eval;
 
 /** @type {Map<string, Compiled>} */
@@ -238,7 +239,10 @@ async function findMistake({ body, syntaxError = "" }, path) {
   // A block would absorb a stray brace, so it is tried second.
   const [line, column] = await locate(body) ?? await locate(`{${body}}`) ?? [2, 1];
   const lines = body.trimEnd().split("\n");
-  if (line <= lines.length) return { message: syntaxError, site: writtenAt(path, Math.max(2, line), column) };
+  if (line <= lines.length) {
+    const hint = await isTypeScript(body) ? NO_TYPES : undefined;
+    return { message: syntaxError, hint, site: writtenAt(path, Math.max(2, line), column) };
+  }
   const site = writtenAt(path, lines.length, lines[lines.length - 1].length + 1);
   return { message: "Unexpected end of input", hint: "Check that the brackets are balanced.", site };
 }
@@ -248,10 +252,24 @@ async function findMistake({ body, syntaxError = "" }, path) {
  * @param {string} body
  */
 async function locate(body) {
-  const url = URL.createObjectURL(new Blob([`(async function(){${body}})`], { type: "text/javascript" }));
+  return /blob:\S+?:(\d+):(\d+)/.exec(await complaintAbout(body, "javascript"))?.slice(1).map(Number);
+}
+
+/** @param {string} body */
+async function isTypeScript(body) {
+  return Boolean(await complaintAbout(body, "javascript")) && !await complaintAbout(body, "typescript");
+}
+
+/**
+ * What Deno's own parser says of a function's body, which is not run. Empty if it parses.
+ * @param {string} body
+ * @param {"javascript" | "typescript"} language
+ */
+async function complaintAbout(body, language) {
+  const url = URL.createObjectURL(new Blob([`(async function(){${body}})`], { type: `text/${language}` }));
   const report = await import(url).then(() => "", (error) => `${error.message}\n${error.stack}`);
   URL.revokeObjectURL(url);
-  return /blob:\S+?:(\d+):(\d+)/.exec(report)?.slice(1).map(Number);
+  return report;
 }
 
 /** @param {string} text @param {string} path */
