@@ -41,6 +41,8 @@ async def test_a_next_page_is_noted_unless_it_is_fetched(way, api, headers, body
         {"dist-tags": {"next": "2.0.0"}},
         {"items": [{"next": "/song/2"}]},
         {**ITEMS, "next_cursor": ""},
+        {"id": 7, "currency": "eur", "total": 1200, "items": [{"price": 1200}]},
+        {**ITEMS, "total_count": 1},
         {**ITEMS, "has_more": False, "cursor": "end"},
         {"ref": "main", "before": "1a2b", "after": "3c4d", "commits": []},
     ],
@@ -49,6 +51,26 @@ async def test_what_only_looks_like_a_next_page_is_not_noted(way, api, body):
     api.route("GET", "/l", json=body)
     await way.fetch(f"{api.url}/l")
     assert way.notes() == []
+
+
+@pytest.mark.parametrize(
+    ("headers", "body"),
+    [
+        ({"x-total-count": "4"}, [1, 2]),
+        ({}, {"total_count": 4, "items": [1, 2]}),
+        ({}, {"total": 4, "items": [1, 2]}),
+        ({}, {"startAt": 0, "total": 4, "issues": [1, 2], "warnings": []}),
+        ({}, {"data": [1, 2], "meta": {"totalElements": 4}}),
+    ],
+)
+async def test_fewer_items_than_the_stated_total_are_noted(way, api, headers, body):
+    api.route("GET", "/l", json=body, headers=headers)
+    for second, noted in (("q=a&page=2", 0), ("q=a", 1), ("q=b&page=2", 2)):
+        await way.new_call()
+        await way.fetch(f"{api.url}/l?q=a")
+        await way.fetch(f"{api.url}/l?{second}")
+        assert way.notes() == ["more_pages"] * noted
+    assert way.call.notes[0].message == f"{api.url}/l?q=a has 4 items, of which 2 were fetched."
 
 
 async def test_paging_one_listing_does_not_excuse_another(way, api):

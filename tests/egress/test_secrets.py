@@ -72,7 +72,7 @@ async def test_any_other_use_asks_and_shows_host_and_place(way, api, other):
     ]:
         approval = await way.question(host.url + path, **options)
         assert f"NL_TOKEN to {host.host} in {place}" in approval.reason
-        assert (approval.plain, approval.rule) == (["NL_TOKEN"], None)
+        assert (approval.plain, approval.rule) == ([], None)
         assert HIDDEN in approval.model_dump_json() and "9f3a&" not in approval.model_dump_json()
     assert api.requests == other.requests == []
 

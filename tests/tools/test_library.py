@@ -159,7 +159,7 @@ def test_find_ranks_own_tools_along_with_operations(server, api):
 
 def test_a_secret_left_in_code_enters_neither_the_library_nor_the_history(server, api):
     shop = open_shop(server, api, 'export const size = () => "s3cret-value-of-the-token".length;')
-    run(shop, size="assert.equal(tools.size(), 25)")
+    run(shop, size="assert.equal(tools.size(), 'secret.NL_TOKEN.hidden'.length)")
 
     for stored in (shop.get("/library")[0]["code"]["tools.js"], shop.get("/history/1")["content"]):
         assert ("s3cret" in stored, "secret.NL_TOKEN.hidden" in stored) == (False, True)

@@ -134,6 +134,20 @@ def test_a_broken_tools_file_is_located_and_takes_nothing_down(workspace):
     assert (mended["result"]["exports"], workspace.call("b")["result"]) == (["a", "b"], 2)
 
 
+@pytest.mark.parametrize("top_level", ["for (;;);", "Deno.exit(1);", "Promise.reject(new Error('stray'));"])
+def test_a_tools_file_that_ends_its_process_takes_nothing_down(server, top_level):
+    tools = "export const one = () => 1;"
+    workspace = server.workspace({"tools.js": top_level + tools}, limits={"seconds": 2})
+
+    answer = workspace.execute("1 + 1")
+
+    assert (answer["result"], answer["notes"][0]["code"]) == (2, "broken_module")
+    assert workspace.call("one")["error"]["file"] == "tools.js"
+    workspace.configure(limits={})
+    workspace.write({"tools.js": tools})
+    assert workspace.value("one()") == 1
+
+
 TYPED = """export function greet({ name }) {
   return name.first.toUpperCase();
 }

@@ -73,7 +73,7 @@ def demo(
 
 class _Consenting(Watcher):
     def answer(self, approval: Shape) -> bool:
-        rule = approval["rule"] if not approval["plain"] else None
+        rule = approval["rule"] if not (approval["plain"] or approval["bind"]) else None
         say(
             one_line(f"    The demo answers for you: {f'always ({rule})' if rule else 'deny'}"),
             aside=True,

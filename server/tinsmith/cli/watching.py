@@ -130,7 +130,11 @@ def _gist(arguments: Any) -> str:
 
 
 def _prompt(approval: Shape) -> Shape:
-    lasting = approval["rule"] or approval["plain"]
+    lasting = approval["rule"] or approval["plain"] or approval["bind"]
+    for name in approval["plain"]:
+        say(f"Always marks {name} plain: code will see its value.", aside=True, fg="yellow")
+    for name, binding in approval["bind"].items():
+        say(f"Always binds {name} to {binding['host']}.", aside=True, fg="yellow")
     choices = {"o": "once", "y": "once", "d": "deny", "n": "deny", **({"a": "always"} if lasting else {})}
     question = "[o]nce, [a]lways or [d]eny" if lasting else "[o]nce or [d]eny"
     while (decision := choices.get(typer.prompt(question, err=True).strip().lower()[:1])) is None:
@@ -140,8 +144,6 @@ def _prompt(approval: Shape) -> Shape:
             "decision": decision,
             "reason": typer.prompt("Reason", "", show_default=False, err=True) or None,
         }
-    if decision == "always" and approval["plain"]:
-        say(f"Code will see the value of {', '.join(approval['plain'])}.", aside=True, fg="yellow")
     if decision == "always" and approval["rule"]:
         return {"decision": decision, "rule": typer.prompt("Rule to add", inert(approval["rule"]), err=True)}
     return {"decision": decision}

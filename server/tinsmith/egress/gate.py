@@ -18,7 +18,7 @@ from tinsmith.egress.outgoing import Outgoing, header, prepare
 from tinsmith.egress.pacing import Pacer
 from tinsmith.egress.policy import Policy, parse_rules
 from tinsmith.egress.scope import Scope
-from tinsmith.egress.scrub import PLACEHOLDER, placeholder
+from tinsmith.egress.scrub import PLACEHOLDER, Scrubber, placeholder
 from tinsmith.egress.transport import Transport
 from tinsmith.egress.vault import Vault
 from tinsmith.errors import Invalid, TinsmithError, Unavailable
@@ -84,9 +84,15 @@ class Gate:
                 )
 
     def scrub(self, scope: Scope, text: str) -> str:
+        return self.scrubber(scope).scrub_text(text)
+
+    def scrubber(self, scope: Scope) -> Scrubber:
         scrubber = self._vault(scope).scrubber
         jar = self._jars.get((scope.workspace, scope.session))
-        return (jar.scrubber(scrubber) if jar else scrubber).scrub_text(text)
+        return jar.scrubber(scrubber) if jar else scrubber
+
+    def bound_values(self, scope: Scope) -> Scrubber:
+        return self._vault(scope).bound_scrubber
 
     def client(self, settings: Settings) -> "httpx.AsyncClient":
         """For the host's own requests. It raises TinsmithError, and closing it is optional."""

@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Any
 import orjson
 
 from tinsmith.egress.exchange import Exchange
-from tinsmith.egress.outgoing import Outgoing
+from tinsmith.egress.outgoing import Outgoing, header
 from tinsmith.egress.paging import MENTIONS_PAGES, NextPage, Visit, next_page
+from tinsmith.egress.totals import MENTIONS_TOTAL, TOTAL_HEADER, Totals
 from tinsmith.runs.call import MAX_NOTES, Call
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ class Observer:
     def __init__(self) -> None:
         self._visits: list[Visit] = []
         self._next_pages: list[tuple[int, NextPage]] = []
+        self._totals = Totals()
         self._failures: dict[str, str] = {}
         self._advice: dict[str, list[str]] = {}
 
@@ -52,17 +54,21 @@ class Observer:
         for message in chain.from_iterable(self._advice.values()):
             call.note("spec_advice", message)
         unfetched = (page for at, page in self._next_pages if not self._was_fetched(page, at))
-        for page in islice(unfetched, MAX_NOTES):
+        pages = list(islice(unfetched, MAX_NOTES))
+        for message in islice(self._totals.unfinished([page.after for page in pages]), MAX_NOTES):
+            call.note("more_pages", message)
+        for page in pages:
             message = f"{page.after.url[:300]} has a next page (see its {page.source}) that was not fetched."
             call.note("more_pages", message)
 
     def _read(self, exchange: Exchange, what: str) -> None:
-        document = _envelope(exchange.body)
+        document = _envelope(exchange)
         if isinstance(document, dict) and (document.get("ok") is False or _has_graphql_errors(document)):
             self.failed(exchange.key, what, f"answered {exchange.status}, with an error in its body.")
         if not exchange.write or exchange.method == "POST":  # a search that the settings do not name
             visit = Visit(exchange.url, exchange.request_body[-_MAX_VISIT_BYTES:])
             self._visits.append(visit)
+            self._totals.saw(visit, exchange.headers, document)
             if page := next_page(visit, exchange.headers, document):
                 self._next_pages.append((len(self._visits), page))
 
@@ -82,9 +88,15 @@ def note_scrubbed(call: Call, names: list[str] | set[str]) -> None:
             call.note("secret_scrubbed", message)
 
 
-def _envelope(body: bytes) -> Any:
-    is_object = body[:64].lstrip().startswith(b"{")
-    if is_object and (any(mark in body for mark in _FAILURE_MARKS) or MENTIONS_PAGES.search(body)):
+def _envelope(exchange: Exchange) -> Any:
+    """The body, parsed only if it may tell of something."""
+    body = exchange.body
+    telling = body[:64].lstrip().startswith(b"{") and (
+        any(mark in body for mark in _FAILURE_MARKS)
+        or MENTIONS_PAGES.search(body)
+        or MENTIONS_TOTAL.search(body)
+    )
+    if telling or header(exchange.headers, TOTAL_HEADER):
         with suppress(orjson.JSONDecodeError):
             return orjson.loads(body)
     return None

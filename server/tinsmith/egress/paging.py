@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl, unquote, urljoin, urlsplit
 from tinsmith.egress.outgoing import Headers
 
 MENTIONS_PAGES = re.compile(rb'"(?:[nN]ext|has_?[mMnN]|continu|is_?[lL]ast|more"|@odata\.next|cursor")')
+PAGE_PARAMETER = re.compile("page|cursor|after|before|offset|start|token|marker|continue|since|skip", re.I)
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?\brel="?(?:[\w-]+ )*next\b', re.IGNORECASE)
 _NEXT_HEADERS = frozenset({"x-next-page", "x-next-cursor", "x-ms-continuation"})
 _CURSOR = re.compile(
@@ -70,8 +71,7 @@ class NextPage:
     def _continues(self, visit: Visit) -> bool:
         """The same listing: of the parameters that it had, only the page's may change."""
         changed = {name for name, _ in self.after.parameters - visit.parameters}
-        paging = re.compile("page|cursor|after|before|offset|start|token|marker|continue|since|skip", re.I)
-        return visit.path == self.after.path and all(map(paging.search, changed))
+        return visit.path == self.after.path and all(map(PAGE_PARAMETER.search, changed))
 
 
 def next_page(visit: Visit, headers: Headers, document: Any) -> NextPage | None:
@@ -80,7 +80,7 @@ def next_page(visit: Visit, headers: Headers, document: Any) -> NextPage | None:
             return NextPage(visit, "Link header", link[1])
         if name in _NEXT_HEADERS and value:
             return NextPage(visit, f"{name} header", value)
-    fields = [(name, re.sub(r"[^a-z]", "", name.lower()), value) for name, value in _fields(document)]
+    fields = list(envelope_fields(document))
     if not any(isinstance(value, list) for _, _, value in fields):
         return None
     flags = {name: value for name, word, value in fields if _FLAG.fullmatch(word)}
@@ -100,9 +100,9 @@ def _is_echo(word: str, cursor: object, visit: Visit, flagged: bool) -> bool:
     return (word == "endcursor" and not flagged) or (word, str(cursor)) in visit.parameters
 
 
-def _fields(document: Any, depth: int = 0) -> Iterator[tuple[str, Any]]:
-    """Of the envelope alone: what is inside the items is data."""
+def envelope_fields(document: Any, depth: int = 0) -> Iterator[tuple[str, str, Any]]:
+    """Each name, its letters in lower case, and its value. What is inside the items is data."""
     if isinstance(document, dict) and depth < _MAX_DEPTH and len(document) <= 50:
         for name, value in document.items():
-            yield name, value
-            yield from _fields(value, depth + 1)
+            yield name, re.sub(r"[^a-z]", "", name.lower()), value
+            yield from envelope_fields(value, depth + 1)

@@ -1,12 +1,15 @@
 """What a person is shown of a request."""
 
 import hashlib
+import re
 
 from tinsmith.egress.outgoing import Headers, Outgoing
-from tinsmith.egress.vault import Revealed, basic_login
-from tinsmith.runs.shapes import Question
+from tinsmith.egress.scrub import MIN_SECRET_LENGTH
+from tinsmith.egress.vault import AUTHORIZATION, Revealed, basic_login, place_settings
+from tinsmith.runs.shapes import Binding, Question
 
 MAX_SHOWN_BYTES = 1 << 20
+_CREDENTIAL = re.compile(r"authorization|token|secret|passw|api.?key|\bkey\b", re.IGNORECASE)
 
 
 def question_about(
@@ -19,7 +22,7 @@ def question_about(
         reasons = [f"{rule_tool} has no grant for this write, or its tests were not seen to make it."]
     for name, place in misplaced:
         reasons.append(f"This sends {name} to {request.target.authority} in {place}, where it is not bound.")
-    return Question(
+    question = Question(
         reason=" ".join(reasons) or "This is a write.",
         method=request.method,
         url=request.target.url,
@@ -27,8 +30,24 @@ def question_about(
         body=_shown_body(request.body),
         rule=rule,
         rule_tool=rule_tool if rule else None,
-        plain=sorted({name for name, _ in misplaced if name.startswith("NL_")}),
     )
+    if revealed:
+        for name in sorted({name for name, _ in misplaced if name.startswith("NL_")}):
+            _offer(question, name, revealed, request.target.authority)
+    return question
+
+
+def _offer(question: Question, name: str, revealed: Revealed, host: str) -> None:
+    """What "always" does about a variable. It never shows code a value that seems to be a credential."""
+    credential = revealed.used[name]
+    places = [place for used, place in revealed.misplaced if used == name]
+    is_credential = credential.hosts or _CREDENTIAL.search(" ".join([name, *places]))
+    if not is_credential or len(credential.value) < MIN_SECRET_LENGTH:
+        question.plain.append(name)
+    elif credential.places.union([AUTHORIZATION]).issuperset(places):
+        question.bind[name] = Binding(host=host)
+    elif not credential.hosts and len(places) == 1 and (named := place_settings(places[0])):
+        question.bind[name] = Binding(host=host, **named)
 
 
 def shown_headers(headers: Headers) -> Headers:

@@ -75,6 +75,8 @@ def parse_rule(text: str) -> Rule:
 
 
 def _parse(text: str) -> Rule:
+    if text in METHODS or text.upper() in {"GET", *WRITE_METHODS}:
+        raise ValueError("a method needs a host after it")
     parts = _RULE.fullmatch(text)
     if not parts:
         raise ValueError("it must be a host, with at most a method before it and a path after it")

@@ -54,7 +54,7 @@ class Scrubber:
     def __init__(self, names: Mapping[bytes, str]) -> None:
         """`names` gives the secret that each spelling belongs to."""
         self.names = names
-        self._longest = max(map(len, names), default=1)
+        self.longest = max(map(len, names), default=1)
         self._spans_lines = any(b"\n" in spelling for spelling in names)
 
     @classmethod
@@ -68,6 +68,10 @@ class Scrubber:
 
     def scrub_text(self, text: str) -> str:
         return self.scrub(raw(text), set()).decode(errors="surrogatepass") if self.names else text
+
+    def first_in(self, data: bytes) -> str | None:
+        """The name of a secret that this holds."""
+        return next((name for spelling, name in self.names.items() if spelling in data), None)
 
     def scrub_start(self, data: bytes, end: int, found: set[str]) -> tuple[bytes, bytes]:
         """Scrubs what begins before `end`, and also returns the rest."""
@@ -90,7 +94,7 @@ class Scrubber:
         """How much of this cannot be the start of a secret that the next chunk completes."""
         # Whole lines go at once, so that a stream of events is not held up.
         line_end = 0 if self._spans_lines else data.rfind(b"\n") + 1
-        return max(len(data) - self._longest + 1, line_end)
+        return max(len(data) - self.longest + 1, line_end)
 
 
 class StreamScrubber:

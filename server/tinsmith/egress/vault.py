@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import quote, unquote_plus
@@ -24,6 +25,12 @@ def in_header(name: str) -> str:
 
 def in_query(name: str) -> str:
     return f"the query parameter {name}"
+
+
+def place_settings(place: str) -> dict[str, str]:
+    """How the settings name a place, if they can."""
+    found = re.fullmatch(r"the (?P<header>\S+) header|the query parameter (?P<query>.+)", place)
+    return {key: name for key, name in found.groupdict().items() if name} if found else {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +76,8 @@ class Vault:
                 if name in values:
                     self.credentials[name] = Credential(values[name], hosts, _places(binding))
         self._bound = {name: found.value for name, found in self.credentials.items() if found.hosts}
+        self.bound_scrubber = Scrubber.of(self._bound.items())
+        """For workspace files, where a variable that nobody bound may well be an honest word."""
         # A number that nobody bound is an id, and a placeholder where a number stood would break JSON.
         self.scrubber = Scrubber.of(
             (name, value.strip())
@@ -86,7 +95,7 @@ class Vault:
                 )
 
     def disguise(self, url: str, headers: Headers, body: bytes) -> tuple[str, Headers, bytes]:
-        """Code may find a bound value in a file. It is then held to the same binding, and never stored."""
+        """Code may be handed a bound value. It is then held to the same binding, and never stored."""
         for name, value in self._bound.items():
             if len(value) >= MIN_SECRET_LENGTH:
                 stand_in = placeholder(name)

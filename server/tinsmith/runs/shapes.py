@@ -43,6 +43,14 @@ class Usage(BaseModel):
     throttled_seconds: float = 0.0
 
 
+class Binding(BaseModel):
+    """Where a secret may go: `Authorization` at this host, and the header or parameter if one is named."""
+
+    host: str
+    header: str | None = None
+    query: str | None = None
+
+
 class Question(BaseModel):
     """What a person is asked, with secrets as names."""
 
@@ -55,6 +63,7 @@ class Question(BaseModel):
     rule: str | None = Field(None, description='The rule that "always" adds to the settings')
     rule_tool: str | None = Field(None, description="The one tool that the rule is for, in a release")
     plain: list[str] = Field([], description='The variables that "always" marks as plain')
+    bind: dict[str, Binding] = Field({}, description='The secrets that "always" binds, and where to')
 
 
 class Approval(Question):

@@ -9,7 +9,7 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.approvals import already_decided
 from tinsmith.runs.shapes import Approval
-from tinsmith.workspace.editing import add_rule, editing, table
+from tinsmith.workspace.editing import add_rule, bind_secret, editing, table
 
 Decision = Literal["once", "always", "deny"]
 
@@ -55,25 +55,19 @@ async def decide(
 
 
 def _check_lasting(home: Home, approval: Approval) -> None:
-    if approval.kind != "request" or not (approval.rule or approval.plain):
+    if approval.kind != "request" or not (approval.rule or approval.plain or approval.bind):
         raise Invalid("no_rule", "No rule can grant this for good.", "Answer once or deny.")
     home.workspaces.require_own(approval.workspace)
-    settings = home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
-    for name, secret in settings.bound_secrets.items():
-        if name in approval.plain and not secret.from_environment:
-            raise Invalid(
-                "no_rule",
-                f"{name} is each caller's own, or a token, so it cannot be plain.",
-                "Answer once or deny.",
-            )
+    home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
     if approval.rule:
         parse_rule(approval.rule)
 
 
 def _check_within_question(approval: Approval, proposed: str | None) -> None:
     """An approver answers the question. Showing a secret to code, or opening another host, is an admin's."""
-    if approval.plain:
-        raise Forbidden("forbidden", "Only an admin can mark a variable plain.", "Answer once or deny.")
+    if approval.plain or approval.bind:
+        message = "Only an admin can bind a variable or mark it plain."
+        raise Forbidden("forbidden", message, "Answer once or deny.")
     if approval.rule != proposed and not (
         approval.rule and proposed and _reach(approval.rule) == _reach(proposed)
     ):
@@ -98,4 +92,6 @@ def _grant_for_good(home: Home, approval: Approval) -> None:
             for rule in [*inherited, approval.rule]:
                 add_rule(document, rule)
         for name in approval.plain:
-            table(document, "secrets")[name] = "plain"
+            table(document, "secrets").setdefault(name, "plain")
+        for name, binding in approval.bind.items():
+            bind_secret(document, name, **binding.model_dump(exclude_none=True))

@@ -6,24 +6,32 @@ from typing import Any
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
 from tinsmith.tools.host import CodeHost
-from tinsmith.tools.own import call_own, own_tools, stand_ins
+from tinsmith.tools.own import call_own, describe, own_tools, stand_ins
 from tinsmith.tools.sandbox import located, run_job, value_of
 from tinsmith.tools.testing.draft import test_from_code
 from tinsmith_sandbox import Snippet
 
 _FROZEN = "This workspace is frozen. Call its saved tools, which are globals here: only they can reach APIs."
+_ENDS_A_CALL = ("timeout", "out_of_memory", "sandbox_died", "exception")
 
 
 async def execute_code(context: Context, code: str) -> Any:
     tools_file = TOOLS_FILE if context.workspace.files.stat(TOOLS_FILE) else None
     if context.access.frozen:
         return await _combine_tools(context, code, tools_file)
-    outcome = await run_job(context, Snippet(code, tools_file), CodeHost(context, run_tests=test_from_code))
-    if outcome.load_error:
-        context.call.note(
-            "broken_module", f"The saved tools could not be loaded. {located(outcome.load_error)}"
-        )
+    broken = await _why_tools_cannot_load(context) if tools_file else ""
+    job = Snippet(code, None if broken else tools_file)
+    outcome = await run_job(context, job, CodeHost(context, run_tests=test_from_code))
+    if broken := located(outcome.load_error) if outcome.load_error else broken:
+        context.call.note("broken_module", f"The saved tools could not be loaded. {broken}")
     return value_of(context, outcome)
+
+
+async def _why_tools_cannot_load(context: Context) -> str:
+    """Tried in another process first: a module that hangs or exits would end the snippet's call too."""
+    error = (await describe(context, TOOLS_FILE)).error
+    why = located(error) if error and error.code in _ENDS_A_CALL else ""
+    return context.call.tape.constant("broken tools", lambda: why)
 
 
 async def _combine_tools(context: Context, code: str, tools_file: str | None) -> Any:

@@ -110,7 +110,7 @@ class CodeHost:
     @catchable
     async def read(self, path: str, offset: int, size: int) -> bytes:
         async def look(path: str) -> Answer:
-            return Answer(body=(await view(self._context, path)).read(path, offset, size))
+            return Answer(body=await _read_unless_secret(self._context, path, offset, size))
 
         if offset >= TAPED_FILE_BYTES:
             return (await look(clean(path))).body
@@ -247,7 +247,21 @@ def code_files(context: Context) -> Files:
 def module_source(context: Context, path: str) -> str:
     path = clean(path)
     context.access.require_readable(path)
-    return code_files(context).text(path)
+    return context.home.gate.bound_values(context.scope()).scrub_text(code_files(context).text(path))
+
+
+async def _read_unless_secret(context: Context, path: str, offset: int, size: int) -> bytes:
+    """Refused, not scrubbed: code that saved the file again would lose the value, and offsets would move."""
+    bound = context.home.gate.bound_values(context.scope())
+    # With a margin, so that a value cannot be read a piece at a time.
+    before = min(offset, bound.longest - 1)
+    data = (await view(context, path)).read(path, offset - before, before + size + bound.longest - 1)
+    if name := bound.first_in(data):
+        hint = f'Use Deno.env.get("{name}") in requests, and ask the user to take the value out of the file.'
+        raise Forbidden(
+            "secret_in_file", f"{path!r} holds the value of {name}, so code cannot read it.", hint
+        )
+    return data[before : before + size]
 
 
 def _info(entry: Entry) -> tuple[Any, ...]:

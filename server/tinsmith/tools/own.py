@@ -1,5 +1,7 @@
 """Own tools: the exported functions of `tools.js`, with the contracts set on them."""
 
+import math
+import time
 from collections import OrderedDict
 from collections.abc import Collection
 from contextlib import suppress
@@ -20,6 +22,11 @@ from tinsmith_sandbox import Describe, Invoke, RemoteTools, ScriptError
 
 _LOADING = "Code at the top of a module runs whenever it is loaded. Move this into a function."
 _MODULES_KEPT = 256
+_LOAD_SECONDS = 10
+# A module that ends its process is not tried again at every step. Nor is it given up for good: the
+# machine may only have been busy.
+_FATAL = ("timeout", "out_of_memory")
+_FATAL_KEPT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -29,6 +36,7 @@ class Module:
     exports: list[dict[str, Any]]
     error: ScriptError | None
     sources: dict[str, str]
+    expires: float = math.inf
 
 
 class Described:
@@ -41,9 +49,11 @@ async def describe(context: Context, path: str) -> Module:
     modules = context.home.part(Described).modules
     key = context.workspace.id, module_source(context, path)
     with suppress(KeyError, TinsmithError):
-        if all([await load_module(context, name) == text for name, text in modules[key].sources.items()]):
+        known = modules[key]
+        same = [await load_module(context, name) == text for name, text in known.sources.items()]
+        if all(same) and time.monotonic() < known.expires:
             modules.move_to_end(key)
-            return modules[key]
+            return known
     loading = replace(
         context.sealed_off(_LOADING),
         call=replace(context.call, tape=Tape()),
@@ -52,9 +62,13 @@ async def describe(context: Context, path: str) -> Module:
         llm=None,
     )
     host = CodeHost(loading)
-    outcome = await run_job(loading, Describe(path), host, purpose="describe")
+    outcome = await run_job(loading, Describe(path), host, purpose="describe", seconds=_LOAD_SECONDS)
     module = Module(outcome.value or [], outcome.error, host.sources)
-    if not module.error:
+    fatal = outcome.error is not None and outcome.error.code in _FATAL
+    if outcome.error and fatal:
+        error = replace(outcome.error, file=path, hint=_LOADING)
+        module = replace(module, error=error, expires=time.monotonic() + _FATAL_KEPT_SECONDS)
+    if fatal or not module.error:
         modules[key] = module
         if len(modules) > _MODULES_KEPT:
             modules.popitem(last=False)

@@ -2,11 +2,12 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 import re2
 
+from tinsmith.egress.scrub import Scrubber, StreamScrubber
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
@@ -33,8 +34,12 @@ async def cat(context: Context, path: str, offset: int = 1, limit: int | None = 
             "binary_file", f"{path!r} is not text.", "Read it with Deno.readFile in execute_code."
         )
 
+    scrub = context.home.gate.scrubber(context.scope())
+
     def read() -> tuple[list[bytes], bool]:
-        lines = islice((line for block in _blocks(files, path) for line in _lines(block)), first - 1, None)
+        lines = islice(
+            (line for block in _blocks(files, path, scrub) for line in _lines(block)), first - 1, None
+        )
         taken: list[bytes] = []
         room = context.output_bytes
         for line in lines:
@@ -88,7 +93,9 @@ async def grep(context: Context, pattern: str, path: str = "") -> list[str]:
         raise Invalid("bad_pattern", f"Not a regular expression: {cause[:200]}", hint) from None
     folder = clean(path)
     files = await view(context, folder or "files")
-    hits = (hit for entry in _files_under(files, folder) for hit in _grep_file(files, entry.path, expression))
+    scrub = context.home.gate.scrubber(context.scope())
+    paths = (entry.path for entry in _files_under(files, folder))
+    hits = (hit for path in paths for hit in _grep_file(files, path, expression, scrub))
     return await _capped(context, hits, "More lines match. Narrow the pattern or the path.")
 
 
@@ -177,10 +184,15 @@ def _is_binary(files: View, path: str) -> bool:
     return b"\0" in files.read(path, 0, 8192)
 
 
-def _blocks(files: View, path: str) -> Iterator[bytes]:
-    """A file in large pieces that end at the ends of lines."""
+def _blocks(files: View, path: str, scrub: Scrubber) -> Iterator[bytes]:
+    """A file in large pieces that end at the ends of lines, less any secret that a person left in it.
+
+    Scrubbed before it is searched or cut, since a part of a value could not be recognised later.
+    """
     held: list[bytes] = []
-    for chunk in files.chunks(path):
+    stream = StreamScrubber(scrub)
+    for piece in chain(files.chunks(path), [b""]):
+        chunk = stream.feed(piece, last=not piece)
         lines, newline, rest = chunk.rpartition(b"\n")
         if newline or sum(map(len, held)) > _LONGEST_LINE:
             yield b"".join([*held, lines, newline])
@@ -195,11 +207,11 @@ def _lines(block: bytes) -> list[bytes]:
     return [line + b"\n" for line in whole] + ([last] if last else [])
 
 
-def _grep_file(files: View, path: str, expression: Any) -> Iterator[str]:
+def _grep_file(files: View, path: str, expression: Any, scrub: Scrubber) -> Iterator[str]:
     if _is_binary(files, path):
         return
     number = 1
-    for block in _blocks(files, path):
+    for block in _blocks(files, path, scrub):
         block = block.replace(b"\r\n", b"\n").removeprefix(b"\xef\xbb\xbf")
         position = 0
         while position < len(block) and (match := expression.search(block, position)):

@@ -1,5 +1,6 @@
 """Running one job in the sandbox for a context."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any
@@ -10,14 +11,18 @@ from tinsmith.tools.host import CodeHost
 from tinsmith_sandbox import Job, Limits, Outcome, PoolBusy, ScriptError
 
 
-async def run_job(context: Context, job: Job, host: CodeHost | None = None, *, purpose: str = "") -> Outcome:
+async def run_job(
+    context: Context, job: Job, host: CodeHost | None = None, *, purpose: str = "", seconds: float = math.inf
+) -> Outcome:
+    """`seconds` shortens the workspace's deadline."""
     workspace, limits = context.workspace, context.workspace.settings.limits
+    seconds = min(seconds, limits.seconds)
     try:
         return await context.home.pool.run(
             job,
             host or CodeHost(context),
             owner=_owner(context, purpose),
-            limits=Limits(limits.seconds, limits.memory_mb, context.output_bytes, limits.output_bytes // 2),
+            limits=Limits(seconds, limits.memory_mb, context.output_bytes, limits.output_bytes // 2),
             fresh=bool(context.call.tape.effects_ahead),
             depth=context.depth,
             group=workspace.id,

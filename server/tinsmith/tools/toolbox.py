@@ -90,8 +90,7 @@ async def _dispatch(context: Context, arguments: Any) -> Any:
     name = context.call.tool
     offered = primitives_on_offer(context)
     if name in offered:
-        value = await PRIMITIVES[name].call(context, _object(arguments))
-        return _scrubbed(context, value) if PRIMITIVES[name].kind == "reads" else value
+        return await PRIMITIVES[name].call(context, _object(arguments))
     if name in PRIMITIVES or context.run.terms.tools == "reading":
         code, why = (
             ("frozen", "This workspace is frozen")
@@ -114,10 +113,3 @@ def _object(arguments: Any) -> dict[str, Any]:
             "bad_arguments", "The arguments must be a JSON object.", 'Write them like {"name": "value"}.'
         )
     return arguments
-
-
-def _scrubbed(context: Context, value: Any) -> Any:
-    """A person may have left a secret's value in a file."""
-    if isinstance(value, list):
-        return [_scrubbed(context, item) for item in value]
-    return context.home.gate.scrub(context.scope(), value) if isinstance(value, str) else value

@@ -39,7 +39,8 @@ async def search_and_replace(
         old, new = windows if windows[0] in content else (old, new)
     count = content.count(old)
     if count == 0:
-        raise Invalid("no_match", f"{path!r} does not hold that text.", _nearest(files.text(path), search))
+        shown = context.home.gate.scrub(context.scope(), files.text(path))
+        raise Invalid("no_match", f"{path!r} does not hold that text.", _nearest(shown, search))
     if count > 1 and not all:
         lines = ", ".join(map(str, _line_numbers(content, old)))
         hint = "Include more of the text around it, or pass all=true."
@@ -92,6 +93,7 @@ async def _save_with_consent(context: Context, path: str, data: bytes, append: b
     before = files.text(path) if files.stat(path) else ""
     after = (before if append else "") + data.decode(errors="replace")
     diff = "\n".join(difflib.unified_diff(before.splitlines(), after.splitlines(), path, path, lineterm=""))
+    diff = context.home.gate.scrub(context.scope(), diff)
     question = Question(kind="prompt", reason="The agent wants to change its own instructions.", body=diff)
     await context.call.once(f"prompt {hashlib.sha256(data).hexdigest()}", perform, question, granted=False)
 

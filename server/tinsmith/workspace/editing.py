@@ -32,8 +32,25 @@ def table(document: Table, *names: str) -> Table:
 
 
 def add_rule(parent: Table, rule: str) -> None:
-    if isinstance(parent.get("allow"), str):
-        parent["allow"] = [parent["allow"]]
-    rules = parent.setdefault("allow", tomlkit.array().multiline(True))
-    if rule not in rules:
-        rules.append(rule)
+    _add(parent, "allow", rule)
+
+
+def bind_secret(document: Table, name: str, host: str, **place: str) -> None:
+    """`place` is a new binding's `header` or `query`."""
+    secrets = table(document, "secrets")
+    if name not in secrets:
+        with_place = tomlkit.inline_table()
+        with_place.update(hosts=[host], **place)
+        secrets[name] = with_place if place else [host]
+    elif isinstance(secrets[name], MutableMapping):
+        _add(secrets[name], "hosts", host)
+    elif secrets[name] != "plain":
+        _add(secrets, name, host)
+
+
+def _add(parent: Table, key: str, text: str) -> None:
+    if isinstance(parent.get(key), str):
+        parent[key] = [parent[key]]
+    texts = parent.setdefault(key, tomlkit.array().multiline(True))
+    if text not in texts:
+        texts.append(text)

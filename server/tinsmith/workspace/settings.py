@@ -67,6 +67,8 @@ class Secret(Section):
 
 
 def _secret(value: Any) -> Any:
+    if isinstance(value, str) and value != "plain" and value.lower().strip(" .") in ("plain", "secret"):
+        raise ValueError('give "plain", in lower case, or the hosts that may receive it')
     return {"hosts": value} if isinstance(value, list | str) and value != "plain" else value
 
 
