@@ -21,11 +21,11 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def as_html(report: Report) -> str:
-    return _templates().get_template("report.html").render(report=report)
+    return environment().get_template("report.html").render(report=report)
 
 
 def as_junit(report: Report) -> str:
-    return _NOT_IN_XML.sub("\ufffd", _templates().get_template("junit.xml").render(report=report))
+    return _NOT_IN_XML.sub("\ufffd", environment().get_template("junit.xml").render(report=report))
 
 
 async def write_up(home: Home, run: Run) -> str:
@@ -42,7 +42,7 @@ async def write_up(home: Home, run: Run) -> str:
         "opinion": next((result.opinion for result in results if result.run == run.id), None),
         "trace": "\n".join(outline((await load_trace(home.ledger, run)).model_dump(), full=True)),
     }
-    return _templates().get_template("write_up.md").render(facts)
+    return environment().get_template("write_up.md").render(facts)
 
 
 def _fenced(text: Any) -> str:
@@ -52,7 +52,7 @@ def _fenced(text: Any) -> str:
 
 
 @cache
-def _templates() -> "jinja2.Environment":
+def environment() -> "jinja2.Environment":
     import jinja2
 
     templates = jinja2.Environment(
