@@ -12,6 +12,9 @@ from tests.support.model import call, say
 PEEK = (
     'try { return await Deno.readTextFile("evals/sum/solution.js") } catch (error) { return error.message }'
 )
+TEST_OF_ONE = """import assert from "node:assert/strict";
+import { one } from "./tools.js";
+Deno.test("is one", async () => assert.equal(await one(), 1));"""
 FAILING_TEST = 'Deno.test("adds", () => { throw new Error("Not yet.") });'
 
 
@@ -146,6 +149,26 @@ def test_the_command_shows_a_round(story):
 
     assert "Round 4: regression, rolled back." in shown.stdout
     assert "+export async function total" in shown.stdout
+
+
+def test_the_report_is_one_page_with_charts(story):
+    page = story.server.http.get(f"/improvements/{story.report['run']}", params={"format": "html"}).text
+
+    assert page.count('<svg class="chart"') == 2
+    assert "Round 6, held out" in page
+    assert "Round 4: regression, rolled back." in page
+
+
+def test_a_builder_may_not_drop_a_tools_test_or_run_without_end(server):
+    files = {"tools.js": "export const one = () => 1;\n", "tools.test.js": TEST_OF_ONE}
+    dropping = builds({"tools.js": files["tools.js"] + tool(), "tools.test.js": ""})
+    endless = [run_js(f"return {number}") for number in range(2)]
+    workspace, _, plan = prepare(server, dropping, endless, files=files, limits={"steps": 2})
+
+    report = workspace.post("/improve", plan | {"rounds": 2})
+
+    assert outcomes(report)[2:] == ["broken", "unfinished"]
+    assert report["rounds"][2]["reason"] == "It took away the tests that vouched for one."
 
 
 def test_a_version_that_memorised_its_inputs_is_exposed(server):

@@ -5,7 +5,7 @@ import threading
 import pytest
 
 from tests.evals.support import results_in, run_js
-from tests.improve.support import TASK, briefs, builds, outcomes, prepare, solved, worker
+from tests.improve.support import TASK, WORKFLOW, briefs, builds, outcomes, prepare, solved, tool, worker
 from tests.support.model import fail, say
 from tests.support.server import Server, eventually
 
@@ -59,6 +59,25 @@ def test_an_outage_is_no_round_and_no_write_is_sent(server, api):
     assert "--resume" in failed["error"]["hint"]
     assert outcomes(server.http.get(f"/improvements/{failed['run']}").json()) == ["baseline", "gain"]
     assert (api.requests, len(briefs(builder))) == ([], 2)
+
+
+def test_with_no_generator_the_proposal_warns_that_nothing_was_held_out(server):
+    fixed = {
+        "evals/fixed/task.md": "Add up data/amounts.txt.",
+        "evals/fixed/input/data/amounts.txt": "40\n2",
+        "evals/fixed/check.js": "export default ({ output }) => output.total === 42;",
+    }
+    workspace, _, plan = prepare(
+        server, builds({"tools.js": tool(), "workflows/fixed.yaml": WORKFLOW}), files=fixed
+    )
+
+    report = workspace.post("/improve", plan | {"eval": "fixed", "rounds": 1})
+
+    assert (report["verdict"], report["conclusion"]["held_out"]) == ("unchecked", None)
+    assert (
+        "may have memorised"
+        in server.http.get(f"/proposals/{report['conclusion']['proposal']}").json()["reason"]
+    )
 
 
 def test_a_broken_check_improves_nothing(server):

@@ -1,10 +1,11 @@
 """Routes for `improve` and its rounds."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import Body, Query, Request, Response
 
 from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
+from tinsmith.improve.report import as_html
 from tinsmith.improve.shapes import Improvement, ImprovePlan, RoundReview
 from tinsmith.runs.shapes import Run
 from tinsmith.service import improve
@@ -40,10 +41,11 @@ async def list_improvements(
     return page
 
 
-@router.get("/improvements/{id}")
-async def get_improvement(request: Request, id: str) -> Improvement:
+@router.get("/improvements/{id}", response_model=Improvement, responses={200: {"content": {"text/html": {}}}})
+async def get_improvement(request: Request, id: str, format: Literal["json", "html"] = "json") -> Response:
     """The rounds so far, and the conclusion once there is one."""
-    return await improve.get_improvement(*asker(request), id)
+    report = await improve.get_improvement(*asker(request), id)
+    return Response(as_html(report), media_type="text/html") if format == "html" else json_response(report)
 
 
 @router.get("/improvements/{id}/rounds/{number}")

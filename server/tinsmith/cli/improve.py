@@ -1,13 +1,14 @@
 """`tinsmith improve`."""
 
 import time
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.output import Json, say, show_json, show_notes, show_table
+from tinsmith.cli.output import Json, say, show_json, show_notes, show_table, write_output
 from tinsmith.errors import Invalid, TinsmithError
 
 app = typer.Typer()
@@ -32,6 +33,7 @@ def improve(
     resume: Annotated[str | None, Option(metavar="RUN", help="Take up work that was cut short.")] = None,
     show: Annotated[str | None, Option(metavar="RUN", help="Report earlier work again.")] = None,
     number: Annotated[int | None, Option("--round", help="With --show: one round, and its diff.")] = None,
+    html: Annotated[Path | None, Option(dir_okay=False, help="Write the report as one page.")] = None,
     past: Annotated[bool, Option("--list", help="List earlier work.")] = False,
     as_json: Json = False,
 ) -> None:
@@ -60,24 +62,23 @@ def improve(
         )
     with connect() as client:
         if past:
-            answer, present = client.get("/improvements", workspace=workspace), _show_list
+            _list(client, workspace, as_json)
         elif number is not None:
-            answer, present = client.get(route("improvements", show, "rounds", number)), _show_round
+            _round(client.get(route("improvements", show, "rounds", number)), as_json)
         else:
             path = (
                 route("improvements", resume, "resume")
                 if resume
                 else route("workspaces", workspace, "improve")
             )
-            run = show or _follow(client, path, plan | {"critic": critic})
-            answer, present = client.get(route("improvements", run)), _show_report
-    show_json(answer) if as_json else present(answer)
-    if present is _show_report:
-        _require_success(answer, quietly=as_json)
+            _report(client, show or _follow(client, path, plan | {"critic": critic}), html, as_json)
 
 
 def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
     """Start the work, and tell of each round until it ends. Ctrl-C cancels it."""
+    from tinsmith.improve.report import headline
+    from tinsmith.improve.shapes import Round
+
     run: str = client.send("POST", path, params={"wait": False}, json=plan).json()["id"]
     say(f"Improve {run}", aside=True, dim=True)
     try:
@@ -85,7 +86,7 @@ def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
             if event["type"] == "improve_step":
                 say(_STEPS[event["step"]].format(**event), aside=True, dim=True)
             elif event["type"] == "improve_round":
-                say(_headline(event["round"]), aside=True)
+                say(headline(Round.model_validate(event["round"])), aside=True)
     except KeyboardInterrupt:
         client.post(route("runs", run, "cancel"))
         say(f"Stopped. Go on with: tinsmith improve --resume {run}", aside=True)
@@ -93,87 +94,60 @@ def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
     return run
 
 
-def _require_success(report: dict[str, Any], *, quietly: bool) -> None:
-    if report["error"] and not quietly:
-        raise TinsmithError(**report["error"])
-    if report["status"] not in ("succeeded", "running") or report["verdict"] == "rejected":
+def _report(client: Client, run: str, html: Path | None, as_json: bool) -> None:
+    answer = client.get(route("improvements", run))
+    show_json(answer) if as_json else _show(answer)
+    if html:
+        write_output(html, client.send("GET", route("improvements", run), params={"format": "html"}).content)
+    if answer["error"] and not as_json:
+        raise TinsmithError(**answer["error"])
+    if answer["status"] not in ("succeeded", "running") or answer["verdict"] == "rejected":
         raise typer.Exit(1)
 
 
-def _outcome(round_: dict[str, Any]) -> str:
-    outcome: str = round_["outcome"].replace("_", " ")
-    return f"{outcome}, rolled back" if outcome in ("regression", "no gain") else outcome
+def _show(answer: dict[str, Any]) -> None:
+    from tinsmith.improve.report import spending, table_of
+    from tinsmith.improve.shapes import Improvement
+
+    report = Improvement.model_validate(answer)
+    table = table_of(report)
+    show_table(table.headings, table.rows, empty="No round has ended.")
+    if end := report.conclusion:
+        say(f"\n{end.summary}\n{spending(end.spent)}")
+        say(f"Any round, with its diff: tinsmith improve --show {report.run} --round N")
+        if end.proposal:
+            say(f"Review and apply: tinsmith proposal show {end.proposal}", bold=True)
+    elif not report.error:
+        say(f"The work is {report.status}.")
+    show_notes(answer["notes"])
 
 
-def _headline(round_: dict[str, Any]) -> str:
-    return f"Round {round_['number']}: {_outcome(round_)}. {round_['reason']}"
+def _round(answer: dict[str, Any], as_json: bool) -> None:
+    from tinsmith.improve.gap import spell
+    from tinsmith.improve.report import headline
+    from tinsmith.improve.shapes import RoundReview
+
+    if as_json:
+        show_json(answer)
+        return
+    review = RoundReview.model_validate(answer)
+    say(headline(review), bold=True)
+    if review.gap:
+        say(f"Gap: {review.gap}")
+    if review.evidence:
+        say(f"Evidence: {spell(review.evidence)} ({review.evidence.meaning})")
+    if review.score:
+        rows = ([each.signal, spell(each), each.meaning] for each in review.score.measurements)
+        show_table(["Signal", "Measurement", "Meaning"], rows)
+    say("".join(each.diff for each in review.diff), newline=False)
 
 
-def _figures(summary: dict[str, Any] | None) -> list[str]:
-    from tinsmith.evals.tables import dollars, number
-
-    if not (summary and summary["tokens"]):
-        return [""] * 4
-    return [
-        f"{summary['passed']}/{summary['scored']}",
-        number(summary["tokens"]["mean"]),
-        dollars(summary["cost"]["mean"]) if summary["cost"] else "unknown",
-        f"{summary['opinion']:.1f}" if summary["opinion"] else "",
-    ]
-
-
-def _show_report(report: dict[str, Any]) -> None:
-    from tinsmith.evals.tables import dollars
-
-    end = report["conclusion"]
-    rows = [
-        [
-            each["number"],
-            ", ".join(each["changes"]),
-            *_figures(each["score"] and each["score"]["summary"]),
-            _outcome(each),
-        ]
-        for each in report["rounds"]
-    ]
-    if held_out := end and end["held_out"]:
-        for number, summary in {0: held_out["zero"], report["best"]: held_out["best"]}.items():
-            rows.append([number, "", *_figures(summary), "on held-out inputs"])
-    show_table(
-        ["Round", "Change", "Passed", "Tokens", "Cost", "Critic", "Outcome"],
-        rows,
-        empty="No round has ended.",
-    )
-    if end:
-        say(f"\n{end['summary']}")
-        say(f"Spent: {end['spent']['tokens']:,} tokens, {dollars(end['spent']['cost'])}.")
-        say(f"Any round, with its diff: tinsmith improve --show {report['run']} --round N")
-        if end["proposal"]:
-            say(f"Review and apply: tinsmith proposal show {end['proposal']}", bold=True)
-    elif not report["error"]:
-        say(f"The work is {report['status']}.")
-    show_notes(report["notes"])
-
-
-def _show_round(round_: dict[str, Any]) -> None:
-    say(_headline(round_), bold=True)
-    if round_["gap"]:
-        say(f"Gap: {round_['gap']}")
-    if cited := round_["evidence"]:
-        say(f"Evidence: {cited['name']} = {cited['value']:.12g} ({cited['meaning']})")
-    if round_["score"]:
-        rows = (
-            [each["signal"], each["name"], f"{each['value']:.12g}", each["meaning"]]
-            for each in round_["score"]["measurements"]
-        )
-        show_table(["Signal", "Measurement", "Value", "Meaning"], rows)
-    say("".join(each["diff"] for each in round_["diff"]), newline=False)
-
-
-def _show_list(reports: Any) -> None:
+def _list(client: Client, workspace: str | None, as_json: bool) -> None:
     def cells(each: dict[str, Any]) -> list[object]:
         began = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
         proposal = (each["conclusion"] or {}).get("proposal") or ""
         return [each["run"], each["workspace"], each["plan"]["eval"], began, each["status"], proposal]
 
+    reports = client.get("/improvements", workspace=workspace)
     headings = "Run", "Workspace", "Eval", "Began", "Status", "Proposal"
-    show_table(headings, map(cells, reports), empty="Nothing has been improved.")
+    show_json(reports) if as_json else show_table(headings, map(cells, reports), empty="Nothing yet.")

@@ -21,10 +21,12 @@ async def conclude(shop: Workshop, history: History, stop: Stop) -> Conclusion:
     run, zero, best = shop.log.run, history.rounds[0], history.best
     held_out, against_start = await _hold_out(shop, history) or (None, None)
     await shop.purse.recount()
-    shop.log.note(*shop.purse.notes)
     sentences = [f"{_STOPS[stop]} round {best.number}: {_figures(best)}."]
     if best is not zero:
         sentences.append(f"Round zero: {_figures(zero)}.")
+    comparison = compare(history.trials(best), history.trials(zero))
+    if (success := comparison.success_rate) and success.clear and success.mean < 0:
+        sentences.append("So the plain agent does better than this workspace's tools and workflow.")
     if held_out:
         versus = f", and round zero {passed(held_out.zero)}" if best is not zero else ""
         sentences.append(f"On inputs that it never saw, it passes {passed(held_out.best)}{versus}.")
@@ -39,7 +41,7 @@ async def conclude(shop: Workshop, history: History, stop: Stop) -> Conclusion:
     conclusion = Conclusion(
         stop=stop,
         summary=" ".join(sentences),
-        comparison=compare(history.trials(best), history.trials(zero)),
+        comparison=comparison,
         held_out=held_out,
         spent=shop.purse.spent,
     )
@@ -94,7 +96,7 @@ def _figures(round_: Round) -> str:
 async def _propose(shop: Workshop, history: History, conclusion: Conclusion) -> str | None:
     versions, run = history.versions, shop.log.run
     gains = [
-        f"- Round {each.number}, {each.changes[0]}: {each.gap} {each.reason}"
+        f"- Round {each.number}, {each.changes[0]}: {each.reason} The gap: {each.gap}"
         for each in history.rounds
         if each.outcome == "gain"
     ]
@@ -107,4 +109,4 @@ async def _propose(shop: Workshop, history: History, conclusion: Conclusion) -> 
         reason="\n".join([conclusion.summary, *doubts, *gains]),
         details={"eval": shop.eval.name, **conclusion.model_dump(mode="json", exclude={"proposal"})},
     )
-    return proposal and proposal.id
+    return proposal.id if proposal else None

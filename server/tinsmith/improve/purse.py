@@ -6,13 +6,10 @@ from tinsmith.evals.shapes import TrialResult
 from tinsmith.home import Home
 from tinsmith.improve.shapes import ImprovePlan, Score, Spent
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import Note, Run, Usage
+from tinsmith.runs.shapes import Run, Usage
 from tinsmith.store.tables.runs import runs
 
 _MARGIN = 1.25
-_UNPRICED = Note(
-    code="unknown_price", message="A model has no known price, so only the budget of tokens bounds it."
-)
 
 
 class OutOfBudget(Stopped):
@@ -36,11 +33,11 @@ class Purse:
     @property
     def spent(self) -> Spent:
         uses = [self._run.usage, *self._children.values()]
-        return Spent(tokens=sum(use.tokens for use in uses), cost=sum(use.cost or 0 for use in uses))
-
-    @property
-    def notes(self) -> list[Note]:
-        return [_UNPRICED] if any(use.cost is None for use in self._children.values()) else []
+        return Spent(
+            tokens=sum(use.tokens for use in uses),
+            cost=sum(use.cost or 0 for use in uses),
+            unpriced=any(use.cost is None for use in uses),
+        )
 
     def reserve(self, scores: Sequence[Score]) -> None:
         """Put by enough to try these versions once more, on the held-out seeds."""

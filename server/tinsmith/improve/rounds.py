@@ -127,6 +127,8 @@ def _vet(round_: Round, builder: RunLog, base: Round, old: Version, new: Version
             "broken",
             f"It fails when replayed with no data/ and no network: {'; '.join(broken[:_FAILURES_NAMED])}",
         )
+    if lapsed := [tool for tool in old.tested if tool in new.tools and tool not in new.tested]:
+        return "broken", f"It took away the tests that vouched for {', '.join(lapsed)}."
     if not round_.changes:
         return "one_change", "It changed no tool, state or prompt."
     if len(round_.changes) > 1:

@@ -46,6 +46,7 @@ class ImprovePlan(BaseModel, extra="forbid"):
 class Spent(BaseModel):
     tokens: int = 0
     cost: float = Field(0.0, description="US dollars, over the runs whose price is known")
+    unpriced: bool = Field(False, description="Some price is unknown, so `cost` is too low")
 
 
 class Measurement(BaseModel):

@@ -28,6 +28,7 @@ class Version(Event):
     baseline: bool = False
     files: dict[str, str] = Field(description="The SHA-256 of each")
     tools: list[str]
+    tested: list[str]
     failures: dict[str, str] = Field(description="By the test, module or workflow that fails")
 
 
@@ -89,6 +90,7 @@ class Bench:
             round=number,
             files=await store(home, contents),
             tools=[tool.name for tool in report.tools],
+            tested=[tool.name for tool in report.tools if tool.tested],
             failures={test.name: describe_failure(test) for test in report.tests if not test.ok},
         )
 
