@@ -18,6 +18,7 @@ class NewWorkspace(BaseModel):
     id: str
     allow: list[str] = []
     secrets: list[str] = []
+    example: str | None = None
 
 
 @router.get("")
@@ -31,8 +32,8 @@ async def list_workspaces(
 
 @router.post("", status_code=201)
 async def create_workspace(request: Request, body: NewWorkspace) -> State:
-    """Each of `secrets` is bound to the hosts in `allow`."""
-    return await workspaces.create_workspace(*asker(request), body.id, body.allow, body.secrets)
+    """Each of `secrets` is bound to the hosts in `allow`. With `example`, it starts as a copy of that one."""
+    return await workspaces.create_workspace(*asker(request), body.id, body.allow, body.secrets, body.example)
 
 
 @router.get("/{id}")

@@ -23,12 +23,16 @@ def new(
     secret: Annotated[
         list[str] | None, typer.Option(metavar="NL_X", help="Bound to the allowed hosts.")
     ] = None,
+    example: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start from an example, such as benchmark.")
+    ] = None,
     as_json: Json = False,
 ) -> None:
     """Create a workspace."""
     sources = [load_source(source) for source in spec or ()]
+    wanted = {"id": workspace, "allow": allow or [], "secrets": secret or [], "example": example}
     with connect() as client:
-        state = client.post("/workspaces", {"id": workspace, "allow": allow or [], "secrets": secret or []})
+        state = client.post("/workspaces", wanted)
         added = [add_spec(client, workspace, source) for source in sources]
     if as_json:
         return show_json({**state, "specs": added})

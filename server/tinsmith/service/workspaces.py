@@ -1,11 +1,13 @@
 """Listing and creating workspaces."""
 
+import asyncio
 from collections.abc import Sequence
 
 from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.workspace.editing import add_rule, editing, table
+from tinsmith.workspace.examples import copy_example, find_example
 from tinsmith.workspace.settings import Settings, validate_settings
 from tinsmith.workspace.workspaces import State
 
@@ -27,11 +29,19 @@ async def get_workspace(home: Home, caller: Caller, ref: str) -> State:
 
 
 async def create_workspace(
-    home: Home, caller: Caller, workspace_id: str, allow: Sequence[str] = (), secrets: Sequence[str] = ()
+    home: Home,
+    caller: Caller,
+    workspace_id: str,
+    allow: Sequence[str] = (),
+    secrets: Sequence[str] = (),
+    example: str | None = None,
 ) -> State:
     caller.require("admin")
     _checked(home, allow, secrets)
+    source = None if example is None else find_example(example)
     home.workspaces.create(workspace_id)
+    if source:
+        await asyncio.to_thread(copy_example, source, home.workspaces.folder(workspace_id))
     grant(home, caller, workspace_id, allow, secrets)
     return await home.workspaces.state(workspace_id)
 

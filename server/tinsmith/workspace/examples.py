@@ -1,0 +1,26 @@
+"""The example workspaces that come with Tinsmith."""
+
+from pathlib import Path
+
+from tinsmith.errors import NotFound
+from tinsmith.workspace.folder import Folder
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the checkout's workspaces/ inside the package.
+_ROOT = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.parents[1] / "workspaces"
+
+
+def find_example(name: str) -> Path:
+    names = sorted(readme.parent.name for readme in _ROOT.glob("*/README.md"))
+    if name not in names:
+        raise NotFound(
+            "not_found", f"There is no example {name[:100]!r}.", f"Try one of: {', '.join(names)}."
+        )
+    return _ROOT / name
+
+
+def copy_example(example: Path, folder: Folder) -> None:
+    for file in example.rglob("*"):
+        path = file.relative_to(example)
+        if file.is_file() and path.parts[0] != "data":
+            folder.write(path.as_posix(), file.read_bytes())
