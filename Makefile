@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
 
-.PHONY: demo test stress lint bench
+.PHONY: demo test stress lint bench requirements
 
 demo: .venv/installed
 	$(BIN)/tinsmith demo $(ARGS)
@@ -22,9 +22,15 @@ lint: .venv/installed-lint
 	$(BIN)/deno lint
 	$(BIN)/deno fmt --check
 	$(BIN)/deno check sandbox/tinsmith_sandbox/runner/main.js
+	$(BIN)/deno check --config .ci/deno.browser.json server/tinsmith/web/static/*.js
 
 bench: .venv/installed-test .venv/installed-bench
 	$(BIN)/python -m bench $(ARGS)
+
+# Keeps the pins that still fit. ARGS=--upgrade moves them all.
+requirements: | $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --extra otel --group build --universal --python-version 3.11 \
+		--generate-hashes --no-annotate --custom-compile-command "make requirements" --output-file requirements.txt $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv
