@@ -1,9 +1,12 @@
 """The checkout that is installed, and how the tests run what came of it."""
 
+import shutil
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
+
+import pytest
 
 from tests.support.server import environment
 
@@ -27,4 +30,6 @@ def run(*command, env=None, **options):
 
 
 def tracked(*paths):
+    if not (shutil.which("git") and (ROOT / ".git").exists()):
+        pytest.skip("Install git, and run this in a clone.")
     return run("git", "ls-files", "-z", *paths, cwd=ROOT).split("\0")[:-1]

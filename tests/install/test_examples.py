@@ -4,8 +4,6 @@ import pytest
 
 from tests.install.checkout import ROOT, tracked
 
-EXAMPLES = sorted({path.split("/")[1] for path in tracked("workspaces")})
-
 
 def test_a_copy_keeps_the_examples_files_and_settings_and_adds_the_rules_given(server):
     done = server.cli("new", "my-benchmark", "--example", "benchmark", "--allow", "127.0.0.1:9")
@@ -22,7 +20,7 @@ def test_a_copy_keeps_the_examples_files_and_settings_and_adds_the_rules_given(s
 def test_an_unknown_example_lists_the_real_ones_and_creates_nothing(server, name):
     answer = server.http.post("/workspaces", json={"id": "never-made", "example": name})
     assert answer.status_code == 404
-    assert all(example in answer.json()["error"]["hint"] for example in EXAMPLES)
+    assert all(path.split("/")[1] in answer.json()["error"]["hint"] for path in tracked("workspaces"))
     assert not (server.home / "workspaces/never-made").exists()
 
 

@@ -42,6 +42,16 @@ def test_the_wheel_holds_every_file(wheel):
         assert wanted - set(archive.namelist()) == set()
 
 
+def test_a_persons_own_workspaces_and_data_do_not_ship(tmp_path):
+    run("git", "clone", ROOT, tmp_path / "clone")
+    for path in ("workspaces/mine/private.md", "workspaces/benchmark/data/private.md"):
+        (tmp_path / "clone" / path).parent.mkdir()
+        (tmp_path / "clone" / path).touch()
+    run(*UV, "build", "--wheel", "--out-dir", tmp_path, tmp_path / "clone")
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as archive:
+        assert [name for name in archive.namelist() if name.endswith("private.md")] == []
+
+
 def test_the_demo_passes_from_the_wheel(tinsmith, tmp_path):
     assert "is refused" in run(tinsmith, "demo", "--exit", cwd=tmp_path)
 
