@@ -95,7 +95,7 @@ async def send_message(request: Request, ref: str, body: Message) -> Response:
 
 @pages.get("/runs/{id}/turn")
 async def watch_turn(request: Request, id: str) -> Response:
-    """Each frame has the blocks that changed, as HTML. It starts from nothing, so a client may join at any time."""
+    """Each frame has the blocks that changed. It starts from nothing, so a client may join at any time."""
     turn = Turn(await runs.get_run(*asker(request), id))
     events = await runs.follow_run(*asker(request), id, through_approvals=True)
 

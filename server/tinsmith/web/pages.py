@@ -72,7 +72,7 @@ async def render(request: Request, template: str, /, **shown: Any) -> str:
     """In a thread: highlighting a large file would hold up every other request."""
     caller = request.scope.get("caller")
     role = caller and caller.role
-    viewer = {"caller": caller, "admin": role == "admin", "staff": role in ("admin", "approver")}
+    viewer = {"viewer": caller, "admin": role == "admin", "staff": role in ("admin", "approver")}
 
     def fill() -> str:
         from tinsmith.web.templating import templates

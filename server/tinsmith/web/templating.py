@@ -8,6 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from tinsmith.evals import tables
+from tinsmith.runs.shapes import Run
 from tinsmith.web import markup
 from tinsmith.web.pages import PAGE_SIZE
 
@@ -57,6 +58,18 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def size(count: int) -> str:
+    return jinja2.filters.do_filesizeformat(count).replace("Bytes", "B").replace("Byte", "B")
+
+
+def subject(run: Run) -> str:
+    """What a run was about, in a line."""
+    task = {**run.input.get("plan", {}), **run.input}
+    named = (task.get(key) for key in ("loop", "eval", "names", "message", "tool", "workflow"))
+    found = next(filter(None, named), run.workspace)
+    return (", ".join(found) if isinstance(found, list) else str(found))[:200]
+
+
 def tone(state: Any) -> str:
     return _TONE_OF.get(str(state), "plain")
 
@@ -66,6 +79,7 @@ templates = jinja2.Environment(
         [jinja2.PackageLoader("tinsmith.web"), jinja2.PackageLoader("tinsmith.evals")]  # for its charts
     ),
     autoescape=True,
+    extensions=["jinja2.ext.do"],
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,
@@ -75,7 +89,7 @@ templates.globals |= {"url": url, "words": tables, "page_size": PAGE_SIZE}
 templates.filters |= {
     each.__name__: each
     for each in (
-        *(utc, ago, duration, dollars, counted, tone),
+        *(utc, ago, duration, dollars, counted, size, subject, tone),
         *(markup.markdown, markup.code, markup.listing, markup.value, markup.diff, markup.visible),
     )
 }

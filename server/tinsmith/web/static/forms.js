@@ -1,4 +1,9 @@
 // Forms that send JSON: <form data-send="POST /workspaces" data-then="/ui/w/{id}">.
+//
+// data-confirm  A question to ask first.
+// data-then     Where to go next, filled in from the answer. Without it, the page is refreshed.
+// data-into     The id of a region that shows `then` in place. data-also names a part to refresh with it.
+// data-leave    The field of the answer that holds another site's address, to go to.
 
 import { all, load, refresh } from "./regions.js";
 import { Problem, report, request } from "./server.js";
@@ -45,9 +50,9 @@ async function send(form, submitter) {
   const then = setting("then").replace(/{(\w+)}/g, (_, name) => encodeURIComponent(answer[name]));
   const into = document.getElementById(setting("into"));
   if (setting("leave")) location.assign(answer[setting("leave")]);
-  else if (into) await load(into, then);
+  else if (into) await Promise.all([load(into, then), setting("also") && refresh([setting("also")])]);
   else if (then) location.assign(then);
-  else if (!form.closest("[data-watch], [data-poll-from]")) await refresh();
+  else if (!form.closest("[data-watch], :has(> [data-poll-from])")) await refresh();
 }
 
 /** Runs `work` once at a time, with the form shown as busy and any failure shown in it. */

@@ -1,0 +1,33 @@
+"""Loops: how each stands, its ticks over time, what they cost, and how it has evolved."""
+
+from fastapi import Request, Response
+
+from tinsmith.api.routing import asker
+from tinsmith.service import loops
+from tinsmith.web.pages import PAGE_SIZE, next_page, page, page_router
+
+pages = page_router("/ui/w/{ref}/loops")
+
+
+@pages.get("")
+async def loops_page(request: Request, ref: str) -> Response:
+    asker(request)[1].require("admin")
+    return await page(request, "loops.html", loops=await loops.list_loops(*asker(request), ref))
+
+
+@pages.get("/{name}")
+async def loop_page(request: Request, ref: str, name: str, before: str | None = None) -> Response:
+    home, caller = asker(request)
+    caller.require("admin")
+    loop = await loops.get_loop(home, caller, ref, name)
+    entries = await loops.history(home, caller, ref, name, limit=PAGE_SIZE, before=before)
+    return await page(
+        request,
+        "loop.html",
+        detail=loop,
+        entries=entries,
+        older=next_page(request, entries, before=entries and entries[-1].run),
+        days=await loops.days(home, caller, ref, name),
+        changes=await loops.changes(home, caller, ref, name),
+        failed=await loops.list_items(home, caller, ref, name, status="failed", limit=PAGE_SIZE),
+    )

@@ -1,0 +1,59 @@
+"""A workspace's evals, improvements and workflows. What each run of theirs reports is on the run's page."""
+
+from fastapi import Request, Response
+
+from tinsmith.api.routing import asker, read_json
+from tinsmith.runs.shapes import Run
+from tinsmith.service import evals, improve, runs, workflows
+from tinsmith.web.drawings import draw_machine
+from tinsmith.web.pages import PAGE_SIZE, action_router, attempt, fragment, next_page, page, page_router
+
+pages = page_router("/ui")
+actions = action_router("/ui/w/{ref}")
+_RECENT = 10
+
+
+@pages.get("/w/{ref}/evals")
+async def evals_page(request: Request, ref: str, before: str | None = None) -> Response:
+    home, caller = asker(request)
+    workspace_id = ref.partition("@")[0]
+    past = await evals.list_reports(home, caller, limit=PAGE_SIZE, before=before, workspace=workspace_id)
+    defined, broken = await attempt(evals.list_evals(home, caller, ref))
+    return await page(
+        request,
+        "evals.html",
+        ref=ref,
+        evals=defined,
+        broken=broken,
+        past=past,
+        older=next_page(request, past, before=past and past[-1].run),
+        improvements=await improve.list_improvements(home, caller, limit=_RECENT, workspace=workspace_id),
+    )
+
+
+@pages.get("/runs/{id}/rounds/{number}")
+async def round_diff(request: Request, id: str, number: int) -> Response:
+    return await fragment(request, "round.html", round=await improve.get_round(*asker(request), id, number))
+
+
+@pages.get("/w/{ref}/workflows")
+async def workflows_page(request: Request, ref: str) -> Response:
+    home, caller = asker(request)
+    caller.require("admin")
+    listed = await workflows.list_workflows(home, caller, ref)
+    return await page(
+        request,
+        "workflows.html",
+        ref=ref,
+        workflows=[(entry, entry.workflow and draw_machine(entry.workflow)) for entry in listed],
+        recent=await runs.list_runs(
+            home, caller, limit=_RECENT, workspace=ref.partition("@")[0], kind="workflow"
+        ),
+    )
+
+
+@actions.post("/workflows/{name}")
+async def start_workflow(request: Request, ref: str, name: str, rehearse: bool = False) -> Run:
+    return await workflows.start_workflow(
+        *asker(request), ref, name, await read_json(request), rehearse=rehearse
+    )
