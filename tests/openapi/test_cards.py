@@ -14,6 +14,7 @@ from tests.openapi.samples import (
     returning,
     taking,
 )
+from tinsmith.openapi.search import search
 
 ARRAY = {"type": "array", "items": STRING}
 OBJECT = {"type": "object", "properties": {"k": STRING}}
@@ -88,6 +89,36 @@ def test_an_operations_security_replaces_the_specs(spec_from):
         "none",
         "Authorization: Bearer <token> (scopes: write) and API key in query key or none",
     ]
+
+
+def test_the_likeliest_way_to_send_a_token_comes_first(spec_from):
+    def key(place, name, description=""):
+        return {"type": "apiKey", "in": place, "name": name, "description": description}
+
+    schemes = {
+        "Old": key("query", "token", "Deprecated."),
+        "Basic": {"type": "http", "scheme": "basic"},
+        "Otp": key("header", "X-OTP"),
+        "Token": key("header", "Authorization", 'Tokens must be prefixed with "token" and a space.'),
+    }
+    security = [{name: []} for name in schemes]
+    spec = spec_from(api({"/a": {"get": {}}}, security=security, components={"securitySchemes": schemes}))
+
+    ways = "Authorization: token <token> or Authorization: Basic base64(user:password); also Otp, Old"
+    assert f"Auth: {ways}\n" in only_card(spec)
+
+
+def test_a_body_with_a_required_field_is_not_called_optional(spec_from):
+    content = {"application/json": {"schema": {"properties": {"a": {}}, "required": ["a"]}}}
+    spec = spec_from(api({"/a": {"post": {"requestBody": {"content": content}}}}))
+    assert "Body (application/json, required)" in only_card(spec)
+
+
+def test_a_word_used_as_a_verb_does_not_find_it_used_otherwise(spec_from):
+    item = {"get": {"summary": "List opened tickets"}, "post": {"summary": "Create a new support ticket"}}
+    spec = spec_from(api({"/tickets": item}))
+    for query, method in (("open a ticket", "POST"), ("opened tickets list", "GET")):
+        assert search([spec], query, 1)[0].operation.method == method
 
 
 def test_a_huge_schema_is_cut_with_a_path_to_the_rest(spec_from):

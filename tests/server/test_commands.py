@@ -65,6 +65,14 @@ def test_a_failure_exits_non_zero_with_its_cause(server, workspace):
     assert json.loads(missing.stdout)["error"]["code"] == "not_found"
 
 
+def test_new_says_how_to_go_on_after_a_spec_that_cannot_be_read(server, tmp_path):
+    (tmp_path / "page.yaml").write_text("<html>")
+
+    failed = server.cli("new", "half-made", "--spec", tmp_path / "page.yaml")
+
+    assert (failed.returncode, "tinsmith spec add half-made" in failed.stderr) == (1, True)
+
+
 def test_a_second_server_on_a_home_is_refused(server):
     second = server.cli("serve", "--port", "0")
 

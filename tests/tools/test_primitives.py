@@ -102,7 +102,7 @@ def test_writing_appending_and_editing(workspace):
     workspace.write({"dos.txt": b"\xef\xbb\xbfa\r\nb\r\n\xff a\r\n"})
 
     workspace.call("write", path="new/one.txt", content="a")
-    workspace.call("write", path="new/one.txt", content="$&", append=True)
+    assert workspace.call("write", path="new/one.txt", content="$&", append=True)["result"]["bytes"] == 3
     workspace.call("search_and_replace", path="dos.txt", search="a\nb", replace="a\nc")
     replaced = workspace.call("search_and_replace", path="dos.txt", search="a", replace=r"\1", all=True)
     workspace.call("mkdir", path="made/deep")

@@ -7,6 +7,7 @@ import typer
 from tinsmith.cli.client import connect
 from tinsmith.cli.output import Json, say, show_json, show_table
 from tinsmith.cli.specs import add_spec, load_source, show_added
+from tinsmith.errors import TinsmithError
 
 app = typer.Typer()
 
@@ -33,7 +34,12 @@ def new(
     wanted = {"id": workspace, "allow": allow or [], "secrets": secret or [], "example": example}
     with connect() as client:
         state = client.post("/workspaces", wanted)
-        added = [add_spec(client, workspace, source) for source in sources]
+        try:
+            added = [add_spec(client, workspace, source) for source in sources]
+        except TinsmithError as error:
+            hint = f"The workspace was created: go on with `tinsmith spec add {workspace} FILE`."
+            error.hint = f"{error.hint or ''} {hint}".strip()
+            raise
     if as_json:
         return show_json({**state, "specs": added})
     say(f"Created workspaces/{workspace}.")

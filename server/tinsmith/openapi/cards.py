@@ -73,14 +73,13 @@ def schema_page(spec: Spec, ref: str) -> str:
 
 def overview(spec: Spec) -> str:
     tags = Counter(tag for operation in spec.operations.values() for tag in operation.tags[:1])
-    schemes = dict.fromkeys(map(usage.describe_scheme, spec.security_schemes.values()))
     topics = ", ".join(f"{tag} ({count})" for tag, count in tags.most_common(60))
     lines = [
         f"# {spec.title} {clip(text(spec.api.info.get('version')), 40)}".rstrip(),
         prose(text(spec.api.info.get("description")), 400),
         spec.base_url_advice if spec.needs_base_url else f"Server: {spec.base_url or spec.api.server}",
         f"Hosts: {clip(', '.join(spec.hosts), 300)}" if len(spec.hosts) > 1 else "",
-        f"Auth: {clip(' or '.join(schemes), 500) or 'not stated in the spec'}",
+        f"Auth: {clip(usage.describe_schemes(spec.security_schemes), 500) or 'not stated in the spec'}",
         f"Topics: {clip(topics, 1200)}" if topics else "",
         f"{len(spec.operations)} operations, with cards in @api/{spec.name}/. Search them with find.",
         "In a card's response, a field with no type is a string, `?` marks one that may be null.",
@@ -150,7 +149,8 @@ def _body(body: Body, method: str, outline: Outline) -> Iterator[str]:
     media_type = (
         "application/json" if content.media_type == "*/*" and has_structure(schema) else content.media_type
     )
-    facts = [clip(media_type, 100), "required" if body.required else "optional"]
+    # Many specs forget to mark the body itself, and "optional" would mislead.
+    facts = [clip(media_type, 100), "required" if body.required or schema.required else "optional"]
     facts += [f"or as {clip(', '.join(other.media_type for other in others), 160)}"] if others else []
     label = "raw bytes" if schema.is_file else outline.label(schema)
     about = (

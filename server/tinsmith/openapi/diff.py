@@ -22,12 +22,21 @@ class Change(BaseModel):
     breaking: bool
     field: str | None = None
     """The parameter, or the body or response field. A nested one is written `user.login`."""
+    place: str | None = None
+    """Where the change is: "request" or "response" for a body, or a parameter's place, such as "query"."""
+    required: bool = False
+    """Whether the field, or with none the body, must now be sent."""
+    media_type: str | None = None
+    """One that the body can no longer have."""
 
 
 class _Finding(NamedTuple):
-    sentence: str
+    change: str
     breaking: bool
     field: str | None = None
+    place: str | None = None
+    required: bool = False
+    media_type: str | None = None
 
 
 def diff_specs(old: Spec, new: Spec) -> list[Change]:
@@ -45,15 +54,8 @@ def diff_specs(old: Spec, new: Spec) -> list[Change]:
         subject = before or after
         assert subject
         changes += [
-            Change(
-                operation=subject.id,
-                method=subject.method,
-                path=subject.path,
-                change=text,
-                breaking=breaks,
-                field=field,
-            )
-            for text, breaks, field in findings
+            Change(operation=subject.id, method=subject.method, path=subject.path, **finding._asdict())
+            for finding in findings
         ]
     return sorted(changes, key=lambda change: not change.breaking)
 
@@ -108,39 +110,43 @@ class _Differ:
     def parameters(self, old: dict[object, Parameter], new: dict[object, Parameter]) -> Iterator[_Finding]:
         for key, parameter in (new | old).items():
             before, after = old.get(key), new.get(key)
-            name, kind = parameter.name, f"{parameter.place} parameter"
-            title = f"The {kind} `{name}`"
+            name, place = parameter.name, parameter.place
+            title = f"The {place} parameter `{name}`"
             if before and after:
                 if before.required != after.required:
                     yield _Finding(
                         f"{title} is now {'required' if after.required else 'optional'}.",
                         after.required,
                         name,
+                        place,
+                        required=after.required,
                     )
                 if after.deprecated and not before.deprecated:
-                    yield _Finding(f"{title} is now deprecated.", False, name)
+                    yield _Finding(f"{title} is now deprecated.", False, name, place)
                 written = [
                     serialisation(name, after.schema, each.style, each.place) for each in (before, after)
                 ]
                 if written[0] != written[1]:
-                    yield _Finding(f"{title} is now written {written[1] or 'as plain text'}.", True, name)
-                yield from self.schema(before.schema, after.schema, kind, (name,), sending=True)
+                    yield _Finding(
+                        f"{title} is now written {written[1] or 'as plain text'}.", True, name, place
+                    )
+                yield from self.schema(before.schema, after.schema, place, (name,))
             elif before:
-                yield _Finding(f"{title} was removed.", True, name)
+                yield _Finding(f"{title} was removed.", True, name, place)
             elif parameter.required:
-                yield _Finding(f"{title} was added, and is required.", True, name)
+                yield _Finding(f"{title} was added, and is required.", True, name, place, required=True)
             else:
-                yield _Finding(f"{title} was added.", False, name)
+                yield _Finding(f"{title} was added.", False, name, place)
 
     def body(self, before: Body | None, after: Body | None) -> Iterator[_Finding]:
         if after and after.required and not (before and before.required):
-            yield _Finding("A request body is now required.", True)
+            yield _Finding("A request body is now required.", True, place="request", required=True)
         elif after and not before:
             yield _Finding("The operation now takes a request body.", False)
         if before and not after:
             yield _Finding("The operation no longer takes a request body.", True)
         elif before and after:
-            yield from self.contents(before.contents, after.contents, "request", sending=True)
+            yield from self.contents(before.contents, after.contents, "request")
 
     def responses(self, before: Contract, after: Contract) -> Iterator[_Finding]:
         old, new = ({each.status: each for each in contract.successes} for contract in (before, after))
@@ -152,27 +158,26 @@ class _Differ:
                 instead = f"; {partner.status} is, instead" if partner else ""
                 yield _Finding(f"Status {status} is no longer returned{instead}.", True)
             if partner:
-                yield from self.contents(response.contents, partner.contents, "response", sending=False)
+                yield from self.contents(response.contents, partner.contents, "response")
         yield from (_Finding(f"Status {each.status} may now be returned.", False) for each in replacements)
 
-    def contents(
-        self, old: list[Content], new: list[Content], side: str, *, sending: bool
-    ) -> Iterator[_Finding]:
+    def contents(self, old: list[Content], new: list[Content], side: str) -> Iterator[_Finding]:
         offered = {essence(content.media_type): content for content in new}
         for content in old:
             if essence(content.media_type) not in offered and "*/*" not in offered:
-                yield _Finding(f"The {side} body can no longer be {content.media_type}.", True)
+                sentence = f"The {side} body can no longer be {content.media_type}."
+                yield _Finding(sentence, True, place=side, media_type=content.media_type)
         if old and new:
             partner = offered.get(essence(old[0].media_type), new[0])
-            yield from self.schema(old[0].schema, partner.schema, f"{side} field", (), sending=sending)
+            yield from self.schema(old[0].schema, partner.schema, side, ())
 
-    def schema(
-        self, old: Schema, new: Schema, kind: str, start: tuple[str, ...], *, sending: bool
-    ) -> Iterator[_Finding]:
-        for difference in self.schemas.compare(old, new, sending=sending):
+    def schema(self, old: Schema, new: Schema, place: str, start: tuple[str, ...]) -> Iterator[_Finding]:
+        kind = "parameter" if start else "field"
+        for difference in self.schemas.compare(old, new, sending=place != "response"):
             field = ".".join(start + difference.path)
-            title = f"The {kind} `{field}`" if field else f"The {kind.removesuffix(' field')} body"
-            yield _Finding(f"{title} {difference.what}.", difference.breaking, field or None)
+            title = f"The {place} {kind} `{field}`" if field else f"The {place} body"
+            sentence = f"{title} {difference.what}."
+            yield _Finding(sentence, difference.breaking, field or None, place, difference.required)
 
 
 def _by_place(contract: Contract) -> dict[object, Parameter]:

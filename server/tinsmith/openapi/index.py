@@ -11,6 +11,7 @@ from tinsmith.openapi.words import INTENTS, STOP, Phrase, terms
 
 TITLE, NAME, PATH, TAG, DESCRIPTION, INPUT = 1.0, 0.85, 0.7, 0.6, 0.4, 0.3
 _DESCRIPTION_CHARS = 300
+_SWITCH_CHARS = 60
 _MAX_INPUTS = 60
 _METHOD_ACTIONS = {
     "POST": "create",
@@ -110,7 +111,9 @@ class _Inputs:
 
     def read(self, node: Node) -> list[str]:
         fields = mapping(node.get("properties")) or {text(node.get("name")): node.get("schema", node)}
-        words = []
+        # A switch is a thing that the operation can do, and its name alone seldom says what.
+        is_switch = mapping(node.get("schema", node)).get("type") == "boolean"
+        words = [text(node.get("description"))[:_SWITCH_CHARS]] if is_switch else []
         for name, schema in list(fields.items())[:_MAX_INPUTS]:
             words.append(name)
             words += map(text, sequence(mapping(schema).get("enum"))[:12])

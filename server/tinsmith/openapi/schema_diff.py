@@ -19,6 +19,8 @@ class Difference:
     """Field names, from the schema that was compared. Arrays and alternatives add none."""
     what: str
     breaking: bool
+    required: bool = False
+    """Whether the field must now be sent."""
 
 
 @dataclass(eq=False)
@@ -162,10 +164,13 @@ def _field_differences(old: Schema, new: Schema, sending: bool) -> Iterator[Diff
             yield Difference((name,), "was removed", True)
         elif name not in before:
             needed = sending and required
-            yield Difference((name,), "was added, and is required" if needed else "was added", needed)
+            yield Difference((name,), "was added, and is required" if needed else "was added", needed, needed)
         elif required != (name in old.required):
             yield Difference(
-                (name,), "is now required" if required else "is now optional", required == sending
+                (name,),
+                "is now required" if required else "is now optional",
+                required == sending,
+                required and sending,
             )
 
 

@@ -69,9 +69,11 @@ class _Ranking:
             self.sureness |= dict.fromkeys(phrase, math.sqrt(sure))
         self.pairs = set(pairwise(word for word in query.words if word in self.sureness))
         self.wants = [
-            self.worth(each, concept) for concept, each in zip(query.concepts, readings, strict=True) if each
+            (concept, self.worth(each, concept))
+            for concept, each in zip(query.concepts, readings, strict=True)
+            if each
         ]
-        self.total = sum(max(want.values()) for want in self.wants) or 1
+        self.total = sum(max(want.values()) for _, want in self.wants) or 1
 
     def knows(self, phrase: Phrase) -> bool:
         return bool(phrase) and any(index.holding(phrase) for index in self.indexes)
@@ -106,15 +108,17 @@ class _Ranking:
 
     def scores(self, index: Index, count: int) -> dict[int, float]:
         covered: dict[int, float] = {}
-        for want in self.wants:
+        profiles, suits, total = index.profiles, self.suits, self.total
+        for concept, want in self.wants:
             best: dict[int, float] = {}
             for phrase, worth in want.items():
                 for number, weight in index.holding(phrase).items():
                     if weight * worth > best.get(number, 0):
                         best[number] = weight * worth
             for number, gain in best.items():
-                covered[number] = covered.get(number, 0) + gain
-        profiles, suits, total = index.profiles, self.suits, self.total
+                # In an operation that does something else, the word is no verb: "list opened milestones".
+                if not concept.is_verb or profiles[number].action in suits:
+                    covered[number] = covered.get(number, 0) + gain
         rough = {
             number: gain / total
             + _ACTION * suits.get(profiles[number].action, 0)

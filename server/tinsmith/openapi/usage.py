@@ -1,11 +1,17 @@
 """How to use an operation, in words: its authentication, how values are serialised, and its paging."""
 
+import math
 import re
+from collections.abc import Mapping, Sequence
 
 from tinsmith.openapi.model import Contract, SecurityScheme, Style, is_json
 from tinsmith.openapi.nodes import clip, prose
 from tinsmith.openapi.schema import Schema
 
+_WAYS_DESCRIBED = 2
+_KEY_PREFIX = re.compile(
+    r"""(?:prepend|prefix|preced)\w* (?:it )?(?:with|by) (?:the word )?["'`](\w+) ?["'`]"""
+)
 _SEPARATORS = {"spaceDelimited": "%20", "pipeDelimited": "|", "tabDelimited": "%09"}
 _POSITION = re.compile(
     r"page(number|no|token|cursor)?|(next|continuation|pagination|start)(page)?(token|cursor|key)|cursor|"
@@ -21,6 +27,8 @@ def describe_scheme(scheme: SecurityScheme) -> str:
         where = f"{scheme.place} {clip(scheme.name or '', 60)}"
         # Only the description can say what goes before the key, as in "token <key>".
         hint = prose(scheme.description, 100) if (scheme.name or "").lower() == "authorization" else ""
+        if prefix := _KEY_PREFIX.search(hint):
+            return f"Authorization: {prefix[1]} <token>"
         return f"API key in {where}" + (f" ({hint.rstrip('.')})" if hint else "")
     if scheme.type == "http":
         kind = clip(scheme.scheme or "bearer", 30).title()
@@ -32,18 +40,42 @@ def describe_scheme(scheme: SecurityScheme) -> str:
 
 def authentication(contract: Contract, schemes: dict[str, SecurityScheme]) -> str:
     if contract.security is None:
-        offered = " or ".join(list(dict.fromkeys(map(describe_scheme, schemes.values())))[:3])
+        offered = describe_schemes(schemes, _WAYS_DESCRIBED)
         return f"not stated; the API has {offered}" if offered else "not stated in the spec"
-    options = [
-        " and ".join(
-            (describe_scheme(schemes[name]) if name in schemes else name)
-            + (f" (scopes: {clip(', '.join(scopes), 150)})" if scopes else "")
-            for name, scopes in option.items()
-        )
-        or "none"
-        for option in contract.security or [{}]
-    ]
-    return clip(" or ".join(dict.fromkeys(options)), 400)
+    ranked = sorted(
+        contract.security or [{}],
+        key=lambda option: min((_unlikeliness(schemes.get(name)) for name in option), default=math.inf),
+    )
+    ways = {_describe_option(option, schemes): "+".join(option) for option in ranked}
+    # That none is needed is worth knowing, however many ways there are.
+    shown = [way for at, way in enumerate(ways) if at < _WAYS_DESCRIBED or not ways[way]]
+    others = ", ".join(names for way, names in ways.items() if way not in shown)
+    return clip(" or ".join(shown), 400) + (f"; also {clip(others, 60)}" if others else "")
+
+
+def describe_schemes(schemes: dict[str, SecurityScheme], most: int | None = None) -> str:
+    described = dict.fromkeys(map(describe_scheme, sorted(schemes.values(), key=_unlikeliness)))
+    return " or ".join(list(described)[:most])
+
+
+def _describe_option(option: Mapping[str, Sequence[str]], schemes: dict[str, SecurityScheme]) -> str:
+    parts = (
+        (describe_scheme(schemes[name]) if name in schemes else name)
+        + (f" (scopes: {clip(', '.join(scopes), 150)})" if scopes else "")
+        for name, scopes in option.items()
+    )
+    return " and ".join(parts) or "none"
+
+
+def _unlikeliness(scheme: SecurityScheme | None) -> int:
+    """Whoever holds a token should try it in `Authorization` first."""
+    if scheme is None or "deprecated" in scheme.description.lower():
+        return 4
+    if scheme.type == "http":
+        return 2 if scheme.scheme not in (None, "bearer", "token") else 0
+    if scheme.type in ("oauth2", "openIdConnect") or (scheme.name or "").lower() == "authorization":
+        return 0
+    return 1 if scheme.place == "header" and re.search("key|token", scheme.name or "", re.I) else 3
 
 
 def serialisation(name: str, schema: Schema, style: Style, place: str) -> str | None:

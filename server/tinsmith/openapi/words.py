@@ -57,6 +57,7 @@ INTENTS = {
 _RELATED = _related()
 _PLAIN_VERBS = frozenset(terms(_VOCABULARY["plain_verbs"]))
 _PREPOSITIONS = frozenset(terms(_VOCABULARY["prepositions"]))
+_ARTICLES = frozenset(terms("a an the"))
 _SYNONYM, _PLAIN_VERB, _OTHER_VERB, _CONTEXT = 0.68, 0.3, 0.8, 0.8
 
 
@@ -66,6 +67,8 @@ class Concept:
 
     readings: dict[Phrase, float]
     weight: float
+    is_verb: bool = False
+    """Surely so, as in "file a bug" but not in "file contents", where it is a noun."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,9 +86,9 @@ def understand(query: str) -> Query:
         # Only the opening verb says what is wanted: "open" in "list open issues" does not.
         if intent is None and not concepts and phrase in INTENTS:
             intent = INTENTS[phrase]
-            concepts[phrase] = Concept(
-                _readings(phrase), _PLAIN_VERB if phrase[0] in _PLAIN_VERBS else _OTHER_VERB
-            )
+            worth = _PLAIN_VERB if phrase[0] in _PLAIN_VERBS else _OTHER_VERB
+            is_verb = not _ARTICLES.isdisjoint(words[len(phrase) : len(phrase) + 1])
+            concepts[phrase] = Concept(_readings(phrase), worth, is_verb)
         elif len(phrase) == 1 and phrase[0] in _PREPOSITIONS and len(concepts) > (intent is not None):
             weight = _CONTEXT
         else:

@@ -61,7 +61,8 @@ async def _save(context: Context, path: str, data: bytes, *, append: bool = Fals
         await _save_with_consent(context, path, data, append)
     else:
         await changes.save(context, path, data, append=append)
-    report: dict[str, Any] = {"path": path, "bytes": len(data)}
+    saved = context.workspace.files.stat(path)
+    report: dict[str, Any] = {"path": path, "bytes": saved.size if saved else 0}
     if path.endswith((".js", ".mjs")):
         module = await describe(context, path)
         if not module.error:
