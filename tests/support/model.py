@@ -40,12 +40,13 @@ class Step:
     chunks: int = 2
     interval: float = 0
     cut_after: int | None = None
+    pause: threading.Event | None = None
 
     def paced(self, **options):
         """Before the reply: `delay` seconds, and `hold`, an event to wait for.
 
         While streaming: the number of `chunks`, the `interval` between them, and `cut_after`, the number
-        of chunks after which the stream ends unfinished.
+        of chunks after which the stream ends unfinished. `pause` is an event to wait for after the first.
         """
         return replace(self, **options)
 
@@ -208,6 +209,8 @@ async def _stream(request, body, step, usage):
             await response.write(chunk(delta))
             if step.interval:
                 await asyncio.sleep(step.interval)
+            while step.pause and not step.pause.is_set():
+                await asyncio.sleep(0.005)
         await response.write_eof(ending + b"data: [DONE]\n\n" if step.cut_after is None else b"")
     except ConnectionError:
         pass  # The client has left, as it does when a run is cancelled.
