@@ -78,6 +78,8 @@ class _ParsedRequest(Request):
 
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
+        if self.endpoint.__annotations__ == {"request": Request, "return": Response}:
+            return self.endpoint  # there is nothing for FastAPI to parse or format
         handler = super().get_route_handler()
 
         async def with_bounded_body(request: Request) -> Response:

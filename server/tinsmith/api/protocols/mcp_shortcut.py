@@ -60,11 +60,11 @@ def plain_call(headers: Headers, body: bytes, tools: Sequence[Tool]) -> PlainCal
     call = PlainCall(number, revision, tool.name, params.get("arguments") or {})
     if revision in HANDSHAKE_PROTOCOL_VERSIONS:
         return call
-    mismatched = (
+    irregular = (
         inbound.find_duplicated_routing_header(headers.items())
         or isinstance(
             inbound.classify_inbound_request(message, headers=headers), inbound.InboundLadderRejection
         )
-        or inbound.validate_mcp_param_headers(tool.parameters, call.arguments, headers)
+        or inbound.X_MCP_HEADER_KEY.encode() in orjson.dumps(tool.parameters)
     )
-    return None if mismatched else call
+    return None if irregular else call
