@@ -1,6 +1,7 @@
 """Where a home keeps things, and what its environment says. Cheap to import, as every command needs it."""
 
 import json
+import math
 import os
 import secrets
 from collections.abc import Iterator, Mapping
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from tinsmith.errors import Conflict, Unavailable
+from tinsmith.errors import Conflict, Invalid, Unavailable
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,21 @@ class Config:
         return self.environ.get("TINSMITH_DATABASE_URL") or f"sqlite:///{self.state / 'engine.db'}"
 
     @property
+    def on_postgres(self) -> bool:
+        return self.database_url.startswith("postgres")
+
+    @property
+    def lease_seconds(self) -> float:
+        """How long a replica may be silent before the others take over its runs."""
+        try:
+            seconds = float(self.environ.get("TINSMITH_LEASE_SECONDS") or 30)
+        except ValueError:
+            seconds = math.nan
+        if not 1 <= seconds <= 3600:
+            raise Invalid("bad_setting", "TINSMITH_LEASE_SECONDS must be a number from 1 to 3600.")
+        return seconds
+
+    @property
     def public_url(self) -> str | None:
         return self.environ.get("TINSMITH_PUBLIC_URL", "").rstrip("/") or None
 
@@ -64,15 +80,21 @@ class Config:
 
     @contextmanager
     def serving(self, url: str) -> Iterator[None]:
-        """Hold the home's lock, so that commands become this server's clients."""
+        """Hold the home's lock, so that commands become this server's clients.
+
+        Replicas may share a home. The first holds the lock, and the others do without.
+        """
         lock = FileLock(self.state / "server.lock")
         try:
             lock.acquire(timeout=1)  # a command may be looking at it
         except Timeout:
             message = f"A server is already running on {self.root}, at {self.server_url()}."
-            raise Conflict("home_in_use", message, "Use that one, or give this one another --home.") from None
+            if not self.on_postgres:
+                hint = "Use that one, or give this one another --home."
+                raise Conflict("home_in_use", message, hint) from None
         try:
-            (self.state / "server.json").write_text(json.dumps({"version": 1, "url": url}))
+            if lock.is_locked:
+                (self.state / "server.json").write_text(json.dumps({"version": 1, "url": url}))
             yield
         finally:
             lock.release()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import pkgutil
+import shutil
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from functools import cache
@@ -10,13 +11,16 @@ from typing import Any, TypeVar
 
 from tinsmith.config import Config
 from tinsmith.egress.gate import Gate
-from tinsmith.errors import TinsmithError
+from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.models import Models
 from tinsmith.runs.engine import Engine
+from tinsmith.runs.holds import COMMAND, name_node
 from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.runner import Runner, command_node
+from tinsmith.runs.runner import Runner
+from tinsmith.runs.shapes import Run
 from tinsmith.store.database import Database
+from tinsmith.store.replica import BEATS_PER_LEASE, Replica
 from tinsmith.workspace.workspaces import Workspaces
 from tinsmith_sandbox import Pool
 
@@ -36,6 +40,7 @@ DRIVERS = {
     "repair": "tinsmith.improve.repair:drive",
 }
 SWEEP_SECONDS = 15
+CANCELLATION_SECONDS = 0.5
 _resolve = cache(pkgutil.resolve_name)
 
 
@@ -45,8 +50,8 @@ class Home:
         self.serving = serving
         """A server keeps every run going. A command touches no run but its own."""
         self.database = Database(config.database_url)
-        self.workspaces = Workspaces(config, self.database)
-        self.ledger = Ledger(self.database, "server" if serving else command_node())
+        self.ledger = Ledger(self.database, name_node(serving=serving, shared=self.database.shared))
+        self.workspaces = Workspaces(config, self.database, self.ledger.node)
         self.runner = Runner(self.ledger, self._drive)
         self.pool = Pool(config.state / "cache" / "deno", warm=2 if serving else 0)
         self.gate = Gate(config.environ)
@@ -78,6 +83,8 @@ class Home:
         self.closing.callback(asyncio.create_task(repeat()).cancel)
 
     async def _drive(self, log: RunLog) -> None:
+        if log.resumed:
+            await self.workspaces.layers.pull(log.run.workspace, log.run.layers)
         await _resolve(DRIVERS[log.run.kind])(self, log)
 
 
@@ -89,12 +96,62 @@ async def open_home(config: Config, *, serving: bool = False) -> AsyncIterator[H
             stack.push_async_callback(part.close)
         await home.pool.start()
         await home.database.open()
+        if home.database.shared:
+            await _join_replicas(home, stack)
         if serving:
             engine = home.ledger.engine = Engine(config.engine_url, home.ledger.node, home.runner.advance)
             stack.push_async_callback(engine.close)
             home.closing.callback(engine.stop_finishing)
             home.every(SWEEP_SECONDS, home.runner.sweep)
             home.every(10 * SWEEP_SECONDS, engine.forget_finished)
+            if replica := home.ledger.replica:
+                _watch_peers(home, replica, engine)
+        home.every(CANCELLATION_SECONDS, home.runner.heed_cancellations)
         stack.push_async_callback(home.runner.close)
         await stack.enter_async_context(home.closing)
         yield home
+
+
+async def _join_replicas(home: Home, stack: AsyncExitStack) -> None:
+    layers = home.workspaces.layers
+    replica = home.ledger.replica = Replica(home.database, home.ledger.node, home.config.lease_seconds)
+    home_id = home.config.kept_secret("id")
+    await replica.join(home_id)
+    stack.push_async_callback(replica.leave)
+    stack.push_async_callback(layers.close)
+    await replica.evict_silent("" if home.serving else COMMAND)
+    copies = list(layers.root.parent.glob("*"))
+    living = await replica.living()
+    if home.serving and any(
+        other != home_id and not node.startswith(COMMAND) for node, other in living.items()
+    ):
+        _require_common_keys(home.config)
+    for left_by_a_crash in (copy for copy in copies if copy.name not in living):
+        await asyncio.to_thread(shutil.rmtree, left_by_a_crash, ignore_errors=True)
+
+    async def share_files(run: Run) -> None:
+        await layers.push(run.workspace, run.layers)
+
+    home.ledger.share_files = share_files
+    home.gate.pacer.among_replicas = home.models.among_replicas = replica.pace
+    home.every(SWEEP_SECONDS, layers.erase_discarded)
+
+
+def _require_common_keys(config: Config) -> None:
+    if missing := [
+        name for name in ("TINSMITH_TOKEN", "TINSMITH_SECRET_KEY") if not config.environ.get(name)
+    ]:
+        raise Conflict(
+            "keys_differ",
+            "A replica with another home uses this database, and would not know keys generated here.",
+            f"Set {' and '.join(missing)} to the same value on every replica, or share one home.",
+        )
+
+
+def _watch_peers(home: Home, replica: Replica, engine: Engine) -> None:
+    async def take_over() -> None:
+        await replica.evict_silent()
+        await engine.take_over(replica.living)
+        await home.runner.end_abandoned()
+
+    home.every(replica.lease / BEATS_PER_LEASE, take_over)

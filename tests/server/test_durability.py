@@ -16,7 +16,7 @@ from tests.support.server import Server, events_of, eventually
 
 @pytest.fixture
 def own(tmp_path, models, database_variables):
-    with Server(tmp_path / "home", models, **database_variables) as server:
+    with Server(tmp_path / "home", models, TINSMITH_LEASE_SECONDS="2", **database_variables) as server:
         yield server
 
 

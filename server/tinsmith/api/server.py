@@ -1,5 +1,6 @@
 """Serving a home: for everyone, or privately for the length of one command."""
 
+import asyncio
 import gc
 import socket
 import threading
@@ -15,6 +16,7 @@ from tinsmith.api.app import create_app
 from tinsmith.config import Config
 from tinsmith.errors import Conflict
 from tinsmith.home import Home, open_home
+from tinsmith.store.database import Evicted
 
 DRAIN_SECONDS = 10
 Ready = Callable[[Home, str], Awaitable[None]]
@@ -35,9 +37,23 @@ def serve(config: Config, host: str, port: int, ready: Ready) -> None:
                 server = _server(home, listener, DRAIN_SECONDS)
                 await ready(home, _url(listener))
                 gc.freeze()  # what has been imported need not be scanned again
-                await server.serve([listener])
+                await _serve_until_evicted(home, server, listener)
 
         uvloop.run(main())
+
+
+async def _serve_until_evicted(home: Home, server: uvicorn.Server, listener: socket.socket) -> None:
+    """A replica that its peers have given up can store nothing more, so it exits, to be started afresh."""
+    evicted = home.ledger.replica.evicted if home.ledger.replica else asyncio.Event()
+
+    async def stop_when_evicted() -> None:
+        await evicted.wait()
+        server.should_exit = True
+
+    home.closing.callback(asyncio.create_task(stop_when_evicted()).cancel)
+    await server.serve([listener])
+    if evicted.is_set():
+        raise Evicted
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from tinsmith.cli import (
     doctor,
     evals,
     improve,
+    maintenance,
     mcp,
     people,
     releases,
@@ -48,6 +49,7 @@ for module in (
     improve,
     mcp,
     people,
+    maintenance,
 ):
     app.add_typer(module.app)
 

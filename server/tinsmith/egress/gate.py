@@ -49,7 +49,7 @@ class Gate:
             if name.startswith("NL_") and PLACEHOLDER.fullmatch(placeholder(name))
         }
         self._transport = Transport(environ, self.own_ports, resolver)
-        self._pacer = Pacer()
+        self.pacer = Pacer()
         # Settings are keyed by identity, and kept beside what is made of them so that no id is used again.
         self._policies: LRUCache[int, tuple[Settings, Policy]] = LRUCache(1024)
         self._vaults: LRUCache[Hashable, tuple[Settings, Vault]] = LRUCache(4096)
@@ -91,8 +91,8 @@ class Gate:
         jar = self._jars.get((scope.workspace, scope.session))
         return jar.scrubber(scrubber) if jar else scrubber
 
-    def bound_values(self, scope: Scope) -> Scrubber:
-        return self._vault(scope).bound_scrubber
+    def file_scrubber(self, scope: Scope) -> Scrubber:
+        return self._vault(scope).file_scrubber
 
     def client(self, settings: Settings) -> "httpx.AsyncClient":
         """For the host's own requests. It raises TinsmithError, and closing it is optional."""
@@ -137,7 +137,7 @@ class Gate:
             traffic = self._traffic[call.tape] = Traffic({slot.key for slot in call.tape.effects_ahead})
         jar = self._jars.setdefault((scope.workspace, scope.session), Jar())
         policy, vault = self._policy(scope.settings), self._vault(scope)
-        return Passage(self._transport, self._pacer, policy, vault, jar, scope, call, traffic)
+        return Passage(self._transport, self.pacer, policy, vault, jar, scope, call, traffic)
 
     def _policy(self, settings: Settings) -> Policy:
         if id(settings) not in self._policies:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from email.utils import mktime_tz, parsedate_tz
 
 from tinsmith.egress.outgoing import Headers, header
@@ -14,6 +15,7 @@ _DEFAULT_PAUSE_SECONDS = 1.0
 
 class Pacer:
     def __init__(self) -> None:
+        self.among_replicas: Callable[[str, float], Awaitable[None]] | None = None
         self._paused_until: dict[str, float] = {}
         self._last_turn: dict[str, float] = {}
         self._queues: dict[str, asyncio.Lock] = {}
@@ -31,6 +33,8 @@ class Pacer:
                 if host in self._last_turn:
                     await asyncio.sleep(self._last_turn[host] + 1 / per_second - time.monotonic())
                 await self._sit_out_pause(host)
+                if self.among_replicas:
+                    await self.among_replicas(f"host {host}", 1 / per_second)
                 self._last_turn[host] = time.monotonic()
         return time.monotonic() - began
 

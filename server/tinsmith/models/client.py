@@ -8,6 +8,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from functools import partial
 
 from tinsmith.errors import Invalid
 from tinsmith.models import catalog, failures, history, via_litellm
@@ -59,6 +60,7 @@ class Models:
         self._environ = environ
         self._patience = patience or Patience()
         self._paces: defaultdict[str, Pace] = defaultdict(Pace)
+        self.among_replicas: Callable[[str, float], Awaitable[None]] | None = None
         self._direct: Provider | None = None
         self._litellm: Provider | None = None
         self._opening = asyncio.Lock()
@@ -133,9 +135,12 @@ class Models:
         patience = self._patience.waiting_with_fallback if has_fallback else self._patience.waiting
         if has_fallback and pace.paused_for > patience:
             raise failures.throttled(f"is rate limited for another {pace.paused_for:.0f} s")
+        shared = partial(self.among_replicas, f"model {request.model}") if self.among_replicas else None
         retried: Counter[str] = Counter()
         while True:
-            await call.throttle(pace.turn(catalog.configured(request.model, call.settings).per_minute))
+            await call.throttle(
+                pace.turn(catalog.configured(request.model, call.settings).per_minute, shared)
+            )
             try:
                 return await self._attempt(request, call)
             except Failure as failure:

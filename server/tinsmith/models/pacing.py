@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 
 
 class Pace:
@@ -17,7 +18,9 @@ class Pace:
         """A rate limit belongs to the account, so what one run is told holds for all."""
         self._paused_until = max(self._paused_until, time.monotonic() + seconds)
 
-    async def turn(self, per_minute: float | None) -> float:
+    async def turn(
+        self, per_minute: float | None, among_replicas: Callable[[float], Awaitable[None]] | None = None
+    ) -> float:
         """Waits until a call may start, and returns the seconds that took."""
         if per_minute is None:
             return await self._wait(float("-inf"))
@@ -25,8 +28,10 @@ class Pace:
         # Turns are taken in order and not booked ahead, so a cancelled run leaves no gap.
         async with self._queue:
             waited = await self._wait(self._last_start + 60 / per_minute)
+            if among_replicas:
+                await among_replicas(60 / per_minute)
             self._last_start = time.monotonic()
-        return self._last_start - arrived if queued or waited else 0.0
+        return self._last_start - arrived if queued or waited or among_replicas else 0.0
 
     async def _wait(self, earliest: float) -> float:
         began = now = time.monotonic()

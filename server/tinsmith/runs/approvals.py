@@ -1,14 +1,15 @@
 """Questions that wait for a person, and their answers."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
 
 from tinsmith.errors import Conflict, NotFound
-from tinsmith.runs.shapes import Approval
+from tinsmith.runs.shapes import UNFINISHED, Approval
 from tinsmith.store.database import Database
-from tinsmith.store.tables.runs import approvals
+from tinsmith.store.tables.runs import approvals, runs
 
 
 class Approvals:
@@ -59,9 +60,16 @@ class Approvals:
             for row in await self._database.rows(query.where(approvals.c.run == run) if run else query)
         }
 
-    async def mark_heard(self, run: str) -> None:
-        change = approvals.update().where(approvals.c.run == run, approvals.c.state == "decided")
-        await self._database.execute(change.values(state="heard"))
+    async def withdraw(self, run: str) -> None:
+        for approval in await self.pending(run=run):
+            with suppress(Conflict):
+                await self.decide(approval, "cancelled", None)
+
+    async def forget_unheard_of_ended(self) -> None:
+        if await self.unheard():
+            going = sa.exists().where(runs.c.id == approvals.c.run, runs.c.status.in_(UNFINISHED))
+            change = approvals.update().where(approvals.c.state == "decided", ~going)
+            await self._database.execute(change.values(state="heard"))
 
     async def _select(self, *conditions: sa.ColumnElement[bool], limit: int | None = None) -> list[Approval]:
         query = sa.select(approvals.c.data).where(*conditions).order_by(approvals.c.id.desc()).limit(limit)

@@ -169,10 +169,7 @@ class Call:
     async def _perform(
         self, slot: Slot, perform: Callable[[], Awaitable[Answer]], request: Requested | None
     ) -> Answer:
-        if request:
-            request.call, request.tool = self.id, self.tool
-            self.log.audit(request.model_copy(update={"error": "outcome_unknown"}))
-        await self._save(slot)
+        await self._declare(slot, request)
         try:
             answer = await perform()
             slot.answer = Answer({**answer.data, "sent": True}, answer.body)
@@ -191,6 +188,23 @@ class Call:
         await self._save(slot)
         return slot.answer
 
+    async def _declare(self, slot: Slot, request: Requested | None) -> None:
+        """Store the intent. It is fenced, so a replica that has lost the run gets no further."""
+        if request:
+            request.call, request.tool = self.id, self.tool
+            self.log.audit(request.model_copy(update={"error": "outcome_unknown"}))
+        try:
+            await self._save(slot, confirm=True)
+        except Halted as halt:
+            # The intent is still queued, and must not be stored as a write that may have happened.
+            slot.state, slot.answer = "answered", Answer({"error": halt.error.as_dict()})
+            self.tape.unsaved[slot.seq] = slot
+            self.log.ledger.tapes.save(self.log.run, self.id, self.tape)
+            if request:
+                request.error = halt.error.code
+                self.audit(request)
+            raise
+
     async def _unknown(self, slot: Slot) -> Halted:
         slot.state = "unknown"
         await self._save(slot)
@@ -202,12 +216,14 @@ class Call:
             )
         )
 
-    async def _save(self, slot: Slot) -> None:
+    async def _save(self, slot: Slot, *, confirm: bool = False) -> None:
         self.tape.unsaved[slot.seq] = slot
         try:
             await self.log.make_durable()
             self.log.ledger.tapes.save(self.log.run, self.id, self.tape)
             await self.log.commit()
+            if confirm and self.log.ledger.replica:
+                await self.log.ledger.replica.confirm()  # the process may have been frozen since the commit
         except TinsmithError as outage:
             # Code that caught this could take it for a failed write, and try again.
             raise Halted(outage) from outage

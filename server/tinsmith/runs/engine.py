@@ -6,7 +6,7 @@ until that returns. After a crash DBOS calls it again.
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -49,8 +49,20 @@ class Engine:
         await asyncio.shield(self._launched)
         await asyncio.to_thread(delete)
 
+    async def take_over(self, living: Callable[[], Awaitable[Collection[str]]]) -> None:
+        """Queue the pending workflows of dead replicas, for any living one to continue."""
+
+        def owners() -> set[str]:
+            pending = self._dbos.list_workflows(status="PENDING", load_input=False, load_output=False)
+            return {workflow.executor_id for workflow in pending if workflow.executor_id}
+
+        await asyncio.shield(self._launched)
+        # In this order, a replica that joins meanwhile is not taken for dead.
+        if dead := (await asyncio.to_thread(owners)).difference(await living()):
+            await asyncio.to_thread(self._dbos.recover_workflows, sorted(dead))
+
     def stop_finishing(self) -> None:
-        """From now on workflows stay pending, so that the next start takes their runs up."""
+        """From now on workflows stay pending, so that a peer or the next start takes their runs up."""
         self._stopping = True
 
     async def close(self) -> None:

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncGenerator, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Protocol
 
 import orjson
@@ -13,10 +13,12 @@ from pydantic import BaseModel
 from tinsmith.errors import NotFound
 from tinsmith.runs.approvals import Approvals
 from tinsmith.runs.events import Event, RunEnded, RunStarted, RunWaiting, TextDelta, load_event
+from tinsmith.runs.holds import Holds
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
 from tinsmith.runs.tapes import Tapes
 from tinsmith.store.database import Database
+from tinsmith.store.replica import Replica
 from tinsmith.store.tables.runs import audit, events, runs
 
 POLL_SECONDS = 1.0
@@ -48,7 +50,11 @@ class Ledger:
         self.node = node
         self.approvals = Approvals(database)
         self.tapes = Tapes(database)
+        self.holds = Holds(database, node)
         self.engine: KeepsRunsGoing | None = None
+        self.replica: Replica | None = None
+        self.share_files: Callable[[Run], Awaitable[None]] | None = None
+        """Puts what a run has written to its layers in the next batch, for whichever replica is next."""
         self.live: dict[str, RunLog] = {}
         """The runs that this process is advancing."""
         self._watchers: dict[str, set[asyncio.Queue[Event]]] = defaultdict(set)
@@ -138,8 +144,11 @@ class Ledger:
                 if draft:
                     yield TextDelta(text=draft)
                     draft = ""
+                ended = None
                 async for event in self._heard(run_id, queue):
-                    if isinstance(event, RunEnded | RunWaiting):
+                    ended = event.run if isinstance(event, RunEnded) else None
+                    # After a gap, the events that another replica wrote are in the database.
+                    if isinstance(event, RunEnded | RunWaiting) or event.seq > after + 1:
                         break
                     if isinstance(event, TextDelta):
                         yield event
@@ -148,20 +157,19 @@ class Ledger:
                         await self.database.commit()
                         after = event.seq
                         yield event
-                log, run = self.live.get(run_id), await self.get(run_id)
+                log, run = self.live.get(run_id), ended or await self.get(run_id)
 
     async def _heard(self, run_id: str, queue: asyncio.Queue[Event]) -> AsyncGenerator[Event]:
         """Broadcast events. It ends when it is time to look in the database for a run advanced elsewhere."""
         while True:
-            if run_id in self.live or not queue.empty():
-                yield await queue.get()
-                continue
-            event = None
-            with suppress(TimeoutError):
-                event = await asyncio.wait_for(queue.get(), POLL_SECONDS)
-            if event is None:
-                return
-            yield event
+            try:
+                async with asyncio.timeout(POLL_SECONDS):
+                    event = await queue.get()
+            except TimeoutError:
+                if run_id not in self.live:
+                    return
+            else:
+                yield event
 
     @contextmanager
     def _watch(self, run_id: str) -> Iterator[asyncio.Queue[Event]]:

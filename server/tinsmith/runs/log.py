@@ -100,5 +100,7 @@ class RunLog:
             self.durable = True
 
     async def commit(self) -> None:
+        if self.ledger.share_files:
+            await self.ledger.share_files(self.run)
         self.save()
         await self.ledger.database.commit()

@@ -1,18 +1,24 @@
-"""Starting, advancing and ending runs. What a run of each kind does is up to its driver."""
+"""Starting, advancing and ending runs. What a run of each kind does is up to its driver.
+
+One process holds a run (see `holds`), and within it one task at a time acts on the run.
+"""
 
 import asyncio
 import logging
-import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+import sqlalchemy as sa
+
 from tinsmith.errors import Conflict, TinsmithError, Unavailable
 from tinsmith.runs.call import Halted, Suspended
 from tinsmith.runs.events import ApprovalAsked, RunEnded, RunWaiting
+from tinsmith.runs.holds import COMMAND, INTERRUPTED, RESUMABLE
 from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import UNFINISHED, Note, Problem, Run, Status
+from tinsmith.store.database import Evicted
 from tinsmith.store.tables.runs import runs
 
 logger = logging.getLogger(__name__)
@@ -20,13 +26,13 @@ logger = logging.getLogger(__name__)
 Driver = Callable[[RunLog], Awaitable[None]]
 """Continues a run from its events and sets its output. It is called again after an approval or a crash."""
 
+CANCEL_SECONDS = 60
+_FAULT = Problem(code="internal_error", message="Tinsmith failed.", hint="The server's log has the cause.")
+_INTERRUPTED = Problem(code="interrupted", message="The process that ran this ended before it did.")
+
 
 class Stopped(TinsmithError):
     """A ceiling or a loop ended the run."""
-
-
-def command_node() -> str:
-    return f"command:{os.getpid()}"
 
 
 class Runner:
@@ -34,198 +40,202 @@ class Runner:
         self.ledger = ledger
         self._drive = drive
         self._tasks: dict[str, asyncio.Task[Run]] = {}
-        self._closing = False
+        self._driving: dict[str, Run] = {}
+        """The runs whose task is inside its driver: the only place where a task is interrupted."""
+        self._leaving = False
         self.observers: list[Callable[[RunLog], None]] = []
         """Each is told when a run ends or begins to wait."""
 
     async def start(self, run: Run) -> Run:
         """Begin a run in the background. Once this returns, the run survives a crash."""
-        log = RunLog(self.ledger, run)
-        stored = asyncio.get_running_loop().create_future()
+        log = self._open(run)
+        stored = asyncio.ensure_future(self._store(log))
 
-        async def store_then_drive() -> Run:
-            try:
-                await log.make_durable()
-                await log.commit()
-            except TinsmithError as outage:
-                run.status, run.error = "failed", Problem.of(outage)
-                log.save()
-                self.ledger.live.pop(run.id)
-                stored.set_result(outage)
-                return run
-            except asyncio.CancelledError:
-                stored.set_result(None)
-                return await self._interrupted(log)
-            stored.set_result(None)
+        async def drive_once_stored() -> Run:
+            await asyncio.wait([stored])
+            if failure := stored.exception():
+                return await self._end(log, "failed", _problem(run, failure))
             return await self._proceed(log)
 
-        self.ledger.live[run.id] = log
-        self._spawn(run.id, store_then_drive())
-        if outage := await asyncio.shield(stored):
-            raise outage
+        self._spawn(run.id, drive_once_stored())
+        await asyncio.shield(stored)
         return run
 
     async def perform(self, run: Run) -> Run:
         """Run until it ends or waits. It skips the engine and the commit, unless it has an effect."""
-        log = self.ledger.live[run.id] = RunLog(self.ledger, run)
-        log.save()
-        return await asyncio.shield(self._spawn(run.id, self._proceed(log)))
+        return await asyncio.shield(self._spawn(run.id, self._proceed(self._open(run))))
 
     async def advance(self, run_id: str) -> None:
-        """Continue a run from its events, as far as it can go. Calling this twice does no harm."""
-        await asyncio.shield(self._tasks.get(run_id) or self._spawn(run_id, self._resume(run_id)))
+        """For the engine: see a run as far as it can go, and stored. Calling this twice does no harm."""
+        await asyncio.shield(
+            self._tasks.get(run_id) or self._spawn(run_id, self._resume(run_id, enrolled=True))
+        )
+        await self.ledger.database.commit()
 
     async def wake(self, run_id: str) -> None:
         """Have a run hear a decision. If it was waiting, it is running again when this returns."""
-        while (task := self._tasks.get(run_id)) and not self._is_driving(run_id):
-            await asyncio.wait([task], timeout=0.01)
-        if run_id not in self._tasks:
-            woken = asyncio.Event()
-            self._spawn(run_id, self._resume(run_id, woken)).add_done_callback(lambda _: woken.set())
-            await woken.wait()
+        while run_id in self._tasks:
+            if await self._is_driven(run_id):
+                return  # it looks for decisions before it waits
+        self._spawn(run_id, self._resume(run_id))
+        await self._is_driven(run_id)
 
     async def cancel(self, run_id: str) -> Run:
-        while task := self._tasks.get(run_id):
-            if self._is_driving(run_id) and not task.cancelling():
-                task.cancel()
-            await asyncio.wait([task], timeout=0.05)
-        run = await self._spawn(run_id, self._end_idle(run_id, "cancelled"))
+        """End a run and its children, whichever process holds them."""
+        deadline = time.monotonic() + CANCEL_SECONDS
+        while not (run := await self._cancel_here(run_id)).finished:
+            await self.ledger.holds.ask_to_cancel(run_id)
+            if time.monotonic() > deadline:
+                message = f"The process that holds run {run_id} has been asked to cancel it, and has not yet."
+                raise Unavailable("not_cancelled", message, "Look at the run again in a while.")
+            await asyncio.sleep(0.2)
         for child in await self.ledger.select(runs.c.parent == run_id, runs.c.status.in_(UNFINISHED)):
             await self.cancel(child.id)
         return run
 
     async def take_turn(self, log: RunLog) -> None:
         """Wait until the earlier runs of this run's conversation have ended."""
-        run = log.run
-        earlier = (runs.c.conversation == run.conversation, runs.c.id < run.id, runs.c.status.in_(UNFINISHED))
-        while ahead := await self.ledger.select(*earlier):
+        while ahead := await self.ledger.holds.ahead_of(log.run):
             await self.end_abandoned()
-            first = ahead[-1]
-            if not self.ledger.engine and not (await self.ledger.get(first.id)).finished:
-                raise Conflict(
-                    "conversation_busy",
-                    f"Run {first.id} of this conversation has not ended.",
-                    "Answer or cancel it.",
-                )
-            if not (await self.ledger.wait(first.id)).finished:
+            if not self.ledger.engine and not (await self.ledger.get(ahead)).finished:
+                message = f"Run {ahead} of this conversation has not ended."
+                raise Conflict("conversation_busy", message, "Answer or cancel it.")
+            if not (await self.ledger.wait(ahead)).finished:
                 log.held_up = True
-                log.note(
-                    Note(code="queued", message=f"Queued behind run {first.id}, which waits for a person.")
-                )
+                log.note(Note(code="queued", message=f"Queued behind run {ahead}, which waits for a person."))
                 await log.commit()
-                self.ledger.broadcast(run.id, RunWaiting(run=run))
-                await self.ledger.wait(first.id, through_approvals=True)
+                self.ledger.broadcast(log.run.id, RunWaiting(run=log.run))
+                await self.ledger.wait(ahead, through_approvals=True)
                 log.held_up = False
 
+    async def heed_cancellations(self) -> None:
+        """Interrupt the runs here that another process has been told to cancel."""
+        if self._driving:
+            for run_id in await self.ledger.holds.asked_to_cancel():
+                self._interrupt(run_id)
+
     async def sweep(self) -> None:
-        """Expire overdue approvals, and wake the runs whose decision came just before a crash."""
-        approvals = self.ledger.approvals
+        """Expire overdue approvals, and see to every run that should be moving and is not."""
+        approvals, holds = self.ledger.approvals, self.ledger.holds
         for approval in await approvals.overdue():
             with suppress(Conflict):
                 await approvals.decide(approval, "expired", None)
-        for run_id in await approvals.unheard():
-            await self.wake(run_id)
+        await approvals.forget_unheard_of_ended()
+        await holds.forget_cancelled()
         await self.end_abandoned()
+        for run_id in [*await approvals.unheard(), *await holds.unattended(runs.c.durable)]:
+            if run_id not in self._tasks:
+                await self.wake(run_id)
 
     async def end_abandoned(self) -> None:
         """End the runs that died with their process, and that the engine was never given."""
-        query = runs.select().where(runs.c.status == "running", ~runs.c.durable)
-        for row in await self.ledger.database.rows(query.with_only_columns(runs.c.id, runs.c.node)):
-            if row.id not in self._tasks and (row.node == self.ledger.node or _is_dead_command(row.node)):
-                error = Problem(code="interrupted", message="The process that ran this ended before it did.")
-                await self._spawn(row.id, self._end_idle(row.id, "failed", error, unless="waiting_approval"))
+        whose = sa.true() if self.ledger.engine else runs.c.node.startswith(COMMAND)
+        for run_id in await self.ledger.holds.unattended(INTERRUPTED, whose):
+            if run_id not in self._tasks:
+                ending = self._end_idle(run_id, "failed", _INTERRUPTED, INTERRUPTED)
+                await asyncio.shield(self._spawn(run_id, ending))
 
     async def close(self) -> None:
-        """A server leaves its runs to the next start. A command cancels its own."""
-        self._closing = self.ledger.engine is not None
-        for task in self._tasks.values():
-            task.cancel()
-        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
+        """A server leaves its runs to a peer or to the next start. A command cancels its own."""
+        self._leaving = self.ledger.engine is not None
+        while self._tasks:
+            for run_id in self._driving:
+                self._interrupt(run_id)
+            await asyncio.wait(self._tasks.values(), timeout=0.05)
+
+    def _open(self, run: Run) -> RunLog:
+        if run.id in self._tasks:
+            raise Conflict("already_running", f"Run {run.id} is running already.")
+        log = self.ledger.live[run.id] = RunLog(self.ledger, run)
+        log.save()
+        return log
+
+    async def _store(self, log: RunLog) -> None:
+        await log.make_durable()
+        await log.commit()
 
     def _spawn(self, run_id: str, work: Awaitable[Run]) -> "asyncio.Task[Run]":
-        """One task at a time acts on a run."""
-        task = self._tasks[run_id] = asyncio.ensure_future(work)
-
-        def forget(_: object) -> None:
+        def forget(task: "asyncio.Task[Run]") -> None:
             del self._tasks[run_id]
             self.ledger.live.pop(run_id, None)
+            # After an outage or a shutdown the run is still in the database, where a sweep finds it.
+            if not task.cancelled() and not isinstance(task.exception(), TinsmithError | None):
+                logger.error("Run %s was dropped", run_id, exc_info=task.exception())
 
+        task = self._tasks[run_id] = asyncio.ensure_future(work)
         task.add_done_callback(forget)
         return task
 
-    def _is_driving(self, run_id: str) -> bool:
-        log = self.ledger.live.get(run_id)
-        return log is not None and log.run.status == "running"
+    def _interrupt(self, run_id: str) -> None:
+        run = self._driving.get(run_id)
+        if run and not run.finished and not self._tasks[run_id].cancelling():
+            self._tasks[run_id].cancel()
 
-    async def _resume(self, run_id: str, woken: asyncio.Event | None = None) -> Run:
-        run = await self.ledger.get(run_id)
-        approvals = self.ledger.approvals
-        if run.finished:
-            if woken:
-                await approvals.mark_heard(run_id)
-            return run
-        if run.status == "waiting_approval" and not await approvals.unheard(run_id):
-            return run
+    async def _is_driven(self, run_id: str) -> bool:
+        """Waits until the run's task is inside its driver, or gone."""
+        while (task := self._tasks.get(run_id)) and run_id not in self._driving:
+            await asyncio.wait([task], timeout=0.005)
+        return task is not None
+
+    async def _cancel_here(self, run_id: str) -> Run:
+        while task := self._tasks.get(run_id):
+            self._interrupt(run_id)
+            await asyncio.wait([task], timeout=0.05)
+        return await asyncio.shield(self._spawn(run_id, self._end_idle(run_id, "cancelled", None)))
+
+    async def _resume(self, run_id: str, *, enrolled: bool = False) -> Run:
+        log = await self._take_up(run_id, enrolled=enrolled)
+        return await (self._proceed(log) if log else self.ledger.get(run_id))
+
+    async def _take_up(self, run_id: str, *, enrolled: bool) -> RunLog | None:
+        """Claim a run that has a decision to hear or has lost its holder, and read it back."""
+        durable = self.ledger.engine is not None
+        if self._leaving or not await self.ledger.holds.claim(run_id, RESUMABLE, durable=durable):
+            return None
         log = await self.ledger.load(run_id)
-        # Without `woken`, it is the engine that calls, so the run is in its hands already.
-        log.durable = woken is None
-        await self._hear(log)
-        self.ledger.live[run_id] = log
-        if woken:
-            woken.set()
-        return await self._proceed(log)
-
-    async def _hear(self, log: RunLog) -> None:
+        log.durable = enrolled
         await log.make_durable()
-        log.run.status, log.run.approval, log.resumed = "running", None, True
-        await log.commit()
-        await self.ledger.approvals.mark_heard(log.run.id)
+        self.ledger.live[run_id] = log
+        return log
 
     async def _proceed(self, log: RunLog) -> Run:
         run = log.run
         try:
-            while await self._drive_until_waiting(log):
-                await log.commit()
-                if not await self.ledger.approvals.unheard(run.id):
-                    return self._announce(log, RunWaiting(run=run))
-                await self._hear(log)
+            await self._drive_until_waiting(log)
         except asyncio.CancelledError:
-            return await self._interrupted(log)
-        except Halted as halt:
-            return await self._end(log, "failed", Problem.of(halt.error))
-        except TinsmithError as error:
-            return await self._end(
-                log, "stopped" if isinstance(error, Stopped) else "failed", Problem.of(error)
-            )
-        except Exception:
-            logger.exception("Run %s failed", run.id)
-            fault = Problem(
-                code="internal_error", message="Tinsmith failed.", hint="The server's log has the cause."
-            )
-            return await self._end(log, "failed", fault)
-        return await self._end(log, run.status if run.finished else "succeeded", run.error)
+            if self._leaving:
+                hint = f"Ask for run {run.id} later."
+                raise Unavailable("shutting_down", "The server is shutting down.", hint) from None
+            return await self._end(log, "cancelled")
+        except Exception as error:
+            status: Status = "stopped" if isinstance(error, Stopped) else "failed"
+            return await self._end(log, status, _problem(run, error))
+        if run.status != "waiting_approval":
+            return await self._end(log, run.status if run.finished else "succeeded", run.error)
+        # The run is nobody's now, so a decision that came meanwhile must claim it like any other.
+        again = None
+        with suppress(Unavailable):
+            if await self.ledger.approvals.unheard(run.id):
+                again = await self._take_up(run.id, enrolled=log.durable)
+        return await self._proceed(again) if again else self._announce(log, RunWaiting(run=run))
 
-    async def _drive_until_waiting(self, log: RunLog) -> bool:
+    async def _drive_until_waiting(self, log: RunLog) -> None:
+        run = self._driving[log.run.id] = log.run
         try:
-            await self._drive(log)
+            try:
+                await self._drive(log)
+            finally:
+                del self._driving[run.id]
         except Suspended as wait:
-            log.run.status, log.run.approval = "waiting_approval", wait.approval
-            return True
-        return False
-
-    async def _interrupted(self, log: RunLog) -> Run:
-        if self._closing:
-            raise Unavailable(
-                "shutting_down", "The server is shutting down.", f"Ask for run {log.run.id} later."
-            )
-        return await self._end(log, "cancelled")
+            run.status, run.approval = "waiting_approval", wait.approval
+            await log.commit()
 
     async def _end_idle(
-        self, run_id: str, status: Status, error: Problem | None = None, unless: str = ""
+        self, run_id: str, status: Status, error: Problem | None, *conditions: sa.ColumnElement[bool]
     ) -> Run:
+        if not await self.ledger.holds.claim(run_id, *conditions):
+            return await self.ledger.get(run_id)
         log = await self.ledger.load(run_id)
-        if log.run.finished or log.run.status == unless:
-            return log.run
         for effect in await self.ledger.tapes.abandon(run_id):
             log.note(Note(code="outcome_unknown", message=f"{effect} was sent, and may have taken effect."))
         return await self._end(log, status, error)
@@ -233,16 +243,25 @@ class Runner:
     async def _end(self, log: RunLog, status: Status, error: Problem | None = None) -> Run:
         run = log.run
         run.status, run.error, run.approval, run.ended = status, error, None, time.time()
-        log.save()
-        # In an outage the rows stay queued, and whoever waits still learns how the run ended.
-        with suppress(Unavailable):
-            if log.of(ApprovalAsked):
-                for approval in await self.ledger.approvals.pending(run=run.id):
-                    with suppress(Conflict):
-                        await self.ledger.approvals.decide(approval, "cancelled", None)
-            if log.durable or log.resumed:
-                await self.ledger.database.commit()
+        try:
+            await self._store_end(log)
+        except Evicted:
+            raise  # how the run ends is for its new holder to say
+        except Unavailable:
+            log.save()  # the row stays queued, and whoever waits still learns how the run ended
+        except Exception:
+            logger.exception("The end of run %s was not stored in full", run.id)
+            log.save()
         return self._announce(log, RunEnded(run=run))
+
+    async def _store_end(self, log: RunLog) -> None:
+        if log.of(ApprovalAsked):
+            await self.ledger.approvals.withdraw(log.run.id)
+        # A caller's next request may go to another replica, which sees only what is stored.
+        if log.durable or log.resumed or self.ledger.database.shared:
+            await log.commit()
+        else:
+            log.save()
 
     def _announce(self, log: RunLog, event: RunEnded | RunWaiting) -> Run:
         self.ledger.live.pop(log.run.id, None)
@@ -252,14 +271,9 @@ class Runner:
         return log.run
 
 
-def _is_dead_command(node: str) -> bool:
-    kind, _, pid = node.partition(":")
-    if kind != "command":
-        return False
-    try:
-        os.kill(int(pid), 0)
-    except ProcessLookupError:
-        return True
-    except PermissionError:
-        pass
-    return False
+def _problem(run: Run, error: BaseException) -> Problem:
+    error = error.error if isinstance(error, Halted) else error
+    if isinstance(error, TinsmithError):
+        return Problem.of(error)
+    logger.error("Run %s failed", run.id, exc_info=error)
+    return _FAULT

@@ -18,6 +18,10 @@ def new_id(prefix: str) -> str:
     return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
 
 
+def session_of(caller: str, conversation: str | None) -> str:
+    return f"conversation:{conversation}" if conversation else f"caller:{caller}"
+
+
 class Problem(BaseModel):
     model_config = ConfigDict(extra="allow")
 
@@ -117,6 +121,12 @@ class Run(BaseModel):
     usage: Usage = Field(default_factory=Usage)
     created: float = Field(default_factory=time.time)
     ended: float | None = None
+
+    @property
+    def layers(self) -> tuple[str, ...]:
+        """Those of its terms; or, in a release, the scratch layer of its session."""
+        scratch = () if self.release is None else (session_of(self.caller, self.conversation),)
+        return self.terms.layers or scratch
 
     @property
     def finished(self) -> bool:

@@ -13,12 +13,15 @@ def connect(url: str) -> sa.Engine:
     except sa.exc.ArgumentError:
         address = sa.URL.create("unknown")
     if address.get_backend_name() in ("postgres", "postgresql"):
-        return sa.create_engine(
+        engine = sa.create_engine(
             address.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             hide_parameters=True,
-            connect_args={"connect_timeout": 10},
+            pool_size=8,
+            connect_args={"connect_timeout": 10, "tcp_user_timeout": 20_000},
         )
+        sa.event.listen(engine, "connect", _tune_postgres)
+        return engine
     if address.get_backend_name() != "sqlite":
         raise Invalid(
             "bad_database_url",
@@ -28,6 +31,12 @@ def connect(url: str) -> sa.Engine:
     engine = sa.create_engine(address, hide_parameters=True, connect_args={"timeout": 10})
     sa.event.listen(engine, "connect", _tune_sqlite)
     return engine
+
+
+def _tune_postgres(connection: Any, _record: Any) -> None:
+    # A replica that freezes inside a transaction must not keep its locks, and with them its runs.
+    connection.execute("SET idle_in_transaction_session_timeout = '15s'")
+    connection.commit()
 
 
 def _tune_sqlite(connection: Any, _record: Any) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -20,12 +21,28 @@ T = TypeVar("T")
 Batch = dict[sa.Table, dict[tuple[Any, ...], dict[str, Any]]]
 
 BATCH_SECONDS = 0.1
+PATIENCE_SECONDS = 15
+"""How long Postgres may be away, as for a restart or a failover, before anything fails."""
 _OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+
+
+class Evicted(Unavailable):
+    def __init__(self) -> None:
+        message = "This process was silent for so long that another replica took over its runs."
+        super().__init__("evicted", message, "Ask another replica, and start this one again.")
+
+
+class _CommitInDoubt(Unavailable):
+    """The transaction may have been stored, so it must not be run again."""
 
 
 class Database:
     def __init__(self, url: str) -> None:
         self.engine = connect(url)
+        self.shared = self.engine.dialect.name == "postgresql"
+        """Whether other servers may be using it."""
+        self.fence: Callable[[sa.Connection], None] = lambda _: None
+        """Begins every transaction that writes, and raises Evicted if this process may write no more."""
         self._writer = ThreadPoolExecutor(1, "database-writer")
         self._readers = ThreadPoolExecutor(4, "database-reader")
         self._batch: Batch = defaultdict(dict)
@@ -35,11 +52,12 @@ class Database:
         self._unsaved = False
 
     async def open(self) -> None:
-        await self._in(self._writer, lambda: migrate(self.engine))
+        await _in(self._writer, lambda: migrate(self.engine))
 
     async def close(self) -> None:
         try:
-            await self.commit()
+            with suppress(Evicted):
+                await self.commit()
         finally:
             if self._timer:
                 self._timer.cancel()
@@ -65,44 +83,54 @@ class Database:
         """Run a transaction, after the rows put so far."""
 
         def transact() -> T:
-            with self.engine.begin() as connection:
-                if connection.dialect.name == "sqlite":
+            with self.engine.connect() as connection:
+                if not self.shared:
                     connection.exec_driver_sql("BEGIN IMMEDIATE")
-                return change(connection)
+                self.fence(connection)
+                result = change(connection)
+                try:
+                    connection.commit()
+                except _OUTAGES as error:
+                    raise _outage(error, _CommitInDoubt) from error
+                return result
 
         await self.commit()
-        return await self._in(self._writer, transact)
+        return await self.patiently(self._writer, transact)
 
     async def execute(self, statement: sa.Executable) -> int:
         """Run one change, and say how many rows it touched."""
         return await self.write(lambda connection: connection.execute(statement).rowcount)
 
     async def rows(self, query: sa.Executable, *, flush: bool = True) -> Sequence[Any]:
-        """With `flush`, the query sees the rows put so far."""
+        return await self.read(lambda connection: connection.execute(query).all(), flush=flush)
 
-        def fetch() -> Sequence[Any]:
+    async def read(self, look: Callable[[sa.Connection], T], *, flush: bool = True) -> T:
+        """With `flush`, it sees the rows put so far."""
+
+        def fetch() -> T:
             with self.engine.connect() as connection:
-                return connection.execute(query).all()
+                return look(connection)
 
         if flush:
             with suppress(Unavailable):  # what is stored stays readable on a full disk
                 await self.commit()
-        return await self._in(self._readers, fetch)
+        return await self.patiently(self._readers, fetch)
 
     def insert(self, table: sa.Table) -> Any:
         """An INSERT that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return _insert(self.engine.dialect.name, table)
 
-    async def _in(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(threads, work)
-        except _OUTAGES as error:
-            cause = str(getattr(error, "orig", error)).partition("\n")[0]
-            raise Unavailable(
-                "database_unavailable",
-                f"The database failed: {cause}",
-                "Check it and its disk, then try again.",
-            ) from error
+    async def patiently(self, threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+        """Do work that is safe to repeat, waiting out a short absence of Postgres."""
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            try:
+                return await _in(threads, work)
+            except Unavailable as outage:
+                passing = type(outage) is Unavailable and isinstance(outage.__cause__, _OUTAGES)
+                if not (self.shared and passing and time.monotonic() < deadline):
+                    raise
+            await asyncio.sleep(0.2)
 
     def _flush_later(self) -> None:
         if self._timer is None:
@@ -133,12 +161,13 @@ class Database:
     async def _store(self, batch: Batch) -> Exception | None:
         def transact() -> None:
             with self.engine.begin() as connection:
+                self.fence(connection)
                 for table, rows in batch.items():
                     connection.execute(_upsert(connection.dialect.name, table), list(rows.values()))
 
         try:
             if batch:
-                await self._in(self._writer, transact)
+                await self.patiently(self._writer, transact)
         except Unavailable as outage:
             for table, rows in batch.items():
                 self._batch[table] = rows | self._batch[table]
@@ -153,6 +182,19 @@ class Database:
             # One bad row must not take the others with it.
             return next(filter(None, [await self._store(single) for single in singles]), None)
         return None
+
+
+async def _in(threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    try:
+        return await asyncio.get_running_loop().run_in_executor(threads, work)
+    except _OUTAGES as error:
+        raise _outage(error) from error
+
+
+def _outage(error: Exception, kind: type[Unavailable] = Unavailable) -> Unavailable:
+    cause = str(getattr(error, "orig", error)).partition("\n")[0]
+    hint = "Check it and its disk, then try again."
+    return kind("database_unavailable", f"The database failed: {cause}", hint)
 
 
 @cache

@@ -10,6 +10,7 @@ from tinsmith.people.values import own_values
 from tinsmith.runs.call import Call
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
+from tinsmith.runs.shapes import session_of as session_of
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import Access
 from tinsmith.workspace.catalog import Catalog
@@ -71,15 +72,11 @@ def scope_of(workspace: Workspace) -> Scope:
     )
 
 
-def session_of(caller: str, conversation: str | None) -> str:
-    return f"conversation:{conversation}" if conversation else f"caller:{caller}"
-
-
 async def workspace_of(home: Home, run: Run) -> Workspace:
     """What a run acts on: the version that it began with, under its layers, with today's settings."""
     workspace = await home.workspaces.at(run.workspace, run.release)
-    scratch = (session_of(run.caller, run.conversation),) if workspace.release else ()
-    workspace = home.workspaces.under(workspace, run.terms.layers or scratch)
+    await home.workspaces.layers.pull(run.workspace, run.layers)
+    workspace = home.workspaces.under(workspace, run.layers)
     if run.terms.model or run.terms.limits or run.terms.allow:
         settings, terms = workspace.settings, run.terms
         changes = {

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -14,9 +15,10 @@ _REMOVED = "removed.json"
 class Layer(Files):
     """It lives in `place`, which is made on the first change."""
 
-    def __init__(self, base: Files, place: Path) -> None:
+    def __init__(self, base: Files, place: Path, on_discard: Callable[[str], None] | None = None) -> None:
         self.base = base
         self.place = place
+        self._on_discard = on_discard
 
     @cached_property
     def own(self) -> Folder:
@@ -73,6 +75,8 @@ class Layer(Files):
 
     def discard(self) -> None:
         shutil.rmtree(self.place, ignore_errors=True)
+        if self._on_discard:
+            self._on_discard(self.place.name)
 
     def _require_directories(self, path: str) -> None:
         for ancestor in _lineage(path):

@@ -1,6 +1,5 @@
 """The workspaces of a home: which exist, which are frozen, and what a reference such as `id@3` means."""
 
-import hashlib
 import re
 import time
 from collections import OrderedDict
@@ -22,6 +21,7 @@ from tinsmith.workspace.folder import Folder
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings, parse_settings
+from tinsmith.workspace.shared_layers import SharedLayers, layer_key
 from tinsmith.workspace.snapshot import Snapshot
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -48,12 +48,13 @@ class Workspace:
 
 
 class Workspaces:
-    def __init__(self, config: Config, database: Database) -> None:
+    def __init__(self, config: Config, database: Database, node: str = "") -> None:
         self.root = config.root / "workspaces"
         self.shared_specs = Folder(config.root / "specs")
         self.mounted: dict[str, Path] = {}
         """Folders from outside the home, served read-only."""
-        self._layers = config.state / "layers"
+        copies = config.state / "cache" / "layers" / node
+        self.layers = SharedLayers(database, copies if database.shared else config.state / "layers")
         self._catalogs = Catalogs(config.state / "cache" / "specs")
         self._fixed_catalogs: LRUCache[object, Catalog] = LRUCache(RELEASES_IN_MEMORY)
         self._database = database
@@ -158,8 +159,7 @@ class Workspaces:
         return replace(workspace, files=files, layers=(*workspace.layers, *layers))
 
     def layer(self, workspace_id: str, name: str, base: Files) -> Layer:
-        # Names come from callers, so they are never used as file names.
-        return Layer(base, self._layers / hashlib.sha256(f"{workspace_id}/{name}".encode()).hexdigest()[:32])
+        return Layer(base, self.layers.root / layer_key(workspace_id, name), self.layers.note_discarded)
 
     async def catalog(self, workspace: Workspace) -> Catalog:
         """Layers cannot hold specs, and a release has its own copies of the shared ones."""

@@ -23,6 +23,9 @@ runs = sa.Table(
     sa.Index(None, "conversation", "id"),
     sa.Index(None, "parent", "id"),
     sa.Index(None, "status", "id"),
+    sa.Index(None, "kind", "id"),
+    sa.Index(None, "workspace", "kind", "id"),
+    sa.Index(None, "workspace", "status", "id"),
 )
 
 conversations = sa.Table(

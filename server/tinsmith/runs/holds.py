@@ -1,0 +1,124 @@
+"""Which process may advance a run.
+
+A running run is held by the node that its row names, for as long as that node lives. A waiting run is
+nobody's. Only the holder writes a run's events, tape and row.
+"""
+
+import os
+import secrets
+import socket
+
+import sqlalchemy as sa
+
+from tinsmith.runs.shapes import UNFINISHED, Run
+from tinsmith.store.database import Database
+from tinsmith.store.tables.replicas import cancellations, nodes, turns
+from tinsmith.store.tables.runs import approvals, runs
+
+COMMAND = "command:"
+INTERRUPTED = (runs.c.status == "running") & ~runs.c.durable
+"""If its holder is gone, such a run cannot go on."""
+RESUMABLE = sa.or_(
+    (runs.c.status == "running") & runs.c.durable,
+    (runs.c.status == "waiting_approval")
+    & sa.exists().where(approvals.c.run == runs.c.id, approvals.c.state == "decided"),
+)
+
+
+def name_node(*, serving: bool, shared: bool) -> str:
+    """A SQLite home has one server, by its lock. On Postgres, no name is ever used twice."""
+    if not shared:
+        return "server" if serving else f"{COMMAND}{os.getpid()}"
+    return f"{'server:' if serving else COMMAND}{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+class Holds:
+    def __init__(self, database: Database, node: str) -> None:
+        self._database = database
+        self._node = node
+
+    async def claim(self, run_id: str, *conditions: sa.ColumnElement[bool], durable: bool = False) -> bool:
+        """Take an unfinished run that no other process holds. It is then running, and its decisions heard."""
+        this = runs.c.id == run_id
+        query = runs.select().where(this, runs.c.status.in_(UNFINISHED), *conditions).with_for_update()
+        decided = approvals.update().where(approvals.c.run == run_id, approvals.c.state == "decided")
+
+        def transact(connection: sa.Connection) -> bool:
+            row = connection.execute(query).first()
+            if row is None or (row.status == "running" and self._is_peer(connection, row.node)):
+                return False
+            run = Run.model_validate_json(row.data)
+            run.status, run.approval = "running", None
+            held = {"node": self._node, "status": run.status, "durable": durable}
+            connection.execute(runs.update().where(this).values(**held, data=run.model_dump_json()))
+            connection.execute(decided.values(state="heard"))
+            return True
+
+        return await self._database.write(transact)
+
+    async def unattended(self, *conditions: sa.ColumnElement[bool]) -> list[str]:
+        """The running runs that no other process holds."""
+        query = sa.select(runs.c.id, runs.c.node).where(runs.c.status == "running", *conditions)
+
+        def find(connection: sa.Connection) -> list[str]:
+            rows = connection.execute(query.order_by(runs.c.id)).all()
+            peers = {node for node in {row.node for row in rows} if self._is_peer(connection, node)}
+            return [row.id for row in rows if row.node not in peers]
+
+        return await self._database.read(find)
+
+    async def ask_to_cancel(self, run_id: str) -> None:
+        request = self._database.insert(cancellations).values(run=run_id)
+        await self._database.execute(request.on_conflict_do_nothing())
+
+    async def asked_to_cancel(self) -> list[str]:
+        return [row.run for row in await self._database.rows(cancellations.select(), flush=False)]
+
+    async def forget_cancelled(self) -> None:
+        if await self.asked_to_cancel():
+            going = sa.exists().where(runs.c.id == cancellations.c.run, runs.c.status.in_(UNFINISHED))
+            await self._database.execute(cancellations.delete().where(~going))
+
+    async def ahead_of(self, run: Run) -> str | None:
+        """The run of its conversation that this one must wait for. With none, the turn is this run's."""
+        unfinished = sa.select(runs.c.id).where(
+            runs.c.conversation == run.conversation, runs.c.status.in_(UNFINISHED)
+        )
+        unfinished = unfinished.order_by(runs.c.id).limit(1)
+        earlier = runs.c.id < run.id
+        if not self._database.shared:
+            return await self._database.read(lambda connection: connection.scalar(unfinished.where(earlier)))
+
+        # A later run may have begun before another replica had stored this one, so ids alone cannot decide.
+        def take(connection: sa.Connection) -> str | None:
+            lock = self._database.insert(turns).values(conversation=run.conversation)
+            lock = lock.on_conflict_do_update(["conversation"], set_={"run": turns.c.run})
+            speaker = connection.scalar(lock.returning(turns.c.run))
+            if speaker == run.id:
+                return None
+            ahead: str | None = connection.scalar(unfinished.where(earlier | (runs.c.id == speaker)))
+            if ahead is None:
+                connection.execute(
+                    turns.update().where(turns.c.conversation == run.conversation), {"run": run.id}
+                )
+            return ahead
+
+        return await self._database.write(take)
+
+    def _is_peer(self, connection: sa.Connection, node: str) -> bool:
+        """Whether a node is another process, and alive."""
+        if node == self._node:
+            return False
+        if self._database.shared:
+            return bool(connection.scalar(sa.select(nodes.c.id).where(nodes.c.id == node)))
+        return node.startswith(COMMAND) and _is_running(node.removeprefix(COMMAND))
+
+
+def _is_running(pid: str) -> bool:
+    try:
+        os.kill(int(pid), 0)
+    except (ProcessLookupError, ValueError):
+        return False
+    except PermissionError:
+        pass
+    return True

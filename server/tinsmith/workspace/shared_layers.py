@@ -1,0 +1,166 @@
+"""Layers that follow their conversation or run from one replica to another.
+
+The database holds each layer's files, and a replica works on a copy: it pulls before a call, and pushes
+whenever the run commits. Where two replicas change one file at once, the later push wins.
+"""
+
+import asyncio
+import hashlib
+import os
+import shutil
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+
+from tinsmith.errors import NotFound
+from tinsmith.store.database import Database
+from tinsmith.store.tables.replicas import layer_files
+from tinsmith.workspace.folder import Folder
+
+_FOLDER = "folder"
+
+
+def layer_key(workspace_id: str, name: str) -> str:
+    # Names come from callers, so they are never used as file names.
+    return hashlib.sha256(f"{workspace_id}/{name}".encode()).hexdigest()[:32]
+
+
+@dataclass
+class LayerCopy:
+    """A layer's place on this disk, and how each path stood when it last matched the database."""
+
+    place: Path
+    digests: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+
+    def changes(self) -> list[dict[str, Any]]:
+        """Rows for what has changed here since."""
+        folder = Folder(self.place)
+        entries = {entry.path: entry for entry in folder.walk()}
+        found = dict.fromkeys(_folders(self.place), _FOLDER) | {p: e.version for p, e in entries.items()}
+        rows = [self._row(path, None) for path in self.digests.keys() - found.keys()]
+        for path in [path for path, version in found.items() if version != self.versions.get(path)]:
+            if entry := entries.get(path):
+                with suppress(NotFound):  # another call has just removed it
+                    content = folder.read(path)
+                    rows.append(self._row(path, hashlib.sha256(content).hexdigest(), entry.modified, content))
+            else:
+                rows.append(self._row(path, _FOLDER))
+        self.versions = found
+        for row in rows:
+            self._remember(row["path"], row["digest"])
+        return rows
+
+    def apply(self, row: Any) -> None:
+        folder = Folder(self.place)
+        present = folder.stat(row.path)
+        if present and (row.digest is None or present.is_dir != (row.digest == _FOLDER)):
+            folder.remove(row.path)
+        if row.digest == _FOLDER:
+            folder.mkdir(row.path)
+            self.versions[row.path] = _FOLDER
+        elif row.digest:
+            folder.write(row.path, row.content)
+            os.utime(self.place / row.path, (row.modified, row.modified))
+            self.versions[row.path] = written.version if (written := folder.stat(row.path)) else ""
+        self._remember(row.path, row.digest)
+
+    def _remember(self, path: str, digest: str | None) -> None:
+        if digest:
+            self.digests[path] = digest
+        else:
+            self.digests.pop(path, None)
+            self.versions.pop(path, None)
+
+    def _row(
+        self, path: str, digest: str | None, modified: float = 0, content: bytes = b""
+    ) -> dict[str, Any]:
+        return {
+            "layer": self.place.name,
+            "path": path,
+            "digest": digest,
+            "modified": modified,
+            "content": content,
+        }
+
+
+class SharedLayers:
+    """On SQLite, where a layer's place is its only copy, this does nothing."""
+
+    def __init__(self, database: Database, root: Path) -> None:
+        self.root = root
+        self._database = database
+        self._copies: dict[str, LayerCopy] = {}
+        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._discarded: set[str] = set()
+
+    async def pull(self, workspace_id: str, names: Sequence[str]) -> None:
+        for key in self._keys(workspace_id, names):
+            await asyncio.shield(self._pull(key))
+
+    async def push(self, workspace_id: str, names: Sequence[str]) -> None:
+        """The rows are stored by the next commit."""
+        for key in self._keys(workspace_id, names):
+            await asyncio.shield(self._push(key))
+
+    def note_discarded(self, key: str) -> None:
+        """Safe to call from any thread."""
+        if self._database.shared:
+            self._discarded.add(key)
+
+    async def erase_discarded(self) -> None:
+        for key in list(self._discarded):
+            async with self._locks[key]:
+                await self._erase_if_discarded(key)
+
+    async def close(self) -> None:
+        if self._database.shared:
+            await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
+
+    def _keys(self, workspace_id: str, names: Sequence[str]) -> list[str]:
+        return [layer_key(workspace_id, name) for name in names] if self._database.shared else []
+
+    async def _pull(self, key: str) -> None:
+        files, here = layer_files.c, layer_files.c.layer == key
+        async with self._locks[key]:
+            copy = await self._copy(key)
+            await self._database.commit()
+            listing = sa.select(files.path, files.digest).where(here).order_by(files.path)
+            stored = await self._database.rows(listing, flush=False)
+            if copy.digests and not stored:  # another replica has discarded it
+                await asyncio.to_thread(shutil.rmtree, copy.place, ignore_errors=True)
+                del self._copies[key]
+            for path, digest in stored:
+                if digest != copy.digests.get(path):
+                    for row in await self._database.rows(
+                        layer_files.select().where(here, files.path == path)
+                    ):
+                        await asyncio.to_thread(copy.apply, row)
+
+    async def _push(self, key: str) -> None:
+        async with self._locks[key]:
+            copy = await self._copy(key)
+            if copy.digests or copy.place.exists():
+                for row in await asyncio.to_thread(copy.changes):
+                    self._database.put(layer_files, **row)
+
+    async def _copy(self, key: str) -> LayerCopy:
+        await self._erase_if_discarded(key)
+        return self._copies.setdefault(key, LayerCopy(self.root / key))
+
+    async def _erase_if_discarded(self, key: str) -> None:
+        if key in self._discarded:
+            await self._database.execute(layer_files.delete().where(layer_files.c.layer == key))
+            self._copies.pop(key, None)
+            self._discarded.discard(key)
+
+
+def _folders(place: Path) -> list[str]:
+    return [
+        Path(top, name).relative_to(place).as_posix() for top, names, _ in os.walk(place) for name in names
+    ]

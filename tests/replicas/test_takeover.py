@@ -1,0 +1,116 @@
+"""Replicas that share one home, and what becomes of the runs of one that stops."""
+
+import contextlib
+import random
+import signal
+import subprocess
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.replicas.support import Replica, post, running, start_chat
+from tests.support.model import call, say
+from tests.support.postgres import postgres_database
+from tests.support.server import eventually
+
+POSTGRES = Path(__file__).resolve().parents[2] / ".ci" / "postgres"
+
+
+def test_a_frozen_replica_wakes_to_find_its_run_gone_and_does_nothing(tmp_path, models, api):
+    api.route("POST", "/{any}", json={})
+    thawed = threading.Event()
+    with (
+        postgres_database() as url,
+        running(*(Replica(tmp_path / "home", models, url, lease=5) for _ in range(2))) as (frozen, peer),
+    ):
+        workspace = frozen.workspace(allow=[f"POST {api.host}/**"])
+        workspace.model.script(
+            call("execute_code", code=post(api, "/before")),
+            call("execute_code", code=post(api, "/stale"), hold=thawed),
+            call("execute_code", code=post(api, "/after")),
+            say("Sent."),
+        )
+        run = start_chat(workspace, "Send them")
+        eventually(lambda: len(workspace.model.requests) == 2)
+
+        frozen.process.send_signal(signal.SIGSTOP)
+        try:
+            assert peer.settled(run["id"])["output"] == "Sent."
+            events = peer.events(run["id"])
+            thawed.set()
+        finally:
+            frozen.process.send_signal(signal.SIGCONT)
+
+        assert frozen.process.wait(60) == 1
+        assert "another replica took over" in frozen.log
+        assert peer.events(run["id"]) == events
+        assert [write.path for write in api.writes] == ["/before", "/after"]
+
+
+@pytest.fixture
+def own_postgres():
+    started = subprocess.run([POSTGRES], capture_output=True, text=True)
+    if started.returncode:
+        pytest.skip(f"Install Postgres (apt-get install postgresql): {started.stderr}")
+    yield started.stdout.strip()
+    subprocess.run([POSTGRES, "stop", started.stdout.strip()], check=True)
+
+
+@pytest.mark.stress
+@pytest.mark.timeout(900)
+def test_500_runs_outlast_a_killed_replica_and_a_restarted_postgres(tmp_path, models, api, own_postgres):
+    def respond(request):
+        order, *steps = (message["content"] for message in request["messages"][1:])
+        return say("Done.") if steps else call("place", order=order)
+
+    send = f"fetch(`{api.url}/orders/${{order}}-${{n}}`, {{ method: 'POST' }})"
+    tool = (
+        f"export async function place({{ order }}) {{ for (const n of [1, 2]) await {send}; return order; }}"
+    )
+    api.route("POST", "/orders/{id}", json={})
+    replicas = [Replica(tmp_path / "home", models, own_postgres, lease=10) for _ in range(3)]
+    with running(*replicas), ThreadPoolExecutor(12) as clients:
+        victim, *survivors = replicas
+        workspace = victim.workspace({"tools.js": tool}, allow=[f"POST {api.host}/orders/*"])
+        workspace.model.respond = respond
+        doors = [replica.sees(workspace) for replica in replicas]
+
+        def place(order):
+            """A client whose request fails cannot know if it began a run, so it asks under a new number."""
+            for attempt in range(20):
+                door = random.Random(order + attempt).choice(doors[1:] if attempt else doors)
+                try:
+                    run = start_chat(door, f"{order}.{attempt}")
+                except (httpx.HTTPError, StopIteration):
+                    continue
+                with contextlib.suppress(httpx.HTTPError):
+                    door.server.events(run["id"])
+                return run["id"]
+            raise AssertionError("No replica took the order")
+
+        def listed(**query):
+            return survivors[0].http.get("/runs", params={"limit": 1000, **query}).raise_for_status().json()
+
+        placing = [clients.submit(place, order) for order in range(500)]
+        eventually(lambda: len(api.writes) > 300, 300)
+        victim.kill()
+        eventually(lambda: len(api.writes) > 500, 300)
+        subprocess.run([POSTGRES, "restart", own_postgres], check=True)
+        promised = {future.result() for future in placing}
+        eventually(lambda: not listed(status="running"), 300)
+
+        runs = {run["id"]: run for run in listed()}
+        assert [replica.process.poll() for replica in survivors] == [None, None]
+        assert any("its runs are taken over" in replica.log for replica in survivors)
+
+    sent = Counter(write.path for write in api.writes)
+    assert len(promised) == 500
+    assert Counter(runs[run]["status"] for run in promised) == {"succeeded": 500}
+    assert max(sent.values()) == 1
+    for run in map(runs.get, promised):
+        complete = {f"/orders/{run['input']['message']}-{n}" for n in (1, 2)} <= sent.keys()
+        assert complete or "outcome_unknown" in [note["code"] for note in run["notes"]], run
