@@ -9,13 +9,14 @@ TOKEN, REGION = "Deno.env.get('NL_TOKEN')", "Deno.env.get('NL_REGION')"
 BEARER = f"'/a', {{ headers: {{ authorization: 'Bearer ' + {TOKEN} }} }}"
 
 
-def test_a_bound_value_left_in_a_file_reaches_neither_code_nor_the_model(server, api):
+@pytest.mark.parametrize("secrets", [{}, {"NL_TOKEN": ["a.test"]}])
+def test_a_credential_left_in_a_file_reaches_neither_code_nor_the_model(server, secrets):
     files = {
         "notes.md": f"token: {VALUE}\n",
         "wide.md": "x" * 490 + VALUE,
         "tools.js": f"export const token = () => '{VALUE}';",
     }
-    workspace = server.workspace(files, secrets={"NL_TOKEN": [api.host]}, limits={"output_bytes": 500})
+    workspace = server.workspace(files, secrets=secrets, limits={"output_bytes": 500})
     in_pieces = "(await Deno.open('notes.md')).read(new Uint8Array(10))"
 
     for code in ("Deno.readTextFile('notes.md')", in_pieces):

@@ -1,15 +1,13 @@
 """What a person is shown of a request."""
 
 import hashlib
-import re
 
 from tinsmith.egress.outgoing import Headers, Outgoing
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH
-from tinsmith.egress.vault import AUTHORIZATION, Revealed, basic_login, place_settings
+from tinsmith.egress.vault import AUTHORIZATION, NAMES_A_CREDENTIAL, Revealed, basic_login, place_settings
 from tinsmith.runs.shapes import Binding, Question
 
 MAX_SHOWN_BYTES = 1 << 20
-_CREDENTIAL = re.compile(r"authorization|token|secret|passw|api.?key|\bkey\b", re.IGNORECASE)
 
 
 def question_about(
@@ -41,7 +39,7 @@ def _offer(question: Question, name: str, revealed: Revealed, host: str) -> None
     """What "always" does about a variable. It never shows code a value that seems to be a credential."""
     credential = revealed.used[name]
     places = [place for used, place in revealed.misplaced if used == name]
-    is_credential = credential.hosts or _CREDENTIAL.search(" ".join([name, *places]))
+    is_credential = credential.hosts or NAMES_A_CREDENTIAL.search(" ".join([name, *places]))
     if not is_credential or len(credential.value) < MIN_SECRET_LENGTH:
         question.plain.append(name)
     elif credential.places.union([AUTHORIZATION]).issuperset(places):

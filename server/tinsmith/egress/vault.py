@@ -17,6 +17,7 @@ from tinsmith.workspace.settings import SETTINGS_FILE, Secret, Settings
 
 AUTHORIZATION = "the authorization header"
 BODY = "the body"
+NAMES_A_CREDENTIAL = re.compile(r"authorization|token|secret|passw|api.?key|\bkey\b", re.IGNORECASE)
 
 
 def in_header(name: str) -> str:
@@ -76,8 +77,12 @@ class Vault:
                 if name in values:
                     self.credentials[name] = Credential(values[name], hosts, _places(binding))
         self._bound = {name: found.value for name, found in self.credentials.items() if found.hosts}
-        self.bound_scrubber = Scrubber.of(self._bound.items())
-        """For workspace files, where a variable that nobody bound may well be an honest word."""
+        self.file_scrubber = Scrubber.of(
+            (name, value)
+            for name, value in values.items()
+            if name in self._bound or (name not in plain and NAMES_A_CREDENTIAL.search(name))
+        )
+        """Credentials alone: in a workspace's files, any other variable's value may be an honest word."""
         # A number that nobody bound is an id, and a placeholder where a number stood would break JSON.
         self.scrubber = Scrubber.of(
             (name, value.strip())

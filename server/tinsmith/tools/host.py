@@ -247,16 +247,16 @@ def code_files(context: Context) -> Files:
 def module_source(context: Context, path: str) -> str:
     path = clean(path)
     context.access.require_readable(path)
-    return context.home.gate.bound_values(context.scope()).scrub_text(code_files(context).text(path))
+    return context.home.gate.file_scrubber(context.scope()).scrub_text(code_files(context).text(path))
 
 
 async def _read_unless_secret(context: Context, path: str, offset: int, size: int) -> bytes:
     """Refused, not scrubbed: code that saved the file again would lose the value, and offsets would move."""
-    bound = context.home.gate.bound_values(context.scope())
+    scrubber = context.home.gate.file_scrubber(context.scope())
     # With a margin, so that a value cannot be read a piece at a time.
-    before = min(offset, bound.longest - 1)
-    data = (await view(context, path)).read(path, offset - before, before + size + bound.longest - 1)
-    if name := bound.first_in(data):
+    before = min(offset, scrubber.longest - 1)
+    data = (await view(context, path)).read(path, offset - before, before + size + scrubber.longest - 1)
+    if name := scrubber.first_in(data):
         hint = f'Use Deno.env.get("{name}") in requests, and ask the user to take the value out of the file.'
         raise Forbidden(
             "secret_in_file", f"{path!r} holds the value of {name}, so code cannot read it.", hint
