@@ -68,6 +68,11 @@ def diff(unified: str) -> Markup:
     return Markup(f'<pre class="code diff" tabindex="0">{"".join(rows)}</pre>')
 
 
+def ticked(text: str) -> Markup:
+    """Plain text, in which `this` is code."""
+    return Markup(re.sub(r"`([^`\n]+)`", r"<code>\1</code>", str(escape(text))))
+
+
 def markdown(text: str) -> Markup:
     return code(text) if len(text) > MAX_STYLED_CHARS else Markup(_markdown.render(text))
 
@@ -105,7 +110,8 @@ class _Renderer(RendererHTML):
         # As plain `str`: Markup would escape all the HTML that is joined to it.
         return str(code(tokens[idx].content, tokens[idx].info.strip().partition(" ")[0]))
 
-    code_block = fence
+    def code_block(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
+        return self.fence(tokens, idx)
 
     def image(self, tokens: Sequence[Token], idx: int, *_: Any) -> str:
         """A link instead: merely loading an image would carry what is in its address to another host."""

@@ -15,7 +15,7 @@ from tinsmith.runs.shapes import Run, Status
 from tinsmith.service import approvals, evals, improve, runs, traces, workflows
 from tinsmith.web.drawings import draw_machine
 from tinsmith.web.pages import PAGE_SIZE, fragment, next_page, page, page_router, require_staff
-from tinsmith.web.turn import gist
+from tinsmith.web.turn import gist, parsed
 
 pages = page_router("/ui")
 _SPANS_ON_A_PAGE = 3000
@@ -88,7 +88,9 @@ async def step_detail(request: Request, id: str, seq: int) -> Response:
     trace = await traces.get_trace(*asker(request), id, children=False)
     for span in trace.walk():
         if span.seq == seq:
-            return await fragment(request, "step.html", span=span)
+            return await fragment(
+                request, "step.html", span=span, arguments=parsed(span.detail.get("arguments"))
+            )
     raise NotFound("not_found", f"Run {id} has no step {seq}.")
 
 
@@ -100,7 +102,7 @@ async def full_prompt(request: Request, id: str, seq: int) -> Response:
     )
 
 
-def _given(filters: dict[str, str]) -> dict[str, str]:
+def _given(filters: dict[str, str]) -> dict[str, Any]:
     return {name: value for name, value in filters.items() if value}
 
 
@@ -108,8 +110,8 @@ def _rows(parent: Span, depth: int = 0) -> Iterator[tuple[int, Span, str]]:
     """Each span, with its depth and a line about it."""
     for span in parent.children:
         if span.kind != "event" or span.name not in _UNSHOWN:
-            said = (span.detail.get(name) for name in ("arguments", "text", "message", "state", "paths"))
-            yield depth, span, gist(next(filter(None, said), ""))
+            said = (span.detail.get(name) for name in ("text", "message", "state", "paths"))
+            yield depth, span, gist(parsed(span.detail.get("arguments")) or next(filter(None, said), ""))
             yield from _rows(span, depth + 1)
 
 

@@ -64,9 +64,11 @@ def size(count: int) -> str:
 
 def subject(run: Run) -> str:
     """What a run was about, in a line."""
-    task = {**run.input.get("plan", {}), **run.input}
+    task = {**run.input, **run.input.get("plan", {})}
     named = (task.get(key) for key in ("loop", "eval", "names", "message", "tool", "workflow"))
     found = next(filter(None, named), run.workspace)
+    if isinstance(found, dict):  # a trial holds its whole eval
+        return f"{found.get('name')}, seed {task.get('seed')}"
     return (", ".join(found) if isinstance(found, list) else str(found))[:200]
 
 
@@ -90,6 +92,14 @@ templates.filters |= {
     each.__name__: each
     for each in (
         *(utc, ago, duration, dollars, counted, size, subject, tone),
-        *(markup.markdown, markup.code, markup.listing, markup.value, markup.diff, markup.visible),
+        *(
+            markup.markdown,
+            markup.code,
+            markup.listing,
+            markup.value,
+            markup.diff,
+            markup.visible,
+            markup.ticked,
+        ),
     )
 }

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import orjson
+
 from tinsmith.agent.events import LoopDetected, ModelReplied, Shortened
 from tinsmith.runs.events import (
     ApprovalAsked,
@@ -63,7 +65,7 @@ class Turn:
                     self._replies += 1
             case ToolCalled():
                 step = self._step(event.call)
-                step.seq, step.tool, step.text = event.seq, event.name, gist(event.arguments)
+                step.seq, step.tool, step.text = event.seq, event.name, gist(parsed(event.arguments))
             case Requested() if f"call-{event.call}" in self.blocks and event.decision != "asked":
                 self._step(event.call).requests += 1
             case ToolReturned():
@@ -91,6 +93,14 @@ class Turn:
     def _block(self, key: str, kind: Any) -> Block:
         self.changed.add(key)
         return self.blocks.setdefault(key, Block(key, kind))
+
+
+def parsed(arguments: Any) -> Any:
+    """A model's arguments are kept as it wrote them, which may not be JSON."""
+    try:
+        return orjson.loads(arguments)
+    except orjson.JSONDecodeError:
+        return arguments
 
 
 def gist(arguments: Any) -> str:

@@ -44,6 +44,8 @@ async function send(form, submitter) {
   const setting = (/** @type {string} */ name) =>
     submitter?.getAttribute(`data-${name}`) ?? form.getAttribute(`data-${name}`) ?? "";
   if (setting("confirm") && !confirm(setting("confirm"))) return;
+  // Asked first: by the time of the answer, an update may have taken the form off the page.
+  const updatesItself = form.closest("[data-watch], :has(> [data-poll-from])");
   const [method, url] = setting("send").split(" ");
   const response = await request(url, { method, body: JSON.stringify(bodyOf(form, submitter)) });
   const answer = response.status === 204 ? {} : await response.json();
@@ -52,7 +54,7 @@ async function send(form, submitter) {
   if (setting("leave")) location.assign(answer[setting("leave")]);
   else if (into) await Promise.all([load(into, then), setting("also") && refresh([setting("also")])]);
   else if (then) location.assign(then);
-  else if (!form.closest("[data-watch], :has(> [data-poll-from])")) await refresh();
+  else if (!updatesItself) await refresh();
 }
 
 /** Runs `work` once at a time, with the form shown as busy and any failure shown in it. */

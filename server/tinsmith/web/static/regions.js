@@ -59,10 +59,11 @@ function carryOver(old, fresh) {
   }
 }
 
-let shown = "";
+const FRAME = ["top", "main"];
+let shown = FRAME.map((id) => document.getElementById(id)?.outerHTML).join();
 
 /** Fetches this page again, and shows what has changed in the parts named. */
-export async function refresh(ids = ["top", "main"], { onlyIfChanged = false } = {}) {
+export async function refresh(ids = FRAME, { onlyIfChanged = false } = {}) {
   const fresh = await fetchHtml(location.href);
   const parts = ids.flatMap((id) => all(fresh, `#${id}`));
   const before = shown;

@@ -1,0 +1,120 @@
+"""Each page with 100,000 runs stored, against 100; and a trace of 500 steps, in a real browser."""
+
+import json
+import sqlite3
+import statistics
+import time
+from contextlib import ExitStack, closing
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from bench.harness import Ratio, medians
+from tests.support.api import MockApi
+from tests.support.model import ModelServer, call, say
+from tests.support.server import Server
+from tests.web.browser import Tab, chromium
+from tests.web.furnished import furnish
+
+FEW, MANY, STEPS = 100, 100_000, 500
+_FRAME_MS = 1000 / 60
+_SCROLL = """async () => {
+  const frame = () => new Promise(requestAnimationFrame), gaps = [];
+  for (let last = await frame(); scrollY + innerHeight < document.body.scrollHeight - 1;) {
+    scrollBy(0, 120);
+    const now = await frame();
+    gaps.push(now - last);
+    last = now;
+  }
+  return gaps;
+}"""
+
+
+def measure() -> list[Ratio]:
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(TemporaryDirectory()))
+        models, api = stack.enter_context(ModelServer()), stack.enter_context(MockApi())
+        few, many = (
+            stack.enter_context(Server(folder / name, models, NL_TOKEN="a-value-for-the-benchmark"))
+            for name in ("few", "many")
+        )
+        small, large = _filled(few, api, FEW), _filled(many, api, MANY)
+        return [
+            *(
+                _page(name, partial(_get, few, small[name]), partial(_get, many, large[name]))
+                for name in small
+            ),
+            *_long_trace(few),
+        ]
+
+
+def _get(server: Server, address: str) -> None:
+    server.http.get(address).raise_for_status()
+
+
+def _page(name: str, with_few: partial[None], with_many: partial[None]) -> Ratio:
+    medians(with_few, with_many, rounds=2)
+    small, large = medians(with_few, with_many, rounds=15)
+    detail = f"{large * 1000:.1f} ms against {small * 1000:.1f} ms"
+    return Ratio(f"{name}, {MANY:,} runs against {FEW}", large / small, detail, at_most=2)
+
+
+def _filled(server: Server, api: MockApi, total: int) -> dict[str, str]:
+    """The furnished home, with copies of its chat until it holds `total` runs. Gives its pages."""
+    pages = furnish(server, api, "Which issues are open?")
+    server.stop()
+    with closing(sqlite3.connect(server.home / ".tinsmith/tinsmith.db")) as database, database:
+        _copy_chat(database, pages["trace"].rpartition("/")[2], total)
+    server.start()
+    return pages | {
+        "all runs": "/ui/runs",
+        "runs of a rare kind": "/ui/runs?kind=workflow",
+        "runs of a rare status": f"{pages['runs']}&status=waiting_approval",
+        "audit of a rare host": "/ui/audit?host=absent.test",
+    }
+
+
+def _copy_chat(database: sqlite3.Connection, run: str, total: int) -> None:
+    """Each copy has a conversation, an event and a request of its own."""
+    database.row_factory = sqlite3.Row
+    numbers = range(total - database.execute("SELECT count(*) FROM runs").fetchone()[0])
+
+    def copy(table: str, column: str, value: str, **patterns: str) -> dict[str, str]:
+        row = dict(database.execute(f"SELECT * FROM {table} WHERE {column} = ?", [value]).fetchone())
+        database.executemany(
+            f"INSERT INTO {table} ({', '.join(map(json.dumps, row))}) VALUES ({', '.join('?' * len(row))})",
+            ([*(row | {name: text % n for name, text in patterns.items()}).values()] for n in numbers),
+        )
+        return row
+
+    chat = copy("runs", "id", run, id="run_%019d", conversation="conv_%019d")
+    copy("conversations", "id", chat["conversation"], id="conv_%019d")
+    copy("audit", "run", run, id="req_%019d", run="run_%019d")
+    copy("events", "type", "message", run="run_%019d")
+
+
+def _long_trace(server: Server) -> list[Ratio]:
+    workspace = server.workspace(limits={"steps": STEPS + 1, "tokens": 10**9})
+    workspace.model.script(*(call("execute_code", code=f"{n} * 7") for n in range(STEPS)), say("Done."))
+    run = workspace.chat("Count")
+    assert run["usage"]["steps"] > STEPS, run
+    with chromium() as browser:
+        page, opened = Tab(browser, server).log_in().page, []
+        for _ in range(5):
+            began = time.perf_counter()
+            page.goto(f"/ui/runs/{run['id']}")
+            page.evaluate("new Promise((painted) => requestAnimationFrame(() => setTimeout(painted)))")
+            opened.append(time.perf_counter() - began)
+        rows, gaps = page.locator(".waterfall > .step").count(), page.evaluate(_SCROLL)
+    slow = statistics.quantiles(gaps, n=20)[-1]
+    return [
+        Ratio(
+            f"a trace of {STEPS} steps opens", statistics.median(opened), f"{rows} rows", at_most=1, unit=" s"
+        ),
+        Ratio(
+            "its frames while scrolling, 95th percentile against 60 a second",
+            slow / _FRAME_MS,
+            f"{slow:.0f} ms, over {len(gaps)} frames",
+            at_most=2.1,
+        ),
+    ]

@@ -1,0 +1,114 @@
+"""Every page, unfolded, with markup in all that it shows."""
+
+import pytest
+
+from tests.support.api import MockApi
+from tests.web.browser import MARKUP, PHONE
+from tests.web.furnished import furnish
+
+WITHOUT_OTHERS_TEXT = {"home", "new chat", "secrets", "editor", "audit", "history", "releases"}
+
+
+@pytest.fixture(scope="module")
+def pages(server):
+    with MockApi() as api:
+        yield furnish(server, api, MARKUP)
+
+
+def test_text_stays_text_and_each_page_is_accessible_in_both_themes_and_fits_a_phone(pages, tab):
+    page, found = tab.page, {}
+    for number, (name, address) in enumerate(pages.items()):
+        # Pages share their parts, so taking the themes in turn shows each part in both.
+        page.emulate_media(color_scheme=("light", "dark")[number % 2])
+        page.set_viewport_size({"width": 1280, "height": 800})
+        page.goto(address)
+        tab.unfold()
+        faults = tab.barriers()
+        page.set_viewport_size(PHONE)
+        checks = {
+            "markup became an element": tab.injected(),
+            "it is wider than a phone": tab.overflows(),
+            "the markup is not shown": name not in WITHOUT_OTHERS_TEXT
+            and MARKUP not in page.locator("main").text_content(),
+        }
+        found[name] = faults + [fault for fault, happened in checks.items() if happened]
+
+    assert {name: faults for name, faults in found.items() if faults} == {}
+
+
+def test_pages_allow_nothing_inline_or_remote_and_are_not_in_the_api_document(pages, server):
+    for address in [*pages.values(), "/ui/login", "/ui/absent", "/ui/static/mark.svg"]:
+        policy = server.http.get(address).headers["content-security-policy"]
+        sources = {source for directive in policy.split(";") for source in directive.split()[1:]}
+        assert (policy.startswith("default-src 'none'"), sources) == (True, {"'none'", "'self'"})
+
+    paths = server.http.get("/openapi.json").json()["paths"]
+    assert [path for path in paths if path == "/" or path.startswith("/ui")] == []
+
+
+def test_a_bare_workspace_says_what_is_missing(server):
+    bare = server.workspace().id
+    expected = {
+        f"/ui/w/{bare}/setup": "Allow a host first",
+        f"/ui/w/{bare}/secrets": "uses no secrets",
+        f"/ui/w/{bare}/history": "No changes yet",
+        f"/ui/w/{bare}/operations": "No specs yet",
+        f"/ui/w/{bare}/tools": "No tools of its own yet",
+        f"/ui/w/{bare}/library?q=xylophone": "Nothing matches",
+        f"/ui/w/{bare}/releases": "Nothing is released yet",
+        f"/ui/w/{bare}/evals": "No evals yet",
+        f"/ui/w/{bare}/workflows": "No workflows yet",
+        f"/ui/runs?workspace={bare}": "No runs match",
+        f"/ui/audit?workspace={bare}": "No requests match",
+    }
+
+    assert [page for page, words in expected.items() if words not in server.http.get(page).text] == []
+
+
+def test_a_workflow_is_drawn_with_the_ways_that_it_took(pages, tab):
+    tab.page.goto(pages["journal"])
+
+    assert tab.page.locator(".machine .taken title").all_text_contents() == [
+        f"gather to {MARKUP}, next; taken 1×",
+        f"{MARKUP} to verify, when score > 0; taken 2×",
+        f"verify to {MARKUP}, when rejected; taken 1×",
+        "verify to the end, next; taken 1×",
+    ]
+
+
+def test_lists_are_searched_and_filtered_in_place(pages, tab):
+    tab.page.goto(pages["operations"])
+    tab.page.keyboard.press("/")
+    tab.page.keyboard.type("deleteIssue")
+    tab.page.wait_for_url("**/operations?q=deleteIssue")
+    tab.sees("DELETE", within="#results summary >> nth=0")
+
+    tab.page.goto(pages["runs"])
+    tab.page.get_by_label("Kind").select_option("workflow")
+    tab.page.wait_for_url("**kind=workflow")
+    assert tab.page.locator("#results .kind").all_text_contents() == ["workflow"]
+
+
+def test_a_proposal_is_applied_from_the_inbox_and_reverted(pages, tab):
+    tab.page.goto("/ui/inbox")
+    tab.page.locator(f"a[href='{pages['proposal']}']").click()
+    tab.press("Apply")
+    tab.sees("applied", within=".heading")
+    tab.press("Revert")
+    tab.sees("reverted", within=".heading")
+
+
+@pytest.mark.parametrize(
+    ("address", "status", "words"),
+    [
+        ("/ui/absent", 404, "no such page"),
+        ("/ui/w/absent", 404, "no workspace"),
+        ("/ui/runs/<i data-injected>", 404, "&lt;i data-injected&gt;"),
+        ("/ui/runs/absent?offset=many", 422, "offset: Input should be a valid integer"),
+    ],
+)
+def test_an_error_is_a_page(server, address, status, words):
+    answer = server.http.get(address)
+
+    assert (answer.status_code, answer.headers["content-type"]) == (status, "text/html; charset=utf-8")
+    assert words in answer.text
