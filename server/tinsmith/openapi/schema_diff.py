@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from tinsmith.openapi.nodes import clip, literal
 from tinsmith.openapi.schema import Schema
@@ -42,7 +42,7 @@ class SchemaComparer:
         queue, seen = deque([(tuple[str, ...](), root)]), {root}
         while queue:
             path, pair = queue.popleft()
-            yield from (Difference(path + each.path, each.what, each.breaking) for each in pair.own)
+            yield from (replace(each, path=path + each.path) for each in pair.own)
             for step, child in pair.children:
                 if child.differs and (child not in seen or (child.own and not path)):
                     queue.append((path + step, child if child not in seen else _Pair(child.own)))
