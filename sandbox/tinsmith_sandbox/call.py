@@ -4,7 +4,7 @@ import asyncio
 import contextvars
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 from tinsmith_sandbox.compiler import compile_snippet
@@ -78,10 +78,10 @@ class Call:
         least = LISTING_BYTES if isinstance(job, Describe | Tests) else MIN_VALUE_BYTES
         limits = self._limits = replace(self._limits, value_bytes=max(self._limits.value_bytes, least))
         entry = job.globals_from if isinstance(job, Snippet) else job.module
-        remote = job.remote if isinstance(job, Snippet | Tests) else None
+        remote = job.remote if isinstance(job, Snippet) else None
         message = _job_fields(job) | {
             "module": entry,
-            "remote": remote and [remote.module, remote.asynchronous, remote.blocking],
+            "remote": remote and astuple(remote),
             "changed": await self._services.changed_modules(entry, remote),
             "env": list(host.env.items()),
             "clock": host.clock * 1000,
@@ -233,11 +233,16 @@ def _job_fields(job: Job) -> dict[str, Any]:
         case Snippet():
             return {"kind": "snippet", "snippet": compile_snippet(job.code)}
         case Invoke():
-            return {"kind": "invoke", "export": job.export, "arguments": job.arguments}
+            return {
+                "kind": "invoke",
+                "export": job.export,
+                "arguments": job.arguments,
+                "relayed": job.relayed,
+            }
         case Describe():
             return {"kind": "describe"}
         case Tests():
-            return {"kind": "tests", "index": job.index}
+            return {"kind": "tests", "index": job.index, "tools": job.remote and astuple(job.remote)}
 
 
 def _script_error(fields: list[Any] | None) -> ScriptError | None:

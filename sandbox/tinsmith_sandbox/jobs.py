@@ -28,6 +28,8 @@ class Invoke:
     module: str
     export: str
     arguments: list[Any]
+    relayed: bool = False
+    """For a test. Its value, even if it throws, is then an `Ending` as runner/relay.js has it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,7 +41,11 @@ class Describe:
 
 @dataclass(frozen=True, slots=True)
 class Tests:
-    """Runs the `Deno.test` at `index`. With no index, its value is the list `[{name, ignored}]`."""
+    """Runs the `Deno.test` at `index`. With no index, its value is the list `[{name, ignored}]`.
+
+    The `remote` module loads here too, for its other exports. `Host.tool` answers with the value of a
+    `relayed` Invoke. Once the test replaces `fetch` its tools run here, and its value names those that did.
+    """
 
     module: str
     index: int | None = None

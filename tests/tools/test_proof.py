@@ -12,6 +12,8 @@ CASES = {
     "length": ("return PETS", "assert.equal((await T()).length, 2)", None),
     "picked": ("return PETS", "assert.equal((await T()).find((p) => p.name === 'Tom').kind, 'cat')", None),
     "substring": ("return 'Rex is a dog'", "assert.match(await T(), /dog/)", None),
+    "date": ("return new Date(0)", "assert.match(new Date(await T()).toISOString(), /^1970/)", None),
+    "document": ("return '[true]'", "assert.equal(JSON.parse(await T())[0], true)", None),
     "nothingFound": ("return []", "assert.deepEqual(await T(), [])", None),
     "byHand": ("return 3", "if (await T() !== 3) throw new Error('wrong')", None),
     "gate": ("if (a.bad) throw new Error('no')", "await T(); await assert.rejects(T({ bad: 1 }))", None),
@@ -46,7 +48,9 @@ CASES = {
 
 @pytest.fixture(scope="module")
 def report(server):
-    tools = "".join(f"export async function {name}(a) {{ {case[0]} }}\n" for name, case in CASES.items())
+    tools = "".join(
+        f"export async function {name}(a = {{}}) {{ {case[0]} }}\n" for name, case in CASES.items()
+    )
     workspace = server.workspace(
         {"tools.js": f"const PETS = {PETS};\nexport const other = () => 1;\n{tools}"}
     )

@@ -210,7 +210,7 @@ def test_tests_see_the_files_of_a_release_and_change_none(server, api):
         overwrites=f"await Deno.writeTextFile('tools.js', ''); {LISTS}",
         no_data="await assert.rejects(Deno.readTextFile('data/kept.txt'), Deno.errors.NotFound)",
         no_checks="await assert.rejects(Deno.readTextFile('evals/one/check.js'), /operator/)",
-        no_peeking="assert.throws(() => tools.peek(), /operator/)",
+        no_peeking="await assert.rejects(tools.peek(), /operator/)",
     )
 
     assert (report["failed"], evidence(report, "save")["tested"]) == (0, True), report
@@ -240,7 +240,7 @@ def test_code_runs_the_tests_and_cannot_have_writes_sent(shop, api):
         4,
         ["here"],
     )
-    assert success["writes"] == [f"POST {api.host}/pets (rehearsed)"]
+    assert success["writes"] == [f"POST {api.host}/pets (rehearsed, not sent)"]
     assert {"name": "addPet", "tested": True} in report["tools"]
     assert shop.execute("await tinsmith.test({ send_writes: true })")["error"]["code"] == "bad_arguments"
     assert shop.execute("await tinsmith.test({ rerecord: 'add' })")["error"]["hint"] == "Did you mean adds?"
@@ -260,7 +260,6 @@ def test_a_frozen_workspace_only_replays(server, shop):
     [
         ("Deno.test('a', () => {", "syntax_error"),
         ("Deno.test('a', () => {}); Deno.test('a', () => {});", "duplicate_test"),
-        ("import { listPets } from './tools.js'; await listPets({});", "outside_test"),
         ("Deno.exit(0)", "bad_tests"),
     ],
 )

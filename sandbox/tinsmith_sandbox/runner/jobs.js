@@ -5,6 +5,7 @@ import { startClock } from "./clock.js";
 import { define } from "./globals.js";
 import { load, missingExport, runSnippet } from "./modules.js";
 import { seedRandom } from "./random.js";
+import { endingOf, relayTools } from "./relay.js";
 import { listTests, runTest } from "./testing.js";
 
 /** @typedef {{ job: any, ended: boolean, value?: unknown, errors: unknown[], loadErrors: unknown[] }} Call */
@@ -51,7 +52,7 @@ function underContract(name, tool) {
 
 /** @param {unknown} value */
 function kindOf(value) {
-  if (typeof value !== "function") return "value";
+  if (typeof value !== "function" || /^class\b/.test(String(value))) return "value";
   return Object.prototype.toString.call(value) === "[object AsyncFunction]" ? "async" : "function";
 }
 
@@ -69,14 +70,15 @@ const JOBS = {
     return typeof value === "function" ? value() : value;
   },
 
-  async invoke({ job }) {
+  async invoke({ job, errors }) {
     const { namespace } = await load(job.module);
     const exported = namespace[job.export];
     if (!(job.export in namespace)) throw missingExport(job.module, job.export, namespace, "not_found");
     if (typeof exported !== "function") {
       throw new TypeError(`${job.export} in ${job.module} is not a function.`);
     }
-    return exported(...job.arguments);
+    const run = () => exported(...job.arguments);
+    return job.relayed ? endingOf(run, errors) : run();
   },
 
   async describe({ job }) {
@@ -88,8 +90,11 @@ const JOBS = {
   },
 
   async tests({ job }) {
+    const ranHere = job.tools ? await relayTools(job.tools) : [];
     await load(job.module);
-    return job.index === null ? listTests() : runTest(job.index);
+    if (job.index === null) return listTests();
+    await runTest(job.index);
+    return job.tools && [...ranHere];
   },
 };
 

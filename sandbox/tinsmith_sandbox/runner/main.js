@@ -52,7 +52,7 @@ function finish(call, spent) {
   let value = { pieces: /** @type {Uint8Array[]} */ ([]), cut: false };
   try {
     releaseWriters();
-    if (!call.errors.length) value = encodeValue(call.value, call.job.valueBytes);
+    if (!call.errors.length || call.job.relayed) value = encodeValue(call.value, call.job.valueBytes);
   } catch (error) {
     fail(error);
   }

@@ -51,18 +51,30 @@ export function startModules(changed, remote) {
       refusedModules.set(path, refused);
     }
   }
-  if (remote) instances.set(remote[0], { namespace: standIns(remote), mutable: [] });
+  if (remote) replaceModule(remote[0], standIns(remote));
 }
+
+/** @param {string} path @param {Record<string, any>} namespace What later imports of it get. */
+export function replaceModule(path, namespace) {
+  instances.set(path, { namespace, mutable: [] });
+}
+
+/**
+ * Less any `undefined` at the end, which JSON would make null, and so defeat a parameter's default.
+ * @param {unknown[]} args
+ */
+export const given = (args) => args.slice(0, args.findLastIndex((arg) => arg !== undefined) + 1);
 
 /** @param {Remote} remote */
 function standIns([, asynchronous, blocking]) {
   /** @type {Record<string, Function>} */
   const tools = Object.create(null);
   for (const name of asynchronous) {
-    tools[name] = async (/** @type {unknown[]} */ ...args) => (await request("tool", [name, args])).value;
+    tools[name] = async (/** @type {unknown[]} */ ...args) =>
+      (await request("tool", [name, given(args)])).value;
   }
   for (const name of blocking) {
-    tools[name] = (/** @type {unknown[]} */ ...args) => ask("tool", [name, args]).value;
+    tools[name] = (/** @type {unknown[]} */ ...args) => ask("tool", [name, given(args)]).value;
   }
   return tools;
 }

@@ -15,6 +15,7 @@ from tinsmith.releases.live import check_live
 from tinsmith.runs.events import Event
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run, Terms, new_id
+from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith.tools.context import Context, open_context
 from tinsmith.tools.testing import TestReport, run_tests
 from tinsmith.tools.testing.recordings import recording_path
@@ -86,7 +87,7 @@ async def _diagnose(context: Context) -> Diagnosed:
     home, workspace_id = context.home, context.workspace.id
     number = (await home.workspaces.state(workspace_id)).release
     replayed = await run_tests(context)
-    loads = not any(test.name.endswith(".js") and not test.ok for test in replayed.tests)
+    loads = not any(test.name in (TOOLS_FILE, TESTS_FILE) and not test.ok for test in replayed.tests)
     live = await check_live(context) if loads else None
     drift = await spec_drift(home, await home.workspaces.at(workspace_id, number)) if number else []
     known = {tool.name for tool in replayed.tools}

@@ -15,13 +15,14 @@ from tinsmith.home import Home
 from tinsmith.openapi.diff import Change, diff_specs
 from tinsmith.openapi.model import Operation, essence, is_json
 from tinsmith.openapi.spec import Spec
-from tinsmith.releases.evidence import Classifier, replay_context, sound_recordings
+from tinsmith.releases.evidence import Classifier, replay_context
 from tinsmith.releases.fields import Holder, holders_by_schema, objects_at
 from tinsmith.releases.needs import as_settings
 from tinsmith.releases.probe import Probe, Reliance, json_of, open_probe
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
 from tinsmith.tools.sandbox import run_job, value_of
+from tinsmith.tools.testing import sound_recordings
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.release import ReleasedTool
 from tinsmith.workspace.workspaces import Workspace
@@ -34,8 +35,6 @@ RELIANCES: dict[Reliance, Verdict] = {
     "ignores": (False, "It does not read that field."),
     "unknown": (False, "Nothing shows that it reads that field."),
 }
-_FIELD_PLACE = re.compile(r"The (\w+) (?:field|parameter) ")
-_MEDIA_TYPE_GONE = re.compile(r"The (request|response) body can no longer be (\S+/.+)\.")
 
 
 class Drift(BaseModel):
@@ -116,20 +115,17 @@ def _seems_to_call(source: str, operation: Operation) -> bool:
 async def _judge(change: Change, user: _User, probe: Probe) -> Verdict:
     if not change.breaking:
         return False, ""
-    if (gone := _MEDIA_TYPE_GONE.fullmatch(change.change)) and user.exchanges:
-        uses = any(_has_media_type(exchange, *gone.groups()) for exchange in user.exchanges)
+    if change.media_type and user.exchanges:
+        uses = any(_has_media_type(exchange, change.place, change.media_type) for exchange in user.exchanges)
         return uses, "" if uses else "It uses another type."
-    if change.change == "A request body is now required." and user.exchanges:
+    if change.required and change.field is None and user.exchanges:
         lacks = not all(exchange.request_body for exchange in user.exchanges)
         return lacks, "It sends none." if lacks else "It sends one."
-    place = _FIELD_PLACE.match(change.change)
-    if change.field is None or place is None or place[1] == "path":
+    if change.field is None or change.place is None or change.place == "path":
         return True, ""
-    if place[1] == "response":
+    if change.place == "response":
         return await _judge_response_field(change.field, user, probe)
-    return _judge_request_field(
-        change.field, place[1], user, required="required" in change.change.rpartition("`")[2]
-    )
+    return _judge_request_field(change.field, change.place, user, required=change.required)
 
 
 async def _judge_response_field(field: str, user: _User, probe: Probe) -> Verdict:
@@ -182,7 +178,7 @@ def _sent(exchange: Exchange, place: str) -> Any:
     return fields
 
 
-def _has_media_type(exchange: Exchange, side: str, gone: str) -> bool:
+def _has_media_type(exchange: Exchange, side: str | None, gone: str) -> bool:
     if side == "response":
         return media_type(exchange.headers) == essence(gone)
     return bool(exchange.request_body) and is_json(gone) == (json_of(exchange.request_body) is not None)

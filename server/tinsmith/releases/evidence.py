@@ -20,10 +20,8 @@ from tinsmith.releases.needs import state_needs, variables_named
 from tinsmith.runs.shapes import Problem
 from tinsmith.tools.context import Context, inspection, scope_of
 from tinsmith.tools.own import own_tools
-from tinsmith.tools.testing import Recording, TestReport, TestResult, Use, run_tests
-from tinsmith.tools.testing.recordings import FOLDER, parse_recording
+from tinsmith.tools.testing import Recording, TestReport, TestResult, Use, run_tests, sound_recordings
 from tinsmith.workspace.catalog import Catalog
-from tinsmith.workspace.files import Files
 from tinsmith.workspace.release import Evidence, ReleasedTool, Tool, UsedOperation
 from tinsmith.workspace.settings import Settings
 from tinsmith.workspace.snapshot import Snapshot
@@ -123,15 +121,6 @@ def describe_failure(test: TestResult) -> str:
     error = (test.error or Problem(code="failed", message="")).model_dump()
     place = f" ({error['file']}:{error['line']})" if error.get("file") and error.get("line") else ""
     return f"{test.name}{place}: {' '.join(error['message'].split())[:400]}"
-
-
-def sound_recordings(files: Files) -> dict[str, Recording]:
-    """A broken one fails its own test, and no other."""
-    recordings = {}
-    for entry in files.entries(FOLDER):
-        with suppress(TinsmithError):
-            recordings[entry.path] = parse_recording(entry.path, files.text(entry.path))
-    return recordings
 
 
 def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Recording]) -> Context:

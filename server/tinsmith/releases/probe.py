@@ -7,13 +7,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from tinsmith.egress.exchange import Exchange
-from tinsmith.releases.evidence import sound_recordings
 from tinsmith.releases.fields import Holder
 from tinsmith.tools.context import Context
 from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.proof import alter
-from tinsmith.tools.testing.recordings import Body
+from tinsmith.tools.testing.recordings import Body, sound_recordings
 from tinsmith.tools.testing.runner import list_tests
 from tinsmith.tools.testing.suite import Suite
 from tinsmith.tools.testing.trial import Trial

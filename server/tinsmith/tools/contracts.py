@@ -10,13 +10,13 @@ from tinsmith.errors import Invalid
 from tinsmith.workspace.release import Tool
 
 
-def check_arguments(tool: Tool, arguments: list[Any]) -> None:
+def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
+    """What to call it with. A tool with a contract always gets an object; a plain one, what it was given."""
     if tool.parameters == Tool.model_fields["parameters"].default:
-        return
+        return arguments
+    arguments = arguments or [{}]
     try:
-        errors = list(
-            _validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0] if arguments else {})
-        )
+        errors = list(_validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0]))
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = str(error).partition("\n")[0]
         raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
@@ -27,6 +27,7 @@ def check_arguments(tool: Tool, arguments: list[Any]) -> None:
         ]
         hint = f"{tool.name} takes {orjson.dumps(tool.parameters).decode()[:1000]}"
         raise Invalid("bad_arguments", "; ".join(problems), hint)
+    return arguments
 
 
 @lru_cache(maxsize=1024)

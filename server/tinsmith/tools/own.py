@@ -124,14 +124,14 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: tu
     if not is_enabled(context, name):
         raise Forbidden("tool_disabled", f"The operator has switched {name} off.", "Tell the user.")
     tool = tools[name]
-    check_arguments(tool, arguments)
+    arguments = check_arguments(tool, arguments)
     seen = (
         frozenset(tool.writes if isinstance(tool, ReleasedTool) else ())
         if context.workspace.release
         else None
     )
     context = replace(context, call=context.call.nested(name), seen=seen)
-    return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}])))
+    return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments)))
 
 
 def _tool(export: dict[str, Any]) -> Tool:

@@ -14,6 +14,7 @@ from tinsmith.tools.testing.report import TestReport, TestResult
 from tinsmith.tools.testing.runner import run_tests
 
 _ERROR_CHARS = 1500
+_REHEARSED, _TAKEN = "rehearsed, not sent", "replayed from an earlier real write, not sent again"
 
 
 class Options(BaseModel, extra="forbid"):
@@ -53,6 +54,7 @@ async def test_from_code(context: Context, options: dict[str, Any]) -> dict[str,
         "tools": [
             tool.model_dump(include={"name", "tested", "reason"}, exclude_none=True) for tool in report.tools
         ],
+        "in_library": [tool.name for tool in report.tools if tool.tested and not context.workspace.layers],
     }
 
 
@@ -62,5 +64,5 @@ def _gist(test: TestResult) -> dict[str, Any]:
         gist["error"] = test.error.model_dump(exclude={"stack"}, exclude_none=True)
         gist["error"]["message"] = test.error.message[:_ERROR_CHARS]
     if test.writes:
-        gist["writes"] = [f"{use.rule} ({'rehearsed' if use.rehearsed else 'real'})" for use in test.writes]
+        gist["writes"] = [f"{use.rule} ({_REHEARSED if use.rehearsed else _TAKEN})" for use in test.writes]
     return gist

@@ -37,7 +37,7 @@ async def _doubt(tool: str, trials: list[Trial]) -> str | None:
         return f"Its test {failed.recording.test!r} fails."
     honest = [trial for trial in trials if not trial.replaced_fetch]
     if not honest:
-        return "Its test replaces fetch, which proves nothing. Leave fetch alone: requests are recorded."
+        return "Its test or its code replaces fetch, which proves nothing. Leave it: requests are recorded."
     returning = [trial for trial in honest if any(not call.error for call in _calls(trial, tool))]
     if not returning:
         return "Its tests only see it throw. Add one in which it succeeds."

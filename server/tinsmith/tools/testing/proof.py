@@ -1,8 +1,12 @@
 """Whether a passing test proves anything: does an assertion fail when a tool's result is altered?"""
 
+import json
+import re
 import string
 from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, timedelta
 from itertools import islice
 from typing import Any
 
@@ -13,6 +17,8 @@ from tinsmith.tools.testing.trial import ToolCall, Trial
 _FIELDS_TRIED = 40
 # Lengthening copies an item, so at every depth it would double the result.
 _DEEPEST_LENGTHENED = 3
+_DATE = re.compile(r"\d{4}-\d\d-\d\d")
+_YEAR_MONTH_AND_DAY = timedelta(days=400)
 _RUNS = string.ascii_lowercase, string.ascii_uppercase, string.digits
 _NEXT = str.maketrans("".join(_RUNS), "".join(run[1:] + run[0] for run in _RUNS))
 
@@ -35,12 +41,23 @@ def _alter_scalar(value: str | float | None) -> Any:
     if isinstance(value, bool):
         return not value
     if isinstance(value, str):
-        other = value.translate(_NEXT)
-        return other if other != value else "x" * (len(value) + 1)
+        return _alter_text(value)
     if value is None:
         return "altered"
     # Away from zero, so that it keeps its sign; halved, where JavaScript could not tell it from the next.
     return value / 2 if abs(value) >= 2**53 else value + (1 if value >= 0 else -1)
+
+
+def _alter_text(text: str) -> str:
+    """A date or a JSON document stays one, so that a test which parses it gets as far as its assertion."""
+    with suppress(ValueError, OverflowError):
+        if _DATE.match(text):
+            return f"{date.fromisoformat(text[:10]) + _YEAR_MONTH_AND_DAY}{text[10:]}"
+    with suppress(ValueError, RecursionError):
+        if text.startswith(("{", "[")):
+            return json.dumps(alter(json.loads(text)), ensure_ascii=False)
+    other = text.translate(_NEXT)
+    return other if other != text else "x" * (len(text) + 1)
 
 
 async def checks_result(passed: Trial, tool: str) -> bool:
@@ -78,11 +95,11 @@ async def _again(passed: Trial, *, altered: str = "", field: str | None = None, 
             raise Halted(TinsmithError("diverged", f"{name} was called once more than before."))
         call = earlier[name].popleft()
         if call.error and name == silenced:
-            return None
+            return {"promised": call.ending.get("promised")}
         if call.error:
-            raise call.error
-        value = await trial.call_tool(name, arguments) if passed.wrote_files else call.value
-        return alter(value, field) if name == altered else value
+            return call.answer
+        answer = await trial.call_tool(name, arguments) if passed.wrote_files else call.answer
+        return answer | {"value": alter(answer.get("value"), field)} if name == altered else answer
 
     await trial.run(call_tool)
     if trial.error and any(call.error and call.error.message == trial.error.message for call in passed.calls):

@@ -29,7 +29,7 @@ _NOISE = re.compile(
 )
 
 
-async def record(suite: Suite, index: int, name: str, old: Recording | None, *, send: bool) -> Trial:
+async def record(suite: Suite, index: int | None, name: str, old: Recording | None, *, send: bool) -> Trial:
     """The test as it replays from a new recording; or, if it failed, as it ran."""
     context = suite.context
     # A run that waits for a person starts again from the top, and must make the same requests.
@@ -63,23 +63,14 @@ async def mask_again(passed: Trial) -> Trial:
     return _unreplayable(replayed, passed) if replayed.error else replayed
 
 
-async def repeat_reads(suite: Suite, index: int, recording: Recording) -> Trial:
-    """The test against the real APIs, with the recording's writes, `llm()` answers, clock and seeds."""
-    context, rest = suite.context, recording.model_copy(deep=True)
-    rest.env |= context.home.gate.env(context.scope())
-    for call in rest.calls:
-        call.requests = [request for request in call.requests if request.write]
-    return await _run_live(suite, index, rest, "rehearse", {})
-
-
 async def _run_live(
-    suite: Suite, index: int, blank: Recording, writes: Writes, sources: dict[Turn, Source]
+    suite: Suite, index: int | None, blank: Recording, writes: Writes, sources: dict[Turn, Source]
 ) -> Trial:
     with suite.in_new_processes(writes) as fresh:
         return await Trial(fresh, index, blank, live=True, sources=sources).run()
 
 
-async def _with_real_writes(suite: Suite, index: int, trial: Trial) -> Trial:
+async def _with_real_writes(suite: Suite, index: int | None, trial: Trial) -> Trial:
     """Try each tool call, in order, on the tapes of real calls like it. One fits if its write is used."""
     adopted: dict[Turn, RealCall] = {}
     passing, attempts, position = None if trial.error else trial, 0, 0

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal
@@ -12,7 +11,7 @@ from typing import Any, Literal
 from pydantic import AwareDatetime, BaseModel, ValidationError
 
 from tinsmith.egress.exchange import Exchange, normal_key, to_answer
-from tinsmith.errors import Invalid
+from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.tape import Answer, Slot, Tape
 from tinsmith.tools.host import llm_key
 from tinsmith.workspace.files import Files
@@ -148,12 +147,6 @@ class Recording(BaseModel):
     def is_empty(self) -> bool:
         return not any(call.requests or call.llm for call in self.calls)
 
-    def altered(self, alter: Callable[[Exchange], Exchange]) -> "Recording":
-        copy = self.model_copy(deep=True)
-        for call in copy.calls:
-            call.requests = [RecordedRequest.of(alter(each.exchange), exact=True) for each in call.requests]
-        return copy
-
     def tape(self) -> Tape:
         answers = [(exchange.key, to_answer(exchange)) for exchange in self.exchanges] + [
             (llm_key(each.prompt, each.shape), Answer({"value": each.answer}))
@@ -186,7 +179,10 @@ def parse_recording(path: str, text: str) -> Recording:
     return recording
 
 
-def read_recordings(files: Files) -> dict[str, Recording]:
-    """Every recording, by its path."""
-    paths = [entry.path for entry in files.entries(FOLDER) if entry.name.endswith(".json")]
-    return {path: parse_recording(path, files.text(path)) for path in paths}
+def sound_recordings(files: Files) -> dict[str, Recording]:
+    """By path. A broken one is left out: it fails its own test, and no other."""
+    recordings = {}
+    for entry in files.entries(FOLDER):
+        with suppress(TinsmithError):
+            recordings[entry.path] = parse_recording(entry.path, files.text(entry.path))
+    return recordings

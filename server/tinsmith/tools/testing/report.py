@@ -1,12 +1,8 @@
 """What running a workspace's tests shows: about each test, and about each tool."""
 
-from dataclasses import dataclass
-from typing import Any
-
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import BaseModel, Field
 from pydantic.json_schema import SkipJsonSchema
 
-from tinsmith.egress.exchange import Exchange
 from tinsmith.runs.shapes import Problem
 from tinsmith.workspace.release import Tool
 
@@ -23,17 +19,6 @@ class Use(BaseModel):
     rehearsed: bool = Field(False, description="The write was answered from the spec, and never sent")
 
 
-@dataclass(frozen=True, slots=True)
-class SeenCall:
-    """One call that a test made of a tool."""
-
-    tool: str
-    arguments: list[Any]
-    result: Any
-    error: Problem | None
-    exchanges: list[Exchange]
-
-
 class TestResult(BaseModel):
     name: str
     ok: bool
@@ -43,7 +28,6 @@ class TestResult(BaseModel):
     recorded: bool = Field(False, description="Whether this run wrote the recording")
     writes: list[Use] = []
     logs: list[str] = Field([], description="Kept only when it failed")
-    calls: SkipJsonSchema[SkipValidation[list[SeenCall]]] = Field([], exclude=True)
 
 
 class ToolEvidence(BaseModel):

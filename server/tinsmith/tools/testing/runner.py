@@ -2,13 +2,12 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
-from tinsmith.egress.exchange import Exchange
 from tinsmith.errors import Busy, Invalid, NotFound, TinsmithError, did_you_mean
 from tinsmith.runs.shapes import Problem
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
@@ -16,13 +15,19 @@ from tinsmith.tools.context import Context
 from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.evidence import evidence_for, uses
-from tinsmith.tools.testing.recorder import mask_again, record, repeat_reads
-from tinsmith.tools.testing.recordings import FOLDER, Recording, parse_recording, recording_path
-from tinsmith.tools.testing.report import SeenCall, TestReport, TestResult, ToolEvidence
+from tinsmith.tools.testing.recorder import mask_again, record
+from tinsmith.tools.testing.recordings import (
+    FOLDER,
+    Recording,
+    parse_recording,
+    recording_path,
+    sound_recordings,
+)
+from tinsmith.tools.testing.report import TestReport, TestResult, ToolEvidence
 from tinsmith.tools.testing.suite import Suite
 from tinsmith.tools.testing.trial import Trial
 
-Mode = Literal["record", "rerecord", "replay", "live"]
+Mode = Literal["record", "rerecord", "replay"]
 MAX_TESTS = 2000
 _LOG_LINES, _LOG_CHARS = 20, 500
 
@@ -41,19 +46,12 @@ async def run_tests(
     mode: Mode = "record",
     live_writes: bool = False,
     rerecord_only: Collection[str] | None = None,
-    only: Collection[str] | None = None,
-    alter: Callable[[Exchange], Exchange] | None = None,
-    prove: bool = True,
 ) -> TestReport:
-    """Run the tests, or `only` those named.
+    """Run the tests.
 
     - `record` records those that have no recording, and `rerecord` all, or `rerecord_only`. With
       `live_writes`, the tests being recorded send their writes, under the usual rules.
     - `replay` sends and writes nothing, so it needs no run, settings, secret, model or network.
-      Each recorded exchange passes through `alter` first.
-    - `live` repeats the reads against the real APIs, answers the rest from the recording, and saves nothing.
-
-    Without `prove`, the report says nothing about tools.
     """
     try:
         tools = {tool.name: tool for tool in await own_tools(context)}
@@ -61,19 +59,18 @@ async def run_tests(
         return _unloadable(TOOLS_FILE, error, ())
     with Suite(context, tools).in_new_processes() as suite:
         try:
-            tests = await list_tests(suite)
+            tests = await list_tests(suite, mode)
         except TinsmithError as error:
             return _unloadable(TESTS_FILE, error, tools)
         for name in set(rerecord_only or ()) - tests.keys():
             raise Invalid("unknown_test", f"There is no test {name[:200]!r}.", did_you_mean(name, tests))
         again = (tests if rerecord_only is None else rerecord_only) if mode == "rerecord" else ()
-        run = _TestRun(suite, mode, live_writes, again, alter)
+        run = _TestRun(suite, mode, live_writes, again)
         for name, index in tests.items():
-            if only is None or name in only:
-                await run.add(name, index)
+            await run.add(name, index)
         if again is tests:
             await run.remove_recordings_but(tests)
-        return await run.finish(prove=prove)
+        return await run.finish()
 
 
 @dataclass
@@ -82,7 +79,6 @@ class _TestRun:
     mode: Mode
     live_writes: bool
     again: Collection[str]
-    alter: Callable[[Exchange], Exchange] | None
 
     def __post_init__(self) -> None:
         self._records = self.mode in ("record", "rerecord")
@@ -113,9 +109,9 @@ class _TestRun:
         for tool in result.tools:
             self._trials[tool].append(trial)
 
-    async def finish(self, *, prove: bool) -> TestReport:
+    async def finish(self) -> TestReport:
         report = self._report
-        report.tools = [await evidence_for(name, self._trials[name]) for name in self.suite.tools if prove]
+        report.tools = [await evidence_for(name, self._trials[name]) for name in self.suite.tools]
         report.passed = sum(test.ok for test in report.tests)
         report.failed = len(report.tests) - report.passed
         report.sources |= self.suite.sources
@@ -132,10 +128,7 @@ class _TestRun:
         """None if the test is to be recorded instead."""
         if name in self.again or (self._records and not recording):
             return None
-        if recording and self.mode == "live":
-            return await repeat_reads(self.suite, index, recording)
-        heard = recording.altered(self.alter) if recording and self.alter else recording
-        trial = await Trial(self.suite, index, heard or Recording.blank(name, time.time(), {})).run()
+        trial = await Trial(self.suite, index, recording or Recording.blank(name, time.time(), {})).run()
         if trial.error and not recording:
             message = f"It has no recording, and fails without one: {trial.error.message}"
             trial.error = NotFound("not_recorded", message, "Record it with `tinsmith test ID`.")
@@ -156,24 +149,13 @@ class _TestRun:
         self._files.write(path, text.encode())
 
     def _result(self, name: str, trial: Trial) -> TestResult:
-        calls = [
-            SeenCall(
-                call.tool,
-                call.arguments,
-                call.value,
-                Problem.of(call.error) if call.error else None,
-                call.exchanges,
-            )
-            for call in trial.calls[1:]
-        ]
         return TestResult(
             name=name,
             ok=trial.error is None,
             error=trial.error and self._problem(trial.error),
-            tools=list(dict.fromkeys(call.tool for call in calls)),
+            tools=trial.tools,
             writes=[use for use in uses(trial.calls) if use.write],
             logs=[line[:_LOG_CHARS] for line in trial.logs[-_LOG_LINES:]] if trial.error else [],
-            calls=calls,
         )
 
     def _problem(self, error: TinsmithError) -> Problem:
@@ -183,6 +165,8 @@ class _TestRun:
             problem.hint = f'Import it: import {{ {name} }} from "./tools.js";'
         elif name in ("assert", "assertEquals", "expect"):
             problem.hint = 'Use assert.equal and assert.deepEqual: import assert from "node:assert/strict";'
+        elif error.code == "not_found" and "'data/" in error.message:
+            problem.hint = "Tests do not see data/, as a release will not. Write the file in the test first."
         return problem
 
     async def _require_draft(self) -> None:
@@ -191,13 +175,11 @@ class _TestRun:
             await context.home.workspaces.require_draft(context.workspace.id)
 
 
-async def list_tests(suite: Suite) -> dict[str, int | None]:
+async def list_tests(suite: Suite, mode: Mode = "replay") -> dict[str, int | None]:
     """Each test's index, or None if it is ignored."""
-    context = suite.context
-    if not code_files(context).stat(TESTS_FILE):
+    if not code_files(suite.context).stat(TESTS_FILE):
         return {}
-    env = dict(context.home.gate.env(context.scope()))
-    listing = await Trial(suite, None, Recording.blank("", time.time(), env)).run()
+    listing = await _load(suite, mode)
     if listing.error:
         raise listing.error
     try:
@@ -213,6 +195,22 @@ async def list_tests(suite: Suite) -> dict[str, int | None]:
             raise Invalid("duplicate_test", f"Two tests are named {test.name[:200]!r}.", hint)
         tests[test.name] = None if test.ignored else index
     return tests
+
+
+async def _load(suite: Suite, mode: Mode) -> Trial:
+    """Set-up at the top of the file runs before each test, so any test's recording can answer it."""
+    context = suite.context
+
+    def recordings() -> Iterator[Recording]:
+        yield Recording.blank("", time.time(), dict(context.home.gate.env(context.scope())))
+        if mode != "rerecord":
+            yield from sound_recordings(code_files(context)).values()
+
+    for recording in recordings():
+        trial = await Trial(suite, None, recording).run()
+        if not (trial.error and trial.error.code == "not_recorded"):
+            return trial
+    return await record(suite, None, "", None, send=False) if mode in ("record", "rerecord") else trial
 
 
 def _unloadable(path: str, error: TinsmithError, tools: Collection[str]) -> TestReport:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from tinsmith.egress.exchange import Exchange, from_answer
-from tinsmith.errors import Invalid, NotFound, TinsmithError
+from tinsmith.errors import NotFound, TinsmithError
 from tinsmith.runs.call import Call, Halted
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.tape import Answer, Slot, Tape
@@ -80,8 +80,19 @@ class ToolCall:
     tape: Witness
     origin: Origin | None
     arguments: list[Any] = field(default_factory=list)
-    value: Any = None
+    ending: dict[str, Any] = field(default_factory=dict)
+    """As the tools' process told it."""
     error: TinsmithError | None = None
+
+    @property
+    def value(self) -> Any:
+        return self.ending.get("value")
+
+    @property
+    def answer(self) -> dict[str, Any]:
+        """What the test is told."""
+        refused = self.error and {name: getattr(self.error, name) for name in ("code", "message", "hint")}
+        return self.ending | {"refused": refused}
 
     @property
     def tool(self) -> str:
@@ -119,6 +130,13 @@ class Trial:
             self._origins.setdefault(call.tool, []).append(call.origin)
         self._effects: list[Call] = []
 
+    @property
+    def tools(self) -> list[str]:
+        """Those that the test called, be it in its own process, on a `fetch` of its own."""
+        beside = self.value if isinstance(self.value, list) else []
+        called = [*(call.tool for call in self.calls[1:]), *map(str, beside)]
+        return [name for name in dict.fromkeys(called) if name in self.suite.tools]
+
     async def run(self, call_tool: CallTool | None = None) -> "Trial":
         """`call_tool` stands between the test and its tools."""
         try:
@@ -136,32 +154,34 @@ class Trial:
             self.error = NotFound(missed.code, missed.message, RECORD_AGAIN)
         return self
 
-    async def call_tool(self, name: str, arguments: list[Any]) -> Any:
-        if name not in self.suite.tools or self.index is None:
-            hint = "Call tools inside Deno.test, not at the top of the file."
-            raise Invalid("outside_test", f"{name[:100]} cannot be called here.", hint)
+    async def call_tool(self, name: str, arguments: list[Any]) -> dict[str, Any]:
+        if name not in self.suite.tools:
+            raise NotFound("unknown_tool", f"There is no tool {name[:100]!r} here.")
         call, context, host = await self._begin(name)
         call.arguments = arguments
         try:
-            check_arguments(self.suite.tools[name], arguments)
-            outcome = await run_job(context, Invoke(TOOLS_FILE, name, arguments or [{}]), host, purpose=TOOLS)
-            self.logs += outcome.logs
-            if outcome.error:
-                raise script_error(outcome.error)
+            job = Invoke(TOOLS_FILE, name, check_arguments(self.suite.tools[name], arguments), relayed=True)
+            outcome = await run_job(context, job, host, purpose=TOOLS)
         except TinsmithError as error:
             call.error = error
-            raise
-        call.value = outcome.value
-        return call.value
+            return call.answer
+        self.logs += outcome.logs
+        self.replaced_fetch |= outcome.replaced_fetch
+        call.ending = outcome.value if isinstance(outcome.value, dict) else {}
+        call.error = script_error(outcome.error) if outcome.error else None
+        return call.answer
 
     async def _run_test(self, call_tool: CallTool) -> None:
         _, context, host = await self._begin(TESTS_FILE, call_tool)
-        job = Tests(TESTS_FILE, self.index, stand_ins(self.suite.tools.values()))
+        job = Tests(
+            TESTS_FILE, self.index, stand_ins(self.suite.tools.values()) if self.suite.tools else None
+        )
         try:
             outcome = await run_job(context, job, host, purpose=TEST)
         finally:
             await self._settle()
-        self.value, self.replaced_fetch = outcome.value, outcome.replaced_fetch
+        self.value = outcome.value
+        self.replaced_fetch |= outcome.replaced_fetch
         self.logs += outcome.logs
         if outcome.error:
             # A tool's error reaches the test without its place in tools.js.
