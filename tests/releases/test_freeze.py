@@ -51,6 +51,18 @@ def test_a_failing_test_or_a_broken_module_refuses_the_freeze(server, api):
     assert workspace.get("") == {"id": workspace.id, "frozen": False, "release": None}
 
 
+def test_a_workflow_that_names_no_tool_refuses_the_freeze(server, api):
+    workspace = workspace_for(server, api, "count")
+    workspace.write({"workflows/tally.yaml": "start: tally\nstates:\n  tally: {run: cuont}\n"})
+
+    refused = server.http.post(f"{workspace.path}/freeze")
+    workspace.write({"workflows/tally.yaml": "start: tally\nstates:\n  tally: {run: count}\n"})
+
+    assert (refused.status_code, refused.json()["error"]["code"]) == (409, "bad_workflow")
+    assert "cuont" in refused.json()["error"]["message"]
+    assert [workspace.freeze()[field] for field in ("release", "ungated")] == [1, ["tally"]]
+
+
 def test_a_secret_left_in_a_file_refuses_the_freeze(server, api):
     workspace = workspace_for(server, api)
     workspace.write({"notes.md": f"The token is {server.variables['NL_TOKEN']}."})
