@@ -238,10 +238,11 @@ async def load_module(context: Context, path: str) -> str:
 
 
 def code_files(context: Context) -> Files:
-    """Where modules come from. In a release that is never the scratch layer."""
+    """Where modules come from. In a release that is never a layer."""
     files = context.workspace.files
-    scratch = context.workspace.release and not context.run.terms.layers
-    return files.base if scratch and isinstance(files, Layer) else files
+    while context.workspace.release and isinstance(files, Layer):
+        files = files.base
+    return files
 
 
 def module_source(context: Context, path: str) -> str:

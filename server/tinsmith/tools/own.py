@@ -77,7 +77,7 @@ async def describe(context: Context, path: str) -> Module:
 
 async def own_tools(context: Context) -> list[Tool]:
     """Every own tool, switched off or not. A broken `tools.js` raises, with its file and line."""
-    if context.workspace.release and not context.run.terms.layers:
+    if context.workspace.release:
         return list(context.workspace.release.tools)
     if not code_files(context).stat(TOOLS_FILE):
         return []
@@ -94,7 +94,7 @@ async def own_tools(context: Context) -> list[Tool]:
 async def tools_with_status(context: Context) -> list[Tool]:
     """`own_tools`, with `tested` true to the code as it is now."""
     tools = await own_tools(context)
-    if not tools or (context.workspace.release and not context.run.terms.layers):
+    if not tools or context.workspace.release:
         return tools
     tested = await tested_now(context)
     return [tool.model_copy(update={"tested": tool.name in tested}) for tool in tools]

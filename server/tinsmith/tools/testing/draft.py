@@ -25,7 +25,7 @@ async def test_workspace(
     context: Context, *, rerecord: bool | Collection[str] = False, live_writes: bool = False
 ) -> TestReport:
     """Run every test, after recording again all or those named. A draft's tested tools enter the library."""
-    if context.workspace.release and not context.run.terms.layers:
+    if context.workspace.release:
         return await run_tests(context, mode="replay")
     await pin_imports(context)
     report = await run_tests(
