@@ -37,9 +37,10 @@ def parse_hosts(texts: Iterable[str], place: str) -> tuple[Rule, ...]:
 
 class Policy:
     def __init__(self, settings: Settings, ceiling: Sequence[Rule] | None) -> None:
-        self._ceiling = ceiling
+        served = parse_rules(settings.served, "a local API")
+        self._ceiling = ceiling and (*ceiling, *served)
         own = parse_rules(settings.allow or (), f"{SETTINGS_FILE}: allow")
-        self._allow = (ceiling or ()) if settings.allow is None else own
+        self._allow = (*((ceiling or ()) if settings.allow is None else own), *served)
         self._reads = parse_rules(settings.reads, f"{SETTINGS_FILE}: reads")
         self._graphql = parse_rules(settings.graphql, f"{SETTINGS_FILE}: graphql")
         self._tools = {
@@ -51,7 +52,7 @@ class Policy:
         if any(rule.method is None for rule in self._reads):
             message = f"{SETTINGS_FILE}: reads: each rule needs a method."
             raise Invalid("bad_rule", message, 'Write it as "POST api.example.com/search".')
-        self.listed = _within(self._allow, ceiling)
+        self.listed = _within(self._allow, self._ceiling)
         """The rules whose hosts are in force."""
 
     def admit(self, target: Target) -> None:

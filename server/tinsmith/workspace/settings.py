@@ -152,6 +152,17 @@ class Settings(Section):
     tools: dict[str, ToolSettings] = {}
     limits: Limits = Limits()
     loops: dict[LoopName, LoopSettings] = {}
+    _served: tuple[str, ...] = ()
+
+    @property
+    def served(self) -> tuple[str, ...]:
+        """Rules for APIs that Tinsmith itself serves to one run, such as an eval's. No file can set them."""
+        return self._served
+
+    def serving(self, rules: tuple[str, ...]) -> "Settings":
+        settings = self.model_copy()
+        settings._served = rules
+        return settings
 
     @property
     def bound_secrets(self) -> dict[str, Secret]:
