@@ -7,7 +7,7 @@ import pytest
 
 from tests.replicas.support import post, start_chat
 from tests.replicas.test_serving import NOTES
-from tests.support.model import call, say
+from tests.support.model import call, calls, say
 from tests.support.postgres import postgres_database
 from tests.support.server import Server, Workspace, eventually, run_cli
 
@@ -21,7 +21,9 @@ def test_a_live_home_goes_through_a_backup_and_postgres_and_back(tmp_path, model
         notes.call("keep", text="kept ☃")
         orders = server.workspace(allow=[f"POST {api.host}/later"])
         approval = orders.execute(post(api, "/asked"))["approval"]
-        orders.model.script(call("execute_code", code=post(api, "/later"), hold=backed_up), say("Sent."))
+        orders.model.script(
+            calls(call("execute_code", code=post(api, "/later")), hold=backed_up), say("Sent.")
+        )
         midway = start_chat(orders, "Send it")
         eventually(lambda: orders.model.requests)
 

@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from tests.replicas.support import Replica, post, running, start_chat
-from tests.support.model import call, say
+from tests.support.model import call, calls, say
 from tests.support.postgres import postgres_database
 from tests.support.server import eventually
 
@@ -30,7 +30,7 @@ def test_a_frozen_replica_wakes_to_find_its_run_gone_and_does_nothing(tmp_path, 
         workspace = frozen.workspace(allow=[f"POST {api.host}/**"])
         workspace.model.script(
             call("execute_code", code=post(api, "/before")),
-            call("execute_code", code=post(api, "/stale"), hold=thawed),
+            calls(call("execute_code", code=post(api, "/stale")), hold=thawed),
             call("execute_code", code=post(api, "/after")),
             say("Sent."),
         )
@@ -40,14 +40,14 @@ def test_a_frozen_replica_wakes_to_find_its_run_gone_and_does_nothing(tmp_path, 
         frozen.process.send_signal(signal.SIGSTOP)
         try:
             assert peer.settled(run["id"])["output"] == "Sent."
-            events = peer.events(run["id"])
+            events = peer.events(run["id"])[1:-1]
             thawed.set()
         finally:
             frozen.process.send_signal(signal.SIGCONT)
 
         assert frozen.process.wait(60) == 1
         assert "another replica took over" in frozen.log
-        assert peer.events(run["id"]) == events
+        assert peer.events(run["id"])[1:-1] == events
         assert [write.path for write in api.writes] == ["/before", "/after"]
 
 

@@ -92,7 +92,7 @@ class Holds:
         # A later run may have begun before another replica had stored this one, so ids alone cannot decide.
         def take(connection: sa.Connection) -> str | None:
             lock = self._database.insert(turns).values(conversation=run.conversation)
-            lock = lock.on_conflict_do_update(["conversation"], set_={"run": turns.c.run})
+            lock = lock.on_conflict_do_update(index_elements=["conversation"], set_={"run": turns.c.run})
             speaker = connection.scalar(lock.returning(turns.c.run))
             if speaker == run.id:
                 return None

@@ -72,7 +72,9 @@ class Replica:
     async def pace(self, name: str, gap: float) -> None:
         """Wait for a turn that comes at least `gap` seconds after the last that any replica took."""
         take = self._database.insert(paces).values(name=name, last=_NOW)
-        take = take.on_conflict_do_update(["name"], set_={"last": _NOW}, where=paces.c.last + gap <= _NOW)
+        take = take.on_conflict_do_update(
+            index_elements=["name"], set_={"last": _NOW}, where=paces.c.last + gap <= _NOW
+        )
         left = sa.select(paces.c.last + gap - _NOW).where(paces.c.name == name)
 
         def try_taking(connection: sa.Connection) -> float | None:
