@@ -194,3 +194,25 @@ def test_a_repair_that_drops_the_test_is_shown_up(server, drifted):
 
     findings = server.http.get(f"/proposals/{run['output']['proposal']}").json()["findings"]
     assert (run["verdict"], findings[0]["text"][:24]) == ("rejected", "`titles` is now untested")
+
+
+def test_what_no_recording_shows_is_looked_for_in_helpers_too(server, api):
+    late = ("return (await send('GET', '/issues')).filter(isLate).length;", "0")
+    workspace = workspace_for(
+        server, api, "titles", late=late, joined=("return (await titles()).join();", None)
+    )
+    more = """import { isLate } from "./dates.js";
+    // Whether due or not.
+    titles.description = "The titles, and no due dates.";"""
+    workspace.write({"tools.js": workspace.read("tools.js") + more})
+    workspace.write({"dates.js": "export const isLate = (issue) => issue.due < '2020';"})
+    workspace.freeze()
+
+    def broken_without(field):
+        changed = spec(api)
+        del changed["components"]["schemas"]["Issue"]["properties"][field]
+        workspace.write({"tracker.json": changed})
+        return {row["tool"] for row in workspace.get("/drift") if row["breaking"]}
+
+    assert broken_without("due") == {"late"}
+    assert broken_without("title") == {"titles", "joined"}

@@ -21,12 +21,12 @@ from tinsmith.releases.needs import as_settings
 from tinsmith.releases.probe import Probe, Reliance, json_of, open_probe
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
-from tinsmith.tools.sandbox import run_job, value_of
+from tinsmith.tools.library.extract import Extractor
+from tinsmith.tools.own import describe
 from tinsmith.tools.testing import sound_recordings
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.release import ReleasedTool
 from tinsmith.workspace.workspaces import Workspace
-from tinsmith_sandbox import Snippet
 
 Verdict = tuple[bool, str]
 RELIANCES: dict[Reliance, Verdict] = {
@@ -98,11 +98,11 @@ def _changes(old: Spec, today: Catalog) -> list[Change]:
 
 
 async def _sources(context: Context) -> list[str]:
-    """Each tool's own text."""
+    """Each tool's code, with that of the helpers and tools that it rests on."""
     assert context.workspace.release
-    names = ", ".join(f"tools[{tool.name!r}]" for tool in context.workspace.release.tools)
-    job = Snippet(f"import * as tools from './{TOOLS_FILE}'; [{names}].map(String)")
-    return list(value_of(context, await run_job(context, job, purpose="describe")))
+    tools = context.workspace.release.tools
+    extractor = Extractor((await describe(context, TOOLS_FILE)).sources)
+    return await asyncio.to_thread(lambda: [extractor.logic(tool.name) for tool in tools])
 
 
 def _seems_to_call(source: str, operation: Operation) -> bool:

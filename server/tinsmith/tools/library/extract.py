@@ -1,6 +1,7 @@
 """Cutting one tool out of a workspace's modules, so that sharing it shares no other code."""
 
 import posixpath
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -11,6 +12,7 @@ from tinsmith.tools.access import TOOLS_FILE
 from tinsmith_sandbox.compiler import PARSER
 
 EVERYTHING = "*"
+_CONTRACT = re.compile(r"[\w$]+\.(description|parameters)\s*=")
 _NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_identifier_pattern")
 
 
@@ -35,6 +37,11 @@ class Extractor:
                     wanted.setdefault(imported, set()).update(names)
                     pending.append(imported)
         return dict(sorted(files.items()))
+
+    def logic(self, tool: str) -> str:
+        """The code that a tool may run, as one text: no comments, contracts or data files."""
+        modules = (text.encode() for path, text in self.extract(tool).items() if not path.endswith(".json"))
+        return "\n".join(map(_without_prose, modules))
 
 
 @dataclass(eq=False)
@@ -149,6 +156,15 @@ class _Module:
         return posixpath.normpath(
             posixpath.join(base, specifier.removeprefix("file://").removeprefix("/workspace/"))
         )
+
+
+def _without_prose(source: bytes) -> str:
+    text = bytearray(source)
+    root = PARSER.parse(source).root_node
+    contracts = [node for node in root.named_children if _CONTRACT.match(_text(node))]
+    for node in [*contracts, *(node for node in _within(root) if node.type == "comment")]:
+        text[node.start_byte : node.end_byte] = b" " * (node.end_byte - node.start_byte)
+    return text.decode()
 
 
 def _asked_of(source: Node, exported: list[Node] | None, wanted: set[str]) -> set[str]:
