@@ -6,7 +6,6 @@ from aiohttp import web
 
 from tests.agent.steps import code, ending, for_ever, of_type, progress
 from tests.support.model import fail, say
-from tinsmith.agent.mind import QUESTIONS_AT_ONCE
 
 A_DOLLAR_A_THOUSAND = {"input_price": 1000, "output_price": 1000}
 STUBBORN = "for (let n = 0; n < 30; n++) try { await llm(`Item ${n}`) } catch {}"
@@ -48,13 +47,16 @@ def test_code_that_catches_a_models_errors_cannot_ask_without_end(workspace):
     assert (workspace.execute(STUBBORN)["error"]["code"], len(workspace.model.requests)) == ("step_limit", 3)
 
 
-def test_questions_asked_together_overshoot_by_a_bounded_number(workspace):
-    limited(workspace, cost=0.05)
-    workspace.model.respond = say("Yes").using(90, 10)
+@pytest.mark.parametrize(
+    ("limits", "tokens", "error", "calls"),
+    [({"cost": 0.05}, 100, "cost_limit", 1), ({"tokens": 9500, "cost": 99}, 1000, "token_limit", 10)],
+)
+def test_questions_asked_together_stop_where_they_would_in_turn(workspace, limits, tokens, error, calls):
+    limited(workspace, **limits)
+    workspace.model.respond = say("Yes").using(tokens - 10, 10)
     answer = workspace.execute("await Promise.all(Array.from({ length: 100 }, (_, n) => llm(`Item ${n}`)))")
 
-    assert answer["error"]["code"] == "cost_limit"
-    assert len(workspace.model.requests) <= QUESTIONS_AT_ONCE
+    assert (answer["error"]["code"], len(workspace.model.requests)) == (error, calls)
 
 
 def test_the_cost_ceiling_counts_priced_calls_beside_unpriced_ones(workspace, models):

@@ -16,8 +16,9 @@ WARNING = "[note: loop]"
         (lambda n: code(f"throw new Error('No such team') // try {n}"), "repeated_error", 4),
         (lambda n: call("cat", path=f"missing{n % 2}.md"), "repeated_error", 6),
         (lambda n: call("grep", pattern=f"absent{n}", path="a.md"), "nothing_new", 9),
+        (lambda n: code(f"const attempt = {n}; 'same'"), "nothing_new", 9),
     ],
-    ids=["call", "respelt", "write", "two calls", "error", "two errors", "nothing new"],
+    ids=["call", "respelt", "write", "two calls", "error", "two errors", "nothing new", "new code"],
 )
 def test_each_pattern_is_warned_of_once_and_then_stopped(server, workspace, step, pattern, steps):
     workspace.write({"a.md": "same"})
@@ -56,6 +57,11 @@ HONEST_WORK = {
     ],
     "search": lambda url, n: [code(f"(await fetch('{url}/search', {{ method: 'POST', body: '{n}' }})).ok")],
     "throttled": lambda url, n: [code(f"(await fetch('{url}/busy', {{ method: 'POST' }})).status")],
+    "a tool": lambda url, n: [call("isValid", id=n)],
+    "a tool, by code": lambda url, n: [code(f"isValid({{ id: {n} }})")],
+    "like files": lambda url, n: [call("cat", path=f"{n}.md")],
+    "like files, by code": lambda url, n: [code(f'Deno.readTextFile("{n}.md")')],
+    "questions": lambda url, n: [code(f"llm('Is {n} spam?')"), say("No.")],
     "one step": lambda url, n: [] if n else [calls(*[FAILING_TEST] * 4)],
 }
 
@@ -64,6 +70,7 @@ HONEST_WORK = {
 def test_honest_work_is_no_loop(workspace, api, work):
     api.route("*", "/{any}", json=[]).route("POST", "/busy", status=429, headers={"Retry-After": "0"})
     workspace.configure(allow=[f"* {api.host}"], reads=[f"POST {api.host}/search"])
+    workspace.write({f"{n}.md": "same" for n in range(7)} | {"tools.js": "export const isValid = () => 1;"})
     workspace.model.script(*(step for n in range(7) for step in HONEST_WORK[work](api.url, n)), say("Done."))
 
     assert ending(workspace.chat("Go")) == ("succeeded", None)

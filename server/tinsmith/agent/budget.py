@@ -1,9 +1,12 @@
 """What a run has spent, against its ceilings. It comes from the events, so it outlasts a wait or a crash."""
 
 import time
+from collections.abc import Collection
+from typing import NamedTuple
 
 from tinsmith.agent.events import ModelCalled, ModelFailed, ModelReplied
 from tinsmith.models import Reply
+from tinsmith.models.catalog import Price
 from tinsmith.runs.events import ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
@@ -12,6 +15,24 @@ from tinsmith.workspace.settings import Limits
 
 DEFAULT_CALLS = 2000
 """Unless `steps` is set, its default counts only the agent's turns, and this counts every model call."""
+_BYTES_A_TOKEN = 3
+_ANSWER_TOKENS = 1000
+
+
+class Guess(NamedTuple):
+    """What a model call may spend. The truth is known only once it ends."""
+
+    tokens: int
+    cost: float
+
+    @classmethod
+    def of(cls, prompt_bytes: int, price: Price | None) -> "Guess":
+        prompt = prompt_bytes // _BYTES_A_TOKEN
+        return cls(prompt + _ANSWER_TOKENS, price.cost(prompt, _ANSWER_TOKENS) if price else 0.0)
+
+    def at_least(self, reply: Reply) -> "Guess":
+        tokens = reply.input_tokens + reply.output_tokens
+        return Guess(max(self.tokens, tokens), max(self.cost, reply.cost or 0))
 
 
 class Budget:
@@ -20,6 +41,7 @@ class Budget:
         self._began = time.monotonic() - _seconds_used(log)
         self._turns = self._failed_questions = self._counted = 0
         self._priced = 0.0
+        self._largest = Guess(0, 0.0)
 
     @property
     def clock(self) -> float:
@@ -41,6 +63,13 @@ class Budget:
             if spent >= ceiling:
                 raise reached(code, name, ceiling)
 
+    def could_run_out(self, limits: Limits, under_way: Collection[Guess]) -> bool:
+        """Whether these questions may use up what is left, if each is as large as any that was answered."""
+        self._count()
+        tokens = sum(max(guess.tokens, self._largest.tokens) for guess in under_way)
+        cost = sum(max(guess.cost, self._largest.cost) for guess in under_way)
+        return self._log.run.usage.tokens + tokens >= limits.tokens or self._priced + cost >= limits.cost
+
     def spend(self, reply: Reply) -> None:
         usage = self._log.run.usage
         usage.tokens += reply.input_tokens + reply.output_tokens
@@ -57,6 +86,8 @@ class Budget:
             if isinstance(event, ModelReplied):
                 self._turns += event.call is None
                 self._priced += event.reply.cost or 0
+                if event.call is not None:
+                    self._largest = self._largest.at_least(event.reply)
             # Otherwise code that catches a model's errors could ask without end.
             elif isinstance(event, ModelFailed) and event.call is not None:
                 self._failed_questions += event.error.code not in ("model_throttled", "cancelled")

@@ -1,5 +1,7 @@
 """The agent loop. It can be entered at any point, since all that it knows is in the run's events."""
 
+from functools import partial
+
 from tinsmith.agent.conversation import Conversation
 from tinsmith.agent.events import ModelReplied, Reminded
 from tinsmith.agent.mind import Mind
@@ -10,6 +12,8 @@ from tinsmith.errors import Unavailable
 from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note
+from tinsmith.tools.context import open_context
+from tinsmith.tools.toolbox import tools_on_offer
 
 _CUT_BY = {"length": "its output limit", "content_filter": "a content filter"}
 
@@ -17,7 +21,7 @@ _CUT_BY = {"length": "its output limit", "content_filter": "a content filter"}
 async def drive(home: Home, log: RunLog) -> None:
     """Alternate model turns and tool calls until there is an answer, a loop or no budget."""
     conversation = await Conversation.open(home, log)
-    mind, repetition = Mind(home, log), Repetition(log)
+    mind, repetition = Mind(home, log), Repetition(log, partial(_saved_tools, home, log))
     step = conversation.last_step or await conversation.next_step(mind)
     while step.reply.tool_calls or step.is_empty:
         if step.is_empty:
@@ -25,12 +29,17 @@ async def drive(home: Home, log: RunLog) -> None:
         else:
             async with mind.in_time():
                 await call_tools(home, log, step, mind.llm, conversation.mounts)
-            repetition.review()
+            await repetition.review()
         step = await conversation.next_step(mind)
     log.run.output = step.reply.text
     if cause := _CUT_BY.get(step.reply.finish_reason):
         log.note(Note(code="truncated", message=f"The model's answer was cut by {cause}."))
     conversation.remember()
+
+
+async def _saved_tools(home: Home, log: RunLog) -> list[str]:
+    tools = await tools_on_offer(await open_context(home, log, "prompt", ""))
+    return [tool.name for tool in tools if not tool.primitive]
 
 
 def _nudge(log: RunLog, step: ModelReplied) -> None:

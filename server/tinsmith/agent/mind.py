@@ -7,7 +7,9 @@ from contextlib import asynccontextmanager, contextmanager
 from functools import cached_property
 from typing import Any
 
-from tinsmith.agent.budget import Budget, reached
+import orjson
+
+from tinsmith.agent.budget import Budget, Guess, reached
 from tinsmith.agent.events import ModelFailed, ModelReplied
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
@@ -22,7 +24,6 @@ from tinsmith.tools.context import workspace_of
 from tinsmith.workspace.settings import Settings
 
 Json = dict[str, Any]
-# A call's tokens are known only once it ends, so this is also how many calls can overshoot a ceiling.
 QUESTIONS_AT_ONCE = 16
 _CUT_SHORT = Problem(code="cancelled", message="The call was ended before the model had answered.")
 
@@ -34,6 +35,7 @@ class Mind:
         self._home = home
         self._log = log
         self._budget = Budget(log)
+        self._under_way: dict[asyncio.Event, Guess] = {}
 
     async def turn(self, messages: list[Json], tools: list[Json]) -> ModelReplied:
         """The agent's own next step, streamed to those who watch."""
@@ -44,7 +46,8 @@ class Mind:
 
         async def reply(messages: list[Json]) -> Reply:
             question = {"call": call, "messages": messages, "answer_schema": schema}
-            return (await self._call(messages, question, schema=schema)).reply
+            async with self._affordable(messages):
+                return (await self._call(messages, question, schema=schema)).reply
 
         async with self._room:
             return await ask(reply, prompt, schema)
@@ -77,6 +80,20 @@ class Mind:
     @cached_property
     def _room(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(QUESTIONS_AT_ONCE)
+
+    @asynccontextmanager
+    async def _affordable(self, messages: list[Json]) -> AsyncIterator[None]:
+        """Near a ceiling, questions go one at a time, so that they cannot pass it together."""
+        models, settings = self._home.models, await self.settings()
+        while self._under_way and self._budget.could_run_out(settings.limits, self._under_way.values()):
+            await next(iter(self._under_way)).wait()
+        price, ended = models.price(models.names(settings)[0], settings), asyncio.Event()
+        self._under_way[ended] = Guess.of(len(orjson.dumps(messages)), price)
+        try:
+            yield
+        finally:
+            del self._under_way[ended]
+            ended.set()
 
     async def _call(self, messages: list[Json], question: Json, **options: Any) -> ModelReplied:
         home, log, settings = self._home, self._log, await self.settings()

@@ -1,7 +1,8 @@
 """Noticing that the agent is going round in circles. It is warned once, and then stopped."""
 
+import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Awaitable, Callable, Collection, Hashable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -15,12 +16,15 @@ from tinsmith.runs.events import Event, Requested, ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import Result
+from tinsmith.tools.primitives import PRIMITIVES
 
 REPEATS = 3
 STALE_STEPS = 5
 STALE_STEPS_AFTER_WARNING = 3
 _THROTTLED = ("busy", "model_throttled")
 _NO_WRITE = ("read", "refused", "asked", "denied")
+_READING = ("cat", "grep", "execute_code")
+_PATH = re.compile(r"(?<![\w./-])[\w./-]+\.[a-z]{1,6}(?=\\?[\"'`])")
 
 
 @dataclass
@@ -31,6 +35,7 @@ class _Call:
     result: Result | None = None
     requests: list[Requested] = field(default_factory=list)
     wrote_files: bool = False
+    questions: list[bytes] = field(default_factory=list)
 
     @property
     def throttled(self) -> bool:
@@ -42,15 +47,30 @@ class _Call:
         sent = any(each.decision not in _NO_WRITE and (each.status or 0) < 400 for each in self.requests)
         return sent or self.wrote_files or (changes_files(self.name) and bool(self.result and self.result.ok))
 
+    def inputs(self, saved: Collection[str]) -> Iterator[Hashable]:
+        """What it looked into. Many different items may well give one answer."""
+        for sent in self.requests:
+            if 0 < (sent.status or 0) < 400:
+                # A search that is posted has its cursor in the body, which events leave out.
+                yield sent.url, sent.method == "POST" and self.arguments
+        yield from self.questions
+        if self.name in _READING:
+            yield from _PATH.findall(self.arguments)
+        is_code = self.name == "execute_code"
+        if self.name not in PRIMITIVES or (is_code and any(f"{name}(" in self.arguments for name in saved)):
+            yield self.name, self.arguments
+
 
 class Repetition:
-    """Progress is a result not seen before, a new URL that answers, or a change not made before.
+    """Progress is a result, an input or a change that the run has not had before.
 
     Repeats count only since the last progress, so paging, or testing again after an edit, is no loop.
     """
 
-    def __init__(self, log: RunLog) -> None:
+    def __init__(self, log: RunLog, saved_tools: Callable[[], Awaitable[Collection[str]]]) -> None:
         self._log = log
+        self._saved_tools = saved_tools
+        self._saved: Collection[str] = ()
         self._read = 0
         self._step: dict[str, _Call] = {}
         self._seen: set[int] = set()
@@ -59,8 +79,10 @@ class Repetition:
         self._stale_allowed = STALE_STEPS
         self._warned = False
 
-    def review(self) -> None:
+    async def review(self) -> None:
         """Call this once each step's tools have answered. After a wait or a crash it first catches up."""
+        if self._stale or (self._log.resumed and not self._read):
+            self._saved = await self._saved_tools()
         for event in self._log.events[self._read :]:
             self._follow(event)
         self._read = len(self._log.events)
@@ -79,6 +101,8 @@ class Repetition:
                 calls = enumerate(event.reply.tool_calls)
                 each = (_Call(event.call_id(n), call.name, _canonical(call.arguments)) for n, call in calls)
                 self._step = {call.id: call for call in each}
+            case ModelReplied(call=str(asker)) if asker in self._step:
+                self._step[asker].questions.append(orjson.dumps(event.messages))
             case ToolReturned() if event.call in self._step:
                 self._step[event.call].result = event.result
             case Requested() if event.call in self._step:
@@ -121,10 +145,8 @@ class Repetition:
 
     def _novelty(self, call: _Call, result: Result) -> str | None:
         """A new error is news, but not progress: two errors taking turns are still a loop."""
-        answered = [sent for sent in call.requests if 0 < (sent.status or 0) < 400]
         changed = self._is_new([(call.name, call.arguments)] if call.changed_something else [])
-        # A search that is posted has its cursor in the body, which events leave out.
-        reached = self._is_new((sent.url, sent.method == "POST" and call.arguments) for sent in answered)
+        reached = self._is_new(call.inputs(self._saved))
         told = self._is_new([result.error.message if result.error else as_text(result)])
         if changed or (result.ok and (reached or told)):
             return "progress"
