@@ -1,8 +1,9 @@
 import json
+import threading
 
 from tests.evals.support import GENERATE, READ, agent, an_eval, layers_of, results_in, run_js, task_in
 from tests.support.model import call, say
-from tests.support.server import eventually
+from tests.support.server import Server, events_of, eventually
 
 
 def test_trials_have_their_own_inputs_and_leave_nothing_behind(server, workspace):
@@ -46,6 +47,20 @@ def test_checks_are_checked_first_and_broken_ones_score_nobody(workspace):
     assert "default" in why["nameless"]
     assert "No data." in why["barren"]
     assert (report["success_rate"], report["trials"], workspace.model.requests) == (None, [], [])
+
+
+def test_a_check_for_text_is_sound_with_a_solution_that_returns_data(workspace):
+    check = "export default ({ output }) => JSON.parse(output).total === 42"
+    workspace.write(
+        an_eval("right", check=check, solution="export default () => ({ total: 42 })")
+        | an_eval("wrong", check=check, solution="export default () => ({ total: 41 })")
+        | an_eval("lost", solution="export default () => Deno.readTextFile('input/a.csv')")
+    )
+
+    report = workspace.post("/evals", {"trials": 0})
+
+    assert report["broken"] == ["lost", "wrong"]
+    assert "laid over the workspace" in report["why_broken"]["lost"]
 
 
 def test_a_trial_that_nothing_could_reject_is_unchecked(workspace):
@@ -116,6 +131,39 @@ def test_a_live_write_that_is_not_granted_waits_for_a_person(server, workspace, 
     assert len(api.writes) == 1
 
 
+def test_live_trials_one_at_a_time_never_overlap(workspace, api):
+    def fetch(path, method="GET"):
+        return f"await fetch('{api.url}/{path}', {{ method: '{method}' }});"
+
+    pause = "await new Promise((go) => setTimeout(go, 100));"
+    check = f"export default async ({{ output }}) => {{ if (!output) throw 1; {pause} {fetch('check')} }}"
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.write(an_eval(generate=None, check=check, solution=None))
+    workspace.model.respond = agent(run_js(fetch("work", "POST")), say("Done."))
+
+    workspace.post("/evals", {"trials": 2, "live": True, "at_once": 1})
+
+    assert [request.path for request in api.requests] == ["/work", "/check"] * 2
+
+
+def test_resuming_sends_no_write_again(server, workspace, api):
+    release = threading.Event()
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.write(an_eval())
+    write = run_js(f"(await fetch('{api.url}/pets', {{ method: 'POST' }})).status")
+    workspace.model.respond = agent(write, READ.paced(hold=release))
+    run = workspace.post("/evals?wait=false", {"trials": 2, "live": True, "at_once": 1})
+    eventually(lambda: len(workspace.model.requests) == 2)
+    server.http.post(f"/runs/{run['id']}/cancel").raise_for_status()
+    release.set()
+
+    server.http.post(f"/evals/{run['id']}/resume").raise_for_status()
+
+    report = server.settled(run["id"])["output"]
+    assert (report["passed"], report["failures"], len(api.writes)) == (1, {"infrastructure": 1}, 2)
+    assert "not_resumed" in [note["code"] for note in report["notes"]]
+
+
 def test_a_rehearsed_trial_never_waits_for_a_person(workspace, api):
     workspace.configure(secrets={"NL_TOKEN": ["api.example.com"]})
     workspace.write(an_eval())
@@ -174,6 +222,38 @@ def test_two_releases_meet_the_drafts_eval(workspace):
     report = workspace.server.http.post(f"{workspace.path}@2/evals", json=plan).json()
 
     assert [(arm["arm"][-2:], arm["passed"]) for arm in report["arms"]] == [("@2", 1), ("@1", 0)]
+
+
+def test_a_release_is_tried_with_the_grants_and_modules_that_it_has_when_deployed(workspace, api):
+    api.route("POST", "/pets", json={}, status=201)
+    tools = f"export const add = async () => (await fetch('{api.url}/pets', {{ method: 'POST' }})).status;"
+    test = """import assert from "node:assert"; import { add } from "./tools.js";
+      Deno.test("adds", async () => assert.ok(await add() < 300));"""
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.write({"tools.js": tools, "tools.test.js": test})
+    workspace.freeze()
+    check = "export default ({ output }) => output.includes('201')"
+    workspace.write(an_eval(generate=None, check=check, solution=None))
+    workspace.write({"evals/find/input/tools.js": "export const add = () => 'an input';"})
+    workspace.model.respond = agent(call("add"))
+
+    run = workspace.post("/evals?wait=false", {"trials": 1, "live": True})
+
+    with workspace.server.http.stream("GET", f"/runs/{run['id']}/events") as response:
+        first = next(event for event in events_of(response) if event["type"].startswith("trial_"))
+    assert (first["type"], first["result"]["success"], len(api.writes)) == ("trial_ended", True, 1)
+
+
+def test_a_local_api_is_reached_under_a_ceiling_beside_the_hosts_that_it_lists(tmp_path, models, api):
+    api.route("GET", "/b", json=2)
+    generate = "export default () => ({ api: { '/a': { body: 1 } } })"
+    solution = f"""const get = async (url) => (await fetch(url)).text();
+      export default async ({{ api }}) => await get(`${{api}}/a`) + await get('{api.url}/b')"""
+    check = "export default ({ output }) => output === '12'"
+    with Server(tmp_path / "home", models, TINSMITH_ALLOW=api.host) as server:
+        workspace = server.workspace(an_eval(generate=generate, check=check, solution=solution))
+
+        assert workspace.post("/evals", {"trials": 0})["why_broken"] == {}
 
 
 def test_the_critic_gives_an_opinion_that_decides_nothing(workspace, models):

@@ -1,9 +1,12 @@
 """One trial: the inputs of a seed, a worker's attempt in a layer of its own, and the check."""
 
 import pkgutil
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+
+import orjson
 
 from tinsmith.agent import loop
 from tinsmith.agent.mind import Mind
@@ -12,6 +15,7 @@ from tinsmith.evals.definition import Eval
 from tinsmith.evals.inputs import layer_of, prepare
 from tinsmith.evals.judge import CHECK, requests_of, require_loadable, run_check, run_script
 from tinsmith.evals.local_api import serving, with_address
+from tinsmith.evals.room import Place
 from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
@@ -25,8 +29,8 @@ class Underway:
     """The trials that this process has begun. It discards each one's layer when it ends, however it ends."""
 
     def __init__(self, home: Home) -> None:
-        self.on_worked: dict[str, Callable[[], None]] = {}
-        """Called when only the check is left, so that the next trial need not wait for it."""
+        self.places: dict[str, Place] = {}
+        """Of those that make their inputs, and are checked, while others work."""
         self.keeps: dict[str, Callable[[Run], None]] = {}
         """Called with a trial whose layer is about to go."""
         self._home = home
@@ -40,7 +44,7 @@ class Underway:
 
 
 async def drive(home: Home, log: RunLog) -> None:
-    run, underway = log.run, home.part(Underway)
+    run, place = log.run, home.part(Underway).places.get(log.run.id)
     eval_, seed = Eval.model_validate(run.input["eval"]), run.input["seed"]
     inputs = run.terms.layers[-2]
     generated = await prepare(home, log, eval_, seed, inputs)
@@ -49,9 +53,12 @@ async def drive(home: Home, log: RunLog) -> None:
             url = run.input["api"] = await stack.enter_async_context(serving(generated.api, run.input["api"]))
             run.terms = run.terms.model_copy(update={"allow": (f"* {url}",)})
         run.input["message"] = with_address(eval_.task, run.input["api"])
+        if place and not log.resumed:
+            await place.work()
+            run.created = time.time()
         await pkgutil.resolve_name(run.input["worker"])(home, log)
-        if worked := underway.on_worked.get(run.id):
-            worked()
+        if place:
+            place.leave()
         # A worker's own gates do not decide a trial.
         run.verdict = "unchecked"
         if "check.js" in eval_.scripts and run.error is None:
@@ -74,6 +81,12 @@ async def solution(home: Home, log: RunLog) -> None:
     if result.error:
         raise TinsmithError(**result.error.model_dump())
     run.output = result.result
+
+
+async def solution_as_text(home: Home, log: RunLog) -> None:
+    """Its output as an agent would give it."""
+    await solution(home, log)
+    log.run.output = "" if log.run.output is None else orjson.dumps(log.run.output).decode()
 
 
 async def nothing(home: Home, log: RunLog) -> None:

@@ -19,11 +19,13 @@ from tinsmith.evals.critic import criticise
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.inputs import inputs_name, layer_of
 from tinsmith.evals.path import cause_of, duration_of, judge_path, moves_of
+from tinsmith.evals.room import Place, Room
 from tinsmith.evals.shapes import APART, Arm, Checked, TrialEnded, TrialResult, TrialWaiting, Vetted
 from tinsmith.evals.trial import Underway
 from tinsmith.home import Home
+from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import Run
+from tinsmith.runs.shapes import Note, Run
 from tinsmith.store.tables.runs import runs
 
 T = TypeVar("T")
@@ -31,6 +33,8 @@ Keep = Callable[[Run], None]
 SEEDS_VETTED = 3
 _NOTHING = Arm(name="doing nothing", worker="tinsmith.evals.trial:nothing")
 _SOLUTION = Arm(name="solution.js", worker="tinsmith.evals.trial:solution")
+_SOLUTION_AS_TEXT = Arm(name="solution.js, as text", worker="tinsmith.evals.trial:solution_as_text")
+_INPUTS = " What is in input/ is laid over the workspace: input/data/a.csv is data/a.csv."
 
 
 class Trials:
@@ -41,7 +45,7 @@ class Trials:
         self._home = home
         self._parent = parent
         self._critic = Mind(home, parent) if critic else None
-        self._room = asyncio.Semaphore(at_once)
+        self._room = Room(at_once)
         # Few evals at a time, so that the pool still has each one's processes for its next seed.
         self._vetting = asyncio.Semaphore(at_once)
         self._underway = home.part(Underway)
@@ -110,25 +114,42 @@ class Trials:
             return f"The check approves doing nothing (seed {seed})."
         if "solution.js" not in eval_.scripts:
             return None
-        solved = result_of(await self._attempt(eval_, seed, _SOLUTION))
+        log = await self._attempt(eval_, seed, _SOLUTION)
+        solved = result_of(log)
         if solved.error:
-            return f"solution.js failed (seed {seed}): {solved.error.message}"
-        if not solved.success:
-            return f"The check rejects solution.js (seed {seed}): {' '.join(solved.reasons)}"
-        return None
+            hint = _INPUTS if "'input" in solved.error.message else ""
+            return f"solution.js failed (seed {seed}): {solved.error.message}{hint}"
+        if solved.success:
+            return None
+        # A check may be written for a workflow's context, or for an agent's answer, which is text.
+        if not isinstance(log.run.output, str):
+            as_text = await self._attempt(eval_, seed, _SOLUTION_AS_TEXT)
+            if as_text.run.verdict == "approved":
+                return None
+        return f"The check rejects solution.js (seed {seed}): {' '.join(solved.reasons)}"
 
     async def _attempt(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> RunLog:
         """A trial that was cut short starts again, under its next id."""
         for attempt in itertools.count(1):
             run = self._new_run(eval_, seed, arm, attempt)
             earlier = self._earlier.get(run.id)
-            if earlier is None or not _was_cut_short(earlier):
+            if earlier is None or not await self._starts_again(earlier):
                 break
         if not (earlier and earlier.finished):
             if keep:
                 self._underway.keeps[run.id] = keep
             await self._see_through(earlier or run, begun=earlier is not None)
         return await self._home.ledger.load(run.id)
+
+    async def _starts_again(self, run: Run) -> bool:
+        """Not once it has sent a write, which would then be sent twice."""
+        if not _was_cut_short(run):
+            return False
+        if run.terms.writes == "send" and _has_written(await self._home.ledger.load(run.id)):
+            message = f"Trial {run.id} was cut short after a write, so it is neither run again nor scored."
+            self._parent.note(Note(code="not_resumed", message=message))
+            return False
+        return True
 
     def _new_run(self, eval_: Eval, seed: int, arm: Arm, attempt: int) -> Run:
         parent = self._parent.run
@@ -148,14 +169,13 @@ class Trials:
         )
 
     async def _see_through(self, run: Run, *, begun: bool) -> None:
-        home, worked = self._home, self._underway.on_worked
-
-        def make_room() -> None:
-            if worked.pop(run.id, None):
-                self._room.release()
-
-        await self._room.acquire()
-        worked[run.id] = make_room
+        home, place = self._home, Place(self._room)
+        # A live trial keeps its place throughout, since its inputs and check may read what others write.
+        if begun or run.terms.writes == "send":
+            await place.work()
+        else:
+            await place.prepare()
+            self._underway.places[run.id] = place
         try:
             if not begun:
                 run.created = time.time()
@@ -169,7 +189,8 @@ class Trials:
                     await home.runner.cancel(run.id)
             raise
         finally:
-            make_room()
+            self._underway.places.pop(run.id, None)
+            place.leave()
 
     async def _answer(self, run: Run) -> Run:
         """Only a live trial waits for a person."""
@@ -220,6 +241,11 @@ async def together(work: Iterable[Awaitable[T]]) -> list[T]:
             if not task.cancelling():
                 task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _has_written(log: RunLog) -> bool:
+    sent = any(request.decision in ("granted", "approved") for request in log.of(Requested))
+    return sent or any(note.code == "outcome_unknown" for note in log.run.notes)
 
 
 def _was_cut_short(run: Run) -> bool:
