@@ -4,12 +4,6 @@ import json
 
 import pytest
 
-from tinsmith.config import Config
-from tinsmith.home import open_home
-from tinsmith.runs.shapes import Run, Terms
-from tinsmith.workflows.journal import read_journal
-from tinsmith.workflows.machine import run_child
-
 PATH = "workflows/twice.yaml"
 TOOLS = """
 export async function double({ n }) { await Deno.writeTextFile("data/n.txt", `${n}`); return { n: n * 2 }; }
@@ -104,18 +98,3 @@ def test_the_command_line(workspace, server):
     assert rejected.returncode == 1
     journal = server.cli("workflow", "journal", json.loads(rejected.stdout)["id"]).stdout
     assert "check -> (end) [rejected: 18 is too large]" in journal
-
-
-async def test_a_child_run_sees_and_writes_only_its_layers(tmp_path):
-    (folder := tmp_path / "workspaces" / "shop").mkdir(parents=True)
-    (folder / "tools.js").write_text(TOOLS)
-    async with open_home(Config(tmp_path, {})) as home:
-        layer = home.workspaces.layer("shop", "proposal", home.workspaces.folder("shop"))
-        layer.write(PATH, FLOW.encode())
-        parent = Run(kind="tool", workspace="shop", caller="admin")
-
-        child = await run_child(home, parent, "twice", {"n": 5}, Terms(layers=("proposal",)))
-
-        assert (child.parent, child.verdict, child.output) == (parent.id, "approved", {"n": 10})
-        assert (await read_journal(home, child)).clean
-    assert layer.text("data/n.txt") == "5" and not (folder / "data").exists()

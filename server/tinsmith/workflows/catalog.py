@@ -66,10 +66,11 @@ async def check_workflow(context: Context, path: str, content: bytes | None = No
     return workflow if workflow.tools <= tools else parse_workflow(path, text, tools)
 
 
-async def check_written(context: Context, path: str, content: bytes | None = None) -> None:
-    """For any file that is written: raises Invalid if it is a workflow that cannot run."""
-    if workflow_name(path):
-        await check_workflow(context, path, content)
+async def check_written(context: Context, path: str, content: bytes | None = None) -> dict[str, Any]:
+    """What to report of any file that is written. Raises Invalid if it is a workflow that cannot run."""
+    if not workflow_name(path):
+        return {}
+    return {"valid": True, "states": list((await check_workflow(context, path, content)).states)}
 
 
 async def check_workflows(context: Context) -> dict[str, Workflow]:

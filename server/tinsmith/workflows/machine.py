@@ -11,7 +11,7 @@ from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import Note, Problem, Run, Terms
+from tinsmith.runs.shapes import Note, Problem, Run
 from tinsmith.tools.context import open_context
 from tinsmith.workflows import templates
 from tinsmith.workflows.catalog import first_context, runnable_workflow
@@ -46,18 +46,6 @@ async def work(home: Home, log: RunLog) -> None:
     given = log.run.input
     given["context"] = {"task": given["message"]} | ({"api": given["api"]} if given["api"] else {})
     await drive(home, log)
-
-
-async def run_child(home: Home, parent: Run, name: str, context: dict[str, Any], terms: Terms) -> Run:
-    """Run a workflow under another run, until it ends or waits. Cancelling the parent cancels it."""
-    child = Run(
-        kind="workflow",
-        parent=parent.id,
-        input={"workflow": name, "context": context},
-        terms=terms,
-        **parent.model_dump(include={"workspace", "release", "caller"}),
-    )
-    return await home.runner.perform(child)
 
 
 async def _open(home: Home, log: RunLog) -> Progress:
