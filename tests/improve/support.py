@@ -10,7 +10,8 @@ GENERATE = """export default async function ({ seed }) {
   await Deno.writeTextFile("data/amounts.txt", amounts.join("\\n"));
   return { expected: amounts[0] + amounts[1] };
 }"""
-CHECK = """export default function ({ output, expected }) { // only-in-the-check
+CHECK = """export default async function ({ output, expected }) { // only-in-the-check
+  await new Promise((go) => setTimeout(go, 10)); // so that `seconds` is above zero, and can be cited
   const numbers = JSON.stringify(output).match(/\\d+/g);
   if (!numbers?.includes(String(expected))) throw new Error("The total is wrong.");
 }"""

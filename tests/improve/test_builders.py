@@ -34,8 +34,8 @@ def story(server):
         ),
         builds(solved(), cite="tokens"),
         builds({"tools.js": tool("0")}, cite="failed = 3"),
-        builds({"tools.js": tool("1"), "tools.test.js": FAILING_TEST}, cite="ungated"),
-        builds({"tools.js": tool(f"0 + {SUM}")}, cite="ungated"),
+        builds({"tools.js": tool("1"), "tools.test.js": FAILING_TEST}, cite="seconds"),
+        builds({"tools.js": tool(f"0 + {SUM}")}, cite="seconds"),
     )
     files, layers = set(workspace.folder.rglob("*")), layers_of(server)
     report = workspace.post("/improve", plan)
@@ -68,7 +68,7 @@ def test_a_first_workflow_that_is_as_right_and_cheaper_is_a_gain(story):
 
     assert (gain["outcome"], gain["changes"], gain["score"]["workflow"]) == ("gain", ["wiring of sum"], "sum")
     assert gain["score"]["summary"]["tokens"]["total"] == 0
-    assert "ungated = 4" in briefs(story.builder)[6]
+    assert "ungated = 0" in briefs(story.builder)[6]
 
 
 def test_a_regression_is_reported_archived_and_rolled_back(story):
@@ -169,6 +169,19 @@ def test_a_builder_may_not_drop_a_tools_test_or_run_without_end(server):
 
     assert outcomes(report)[2:] == ["broken", "unfinished"]
     assert report["rounds"][2]["reason"] == "It took away the tests that vouched for one."
+
+
+def test_a_builder_that_finds_no_gap_is_asked_again_only_if_there_is_something_to_gain(server):
+    def work(*rounds):
+        workspace, builder, plan = prepare(server, *rounds)
+        return workspace.post("/improve", plan), builder
+
+    report, builder = work(builds(solved()))
+
+    assert outcomes(report) == ["baseline", "gain", "no_gap"]
+    assert report["conclusion"]["summary"].startswith("Nothing is left to gain")
+    assert any(note["message"].startswith(f"{builder.name} has no known price") for note in report["notes"])
+    assert outcomes(work()[0]) == ["baseline", *["no_gap"] * 3]
 
 
 def test_a_version_that_memorised_its_inputs_is_exposed(server):

@@ -116,7 +116,8 @@ def _show(answer: dict[str, Any]) -> None:
         say(f"\n{end.summary}\n{spending(end.spent)}")
         say(f"Any round, with its diff: tinsmith improve --show {report.run} --round N")
         if end.proposal:
-            say(f"Review and apply: tinsmith proposal show {end.proposal}", bold=True)
+            say(f"Review it: tinsmith proposal show {end.proposal}", bold=True)
+            say(f"Apply it:  tinsmith proposal apply {end.proposal}", bold=True)
     elif not report.error:
         say(f"The work is {report.status}.")
     show_notes(answer["notes"])

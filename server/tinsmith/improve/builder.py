@@ -69,13 +69,16 @@ def brief(score: Score, rounds: Sequence[Round], workflow: str, idle: int) -> st
             lines += [f"## {title}", *(f"{spell(each)}  ({each.meaning})" for each in own)]
     path = f"workflows/{workflow}.yaml"
     worker = f"The worker is {path}." if score.workflow else f"The worker is an agent, until {path} exists."
-    lines += ["", "# This round", worker, f"Rounds left to find a gain: {PATIENCE - idle}."]
+    patience = f"The work ends after {PATIENCE} rounds in a row without a gain; there have been {idle}."
+    lines += ["", "# This round", worker, patience]
     if tried := [each for each in rounds if each.builder][-_ROUNDS_RECALLED:]:
         lines += ["", "# Earlier rounds", *map(_recalled, tried)]
     return "\n".join(lines)
 
 
 def _recalled(round_: Round) -> str:
+    if round_.outcome == "no_gap":
+        return f"- Round {round_.number}: no gap was found. If you find none either, say so."
     fate = "kept" if round_.kept else "not kept"
     what = f"{', '.join(round_.changes) or 'no change'}; gap: {round_.gap or 'none named'}"
     line = f"- Round {round_.number} ({what}): {round_.outcome.replace('_', ' ')}, {fate}. {round_.reason}"

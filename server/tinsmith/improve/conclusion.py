@@ -15,13 +15,15 @@ _STOPS: dict[Stop, str] = {
     "rounds": "The last round has been tried. The best so far is",
     "budget": "The budget is spent. The best so far is",
 }
+_UNBEATABLE = "Nothing is left to gain, so the ceiling is"
 
 
 async def conclude(shop: Workshop, history: History, stop: Stop) -> Conclusion:
     run, zero, best = shop.log.run, history.rounds[0], history.best
     held_out, against_start = await _hold_out(shop, history) or (None, None)
     await shop.purse.recount()
-    sentences = [f"{_STOPS[stop]} round {best.number}: {_figures(best)}."]
+    why = _UNBEATABLE if best.unbeatable else _STOPS[stop]
+    sentences = [f"{why} round {best.number}: {_figures(best)}."]
     if best is not zero:
         sentences.append(f"Round zero: {_figures(zero)}.")
     comparison = compare(history.trials(best), history.trials(zero))

@@ -1,7 +1,7 @@
 """What an `improve` run has done, read from its events, so that it can go on from any point."""
 
 from tinsmith.evals.shapes import TrialEnded, TrialResult
-from tinsmith.improve.shapes import Round, RoundEnded
+from tinsmith.improve.shapes import PATIENCE, Round, RoundEnded
 from tinsmith.improve.versions import Version
 from tinsmith.runs.log import RunLog
 
@@ -36,6 +36,11 @@ class History:
     def idle(self) -> int:
         """Rounds since the last gain."""
         return len(self.rounds) - 1 - self.best.number
+
+    @property
+    def at_plateau(self) -> bool:
+        """A builder that finds no gap is asked again only if there is something to gain."""
+        return self.idle >= PATIENCE or (self.rounds[-1].outcome == "no_gap" and self.best.unbeatable)
 
     def trials(self, round_: Round) -> list[TrialResult]:
         ended = {event.result.run: event.result for event in self._log.of(TrialEnded)}

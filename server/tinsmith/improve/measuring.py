@@ -50,8 +50,13 @@ def _states(journals: Sequence[Journal]) -> Iterator[Figure]:
     journals = [journal for journal in journals if journal.workflow]
     if not journals:
         return
-    ungated = sum(all(visit.outcome != "approved" for visit in each.transitions) for each in journals)
-    yield "ungated", ungated, "trials that no gate approved. A clean journal proves nothing about these"
+    ungated = sum(
+        any(state.tokens for state in each.states.values())
+        and all(visit.outcome != "approved" for visit in each.transitions)
+        for each in journals
+    )
+    meaning = "trials in which no gate approved what a model said. A clean journal proves nothing about these"
+    yield "ungated", ungated, meaning
     for state in journals[0].states:
         for figure in ("tokens", "seconds", "reentries", "stalls", "rejections"):
             if mean := round(fmean(getattr(journal.states[state], figure) for journal in journals), 2):
@@ -60,9 +65,6 @@ def _states(journals: Sequence[Journal]) -> Iterator[Figure]:
 
 def _rejections(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure]:
     yield "failed", summary.scored - summary.passed, f"of {summary.scored} trials"
-    for cause, count in summary.failures.items():
-        if cause not in APART:
-            yield f"cause.{cause}", count, f"of the failures: {CAUSES[cause].lower()}"
     reasons = Counter(
         _quoted(each.error.message if each.error else " ".join(each.reasons))
         for each in results
@@ -70,6 +72,9 @@ def _rejections(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Fi
     )
     for number, (reason, count) in enumerate(reasons.most_common(_REASONS_SHOWN), 1):
         yield f"reason.{number}", count, f"failed with: {reason}"
+    for cause, count in summary.failures.items():
+        if cause not in APART:
+            yield f"cause.{cause}", count, f"only a guess, from the trace: {CAUSES[cause].lower()}"
 
 
 def _opinions(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure]:

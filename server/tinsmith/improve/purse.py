@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from tinsmith.evals.shapes import TrialResult
 from tinsmith.home import Home
 from tinsmith.improve.shapes import ImprovePlan, Score, Spent
+from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import Run, Usage
+from tinsmith.runs.shapes import Usage
 from tinsmith.store.tables.runs import runs
 
 _MARGIN = 1.25
@@ -18,9 +19,10 @@ class OutOfBudget(Stopped):
 
 
 class Purse:
-    def __init__(self, home: Home, run: Run, plan: ImprovePlan) -> None:
+    def __init__(self, home: Home, log: RunLog, plan: ImprovePlan) -> None:
         self._home = home
-        self._run = run
+        self._log = log
+        self._run = log.run
         self._plan = plan
         self._children: dict[str, Usage | TrialResult] = {}
         self._reserved = Spent()
@@ -29,6 +31,7 @@ class Purse:
         """Runs that were cut short have spent too."""
         children = await self._home.ledger.select(runs.c.parent == self._run.id)
         self._children = {child.id: child.usage for child in children}
+        self._log.note(*(note for child in children for note in child.notes if note.code == "unknown_price"))
 
     @property
     def spent(self) -> Spent:

@@ -10,7 +10,7 @@ def headline(round_: Round) -> str:
 
 
 def spending(spent: Spent) -> str:
-    cost = "a cost that is unknown, since a model has no price" if spent.unpriced else dollars(spent.cost)
+    cost = "an unknown cost" if spent.unpriced else dollars(spent.cost)
     return f"Spent: {spent.tokens:,} tokens, and {cost}."
 
 
@@ -25,9 +25,14 @@ def table_of(report: Improvement) -> Table:
         for each in report.rounds
     ]
     rows += [
-        [str(n), "", *_figures(summary), "on held-out inputs"] for n, summary in _held_out(report).items()
+        [f"{n}, held out", "", *_figures(summary), "on new inputs"]
+        for n, summary in _held_out(report).items()
     ]
     headings = ["Round", "Change", "Passed", "Tokens", "Cost", "Critic", "Outcome"]
+    critic = headings.index("Critic")
+    if not any(row[critic] for row in rows):
+        for row in (headings, *rows):
+            del row[critic]
     return Table("Rounds. Tokens and cost are the mean of a trial", headings, rows)
 
 

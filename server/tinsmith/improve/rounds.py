@@ -16,7 +16,6 @@ from tinsmith.improve.proposals import Contents
 from tinsmith.improve.purse import OutOfBudget
 from tinsmith.improve.ranking import passed, rank
 from tinsmith.improve.shapes import (
-    PATIENCE,
     ImprovePlan,
     Round,
     RoundEnded,
@@ -65,7 +64,7 @@ async def _baselines(shop: Workshop, history: History) -> None:
 
 
 async def _climb(shop: Workshop, history: History) -> Stop:
-    while history.idle < PATIENCE:
+    while not history.at_plateau:
         if sum(each.outcome != "baseline" for each in history.rounds) >= shop.plan.rounds:
             return "rounds"
         shop.purse.reserve([each.score for each in history.finalists if each.score])

@@ -85,6 +85,12 @@ class Round(BaseModel):
     def kept(self) -> bool:
         return self.outcome in ("baseline", "gain")
 
+    @property
+    def unbeatable(self) -> bool:
+        """Every trial passes with no model, so no version could rank higher."""
+        summary = self.score and self.score.summary
+        return bool(summary and summary.success_rate == 1 and summary.tokens and not summary.tokens.total)
+
 
 class RoundReview(Round):
     diff: list[FileDiff] = Field(description="Against its base")

@@ -28,7 +28,7 @@ class Workshop:
         self.bench = bench
         self.plan = ImprovePlan.model_validate(log.run.input["plan"])
         self.eval = Eval.model_validate(log.run.input["eval"])
-        self.purse = Purse(home, log.run, self.plan)
+        self.purse = Purse(home, log, self.plan)
         self._trials = trials
         self._room = asyncio.Semaphore(self.plan.at_once)
         self._lost = [event.result for event in log.of(TrialEnded) if event.result.cause in APART]
