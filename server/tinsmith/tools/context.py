@@ -82,9 +82,8 @@ async def workspace_of(home: Home, run: Run) -> Workspace:
         changes = {
             "model": terms.model or settings.model,
             "limits": settings.limits.model_copy(update=terms.limits),
-            "allow": (*(settings.allow or ()), *terms.allow) if terms.allow else settings.allow,
         }
-        return replace(workspace, settings=settings.model_copy(update=changes))
+        return replace(workspace, settings=settings.model_copy(update=changes).serving(terms.allow))
     return workspace
 
 
