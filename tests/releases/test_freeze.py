@@ -4,9 +4,10 @@ import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from aiohttp import web
 
-from tests.releases.tracker import TOOLS, code, refreeze, workspace_for
+from tests.releases.tracker import TOOLS, bundle_of, code, members_of, refreeze, workspace_for
 from tests.support.server import eventually
 
 
@@ -61,6 +62,32 @@ def test_a_workflow_that_names_no_tool_refuses_the_freeze(server, api):
     assert (refused.status_code, refused.json()["error"]["code"]) == (409, "bad_workflow")
     assert "cuont" in refused.json()["error"]["message"]
     assert [workspace.freeze()[field] for field in ("release", "ungated")] == [1, ["tally"]]
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"Notes.md": "a", "notes.md": "b"}, "notes.md has the name of another"),
+        ({"tools.js": "export const a = () => 1; a.parameters = { type: 'text' };"}, "a.parameters is not"),
+    ],
+)
+def test_what_could_not_be_deployed_refuses_the_freeze(server, files, cause):
+    refused = server.http.post(f"{server.workspace(files).path}/freeze")
+
+    assert (refused.status_code, cause in refused.json()["error"]["message"]) == (409, True)
+
+
+def test_a_release_holds_no_masked_field_and_no_recording_of_a_test_that_is_gone(server, api):
+    workspace = workspace_for(server, api, "titles", "author")
+    workspace.post("/test")
+    workspace.write(code(api, "titles"))
+    workspace.configure(mask=["login"])
+
+    report = workspace.freeze()
+
+    assert report["responses"] == {api.host: 1}
+    assert not any(b'"ada"' in content for content in members_of(bundle_of(workspace)).values())
+    assert len(list((workspace.folder / "recordings").iterdir())) == len(api.requests) == 2
 
 
 def test_a_secret_left_in_a_file_refuses_the_freeze(server, api):

@@ -3,9 +3,8 @@
 import gzip
 import io
 import tarfile
-import unicodedata
 import zlib
-from collections.abc import Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -14,7 +13,7 @@ import orjson
 from pydantic import Field, ValidationError
 
 from tinsmith.errors import Invalid, TinsmithError, TooLarge
-from tinsmith.releases.contents import MAX_RELEASE_BYTES, MAX_RELEASE_FILES, is_left_out
+from tinsmith.releases.contents import MAX_RELEASE_BYTES, MAX_RELEASE_FILES, colliding, is_left_out
 from tinsmith.workspace.paths import clean
 from tinsmith.workspace.release import Evidence, Release
 from tinsmith.workspace.snapshot import Snapshot, digest_of
@@ -136,20 +135,14 @@ def _manifest(text: bytes) -> Manifest:
         raise _bad(f"{MANIFEST}: {'.'.join(map(str, first['loc']))[:200]}: {first['msg']}") from None
 
 
-def _require_plain_tree(names: Iterable[str]) -> None:
+def _require_plain_tree(names: Collection[str]) -> None:
     """Every file can be written under its own name on any file system, and is one that a release may hold."""
-    files: set[str] = set()
-    folders: set[str] = set()
     for name in names:
         path = name.removeprefix(FILES)
         if path == name or not _is_clean(path) or is_left_out(path):
             raise _bad(f"{name[:200]!r} has no place in a release")
-        folded = unicodedata.normalize("NFC", path).casefold()
-        above = {folded[:at] for at, letter in enumerate(folded) if letter == "/"}
-        if folded in files or folded in folders or above & files:
-            raise _bad(f"{name[:200]!r} collides with another of its files")
-        files.add(folded)
-        folders |= above
+    if second := colliding(names):
+        raise _bad(f"{second[:200]!r} collides with another of its files")
 
 
 def _is_clean(path: str) -> bool:

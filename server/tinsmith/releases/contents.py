@@ -1,7 +1,8 @@
 """Which files make up a release, and keeping the draft in step with one."""
 
 import asyncio
-from collections.abc import Mapping
+import unicodedata
+from collections.abc import Iterable, Mapping
 
 from tinsmith.errors import TooLarge
 from tinsmith.home import Home
@@ -29,6 +30,20 @@ def is_left_out(path: str) -> bool:
     names = path.split("/")
     private = names[0] == "data" or resembles(names[0], SETTINGS_FILE)
     return private or any(name.startswith(".") for name in names) or is_loop_memory(path)
+
+
+def colliding(paths: Iterable[str]) -> str | None:
+    """One that some file system could not keep apart from an earlier one."""
+    files: set[str] = set()
+    folders: set[str] = set()
+    for path in paths:
+        folded = unicodedata.normalize("NFC", path).casefold()
+        above = {folded[:at] for at, letter in enumerate(folded) if letter == "/"}
+        if folded in files or folded in folders or above & files:
+            return path
+        files.add(folded)
+        folders |= above
+    return None
 
 
 def own_files(files: Files) -> dict[str, bytes]:

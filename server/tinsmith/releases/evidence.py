@@ -19,6 +19,7 @@ from tinsmith.people.caller import ADMIN
 from tinsmith.releases.needs import state_needs, variables_named
 from tinsmith.runs.shapes import Problem
 from tinsmith.tools.context import Context, inspection, scope_of
+from tinsmith.tools.contracts import validator_of
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing import Recording, TestReport, TestResult, Use, run_tests, sound_recordings
 from tinsmith.workspace.catalog import Catalog
@@ -89,6 +90,7 @@ async def examine(
         tools.append(
             ReleasedTool(**dict(contracts[found.name]) | proof, operations=operations, writes=writes)
         )
+    _check_contracts(tools, report)
     workflows = await _workflows(context, report)
     evidence = Evidence(
         digest=snapshot.digest,
@@ -133,6 +135,15 @@ def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Record
     shown = dict.fromkeys(env, "plain")
     settings = workspace.settings.model_copy(update={"secrets": shown, "tools": {}})
     return replace(inspection(home, replace(workspace, settings=settings), ADMIN.name), values=env)
+
+
+def _check_contracts(tools: Iterable[Tool], report: TestReport) -> None:
+    """A broken one counts as a failed test: a provider would refuse every request that offers it."""
+    for tool in tools:
+        try:
+            validator_of(tool)
+        except Invalid as error:
+            report.tests.append(TestResult(name=tool.name, ok=False, error=Problem.of(error)))
 
 
 async def _workflows(context: Context, report: TestReport) -> dict[str, Any]:

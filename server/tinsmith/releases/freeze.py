@@ -1,17 +1,20 @@
 """Freezing: a snapshot of the draft is tested, and becomes a numbered, read-only release."""
 
+import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH
 from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.home import Home
-from tinsmith.releases.contents import draft_files
+from tinsmith.releases.contents import colliding, draft_files
 from tinsmith.releases.evidence import Examination, examine, require_passing
 from tinsmith.runs.shapes import Run, Terms, new_id
 from tinsmith.tools.context import inspection
 from tinsmith.tools.library import register
-from tinsmith.tools.testing import TestReport, TestResult
+from tinsmith.tools.testing import TestReport, TestResult, sound_recordings
+from tinsmith.tools.testing.masking import masked
+from tinsmith.tools.testing.recordings import FOLDER
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.workspaces import Workspace
@@ -24,8 +27,9 @@ async def freeze(home: Home, workspace_id: str, by: str) -> Release:
     if served.release and workspace_id not in workspaces.mounted:
         return served.release
     draft = await workspaces.at(workspace_id, None)
-    found = await _examine_draft(home, draft)
-    if any(map(_lacks_recording, found.report.tests)):
+    found = await examine_draft(home, draft)
+    unmasked = await asyncio.to_thread(_is_unmasked, found, draft.settings.mask)
+    if unmasked or any(map(_lacks_recording, found.report.tests)):
         found = await _record_and_examine(home, draft, by)
     require_passing(found.report, f"{workspace_id} was not frozen")
     await register(inspection(home, draft, by), found.report)
@@ -44,7 +48,10 @@ async def release_files(
 async def _publish(
     home: Home, workspace_id: str, found: Examination, by: str, replacing: int | None = None
 ) -> Release:
-    """A release is stored for good and sent to others, so it must not hold a secret."""
+    """A release is stored for good and sent to others, so it must hold no secret, and unpack anywhere."""
+    if path := colliding(found.snapshot.contents):
+        message = f"{path} has the name of another file or folder, on systems that ignore case."
+        raise Conflict("colliding_names", message, "Rename one of them.")
     for name in home.workspaces.settings(workspace_id).bound_secrets:
         value = os.fsencode(home.config.environ.get(name, "").strip())
         for path, content in found.snapshot.contents.items() if len(value) >= MIN_SECRET_LENGTH else ():
@@ -55,13 +62,30 @@ async def _publish(
     return await home.workspaces.publish(workspace_id, release, found.snapshot, replacing=replacing)
 
 
-async def _examine_draft(home: Home, draft: Workspace) -> Examination:
-    return await examine(home, draft.id, await draft_files(home, draft), draft.settings)
+async def examine_draft(home: Home, draft: Workspace) -> Examination:
+    """As it would be released. A recording that no test replays is real data, and evidence of nothing."""
+    files = await draft_files(home, draft)
+    found = await examine(home, draft.id, files, draft.settings)
+    unused = {
+        entry.path for entry in found.snapshot.entries(FOLDER) if not entry.is_dir
+    } - found.report.sources.keys()
+    if found.failures or not unused:
+        return found
+    return await examine(home, draft.id, {p: files[p] for p in files if p not in unused}, draft.settings)
+
+
+def _is_unmasked(found: Examination, fields: Collection[str]) -> bool:
+    """Whether a recording is from before `mask` named one of its fields."""
+    code = "\n".join(text for path, text in found.report.sources.items() if not path.startswith(f"{FOLDER}/"))
+    recordings = sound_recordings(found.snapshot).values() if fields else ()
+    return any(masked(recording, fields, code) != recording for recording in recordings)
 
 
 def _lacks_recording(test: TestResult) -> bool:
     code = test.error and test.error.code
-    return code == "not_recorded" or (code not in (None, "bad_workflow") and test.recording is None)
+    return code == "not_recorded" or (
+        code not in (None, "bad_workflow", "bad_contract") and test.recording is None
+    )
 
 
 async def _record_and_examine(home: Home, draft: Workspace, by: str) -> Examination:
@@ -79,7 +103,7 @@ async def _record_and_examine(home: Home, draft: Workspace, by: str) -> Examinat
             }
             raise TinsmithError(**run.error.model_dump() if run.error else waiting)
         require_passing(TestReport.model_validate(run.output), f"{draft.id} was not frozen")
-        return await _examine_draft(home, draft)
+        return await examine_draft(home, draft)
     finally:
         if isinstance(draft.files, Layer):
             draft.files.discard()

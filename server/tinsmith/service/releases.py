@@ -8,10 +8,8 @@ from tinsmith.improve.repair import repair_terms
 from tinsmith.people.caller import Caller
 from tinsmith.releases import bundle, deploy
 from tinsmith.releases import freeze as freezing
-from tinsmith.releases.contents import draft_files
 from tinsmith.releases.diff import ReleaseDiff, diff_contents, findings_between
 from tinsmith.releases.drift import Drift, spec_drift
-from tinsmith.releases.evidence import examine
 from tinsmith.releases.live import LiveReport
 from tinsmith.releases.report import Report, Summary, report_on, summary_of
 from tinsmith.runs.shapes import Run
@@ -144,5 +142,5 @@ async def _version(
         return f"{workspace_id}@{release.release}", release, snapshot
     caller.require("admin")
     draft = await home.workspaces.at(workspace_id, None)
-    found = await examine(home, workspace_id, await draft_files(home, draft), draft.settings)
+    found = await freezing.examine_draft(home, draft)
     return f"{workspace_id} (draft)", found.evidence, found.snapshot

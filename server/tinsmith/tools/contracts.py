@@ -15,11 +15,11 @@ def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
     if tool.parameters == Tool.model_fields["parameters"].default:
         return arguments
     arguments = arguments or [{}]
+    validator = validator_of(tool)
     try:
-        errors = list(_validator(orjson.dumps(tool.parameters)).iter_errors(arguments[0]))
-    except (ValueError, jsonschema_rs.ReferencingError) as error:
-        cause = str(error).partition("\n")[0]
-        raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
+        errors = list(validator.iter_errors(arguments[0]))
+    except ValueError as error:
+        raise Invalid("bad_arguments", f"The arguments cannot be checked: {error}") from None
     if errors:
         problems = [
             f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {error.message[:200]}"
@@ -28,6 +28,14 @@ def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
         hint = f"{tool.name} takes {orjson.dumps(tool.parameters).decode()[:1000]}"
         raise Invalid("bad_arguments", "; ".join(problems), hint)
     return arguments
+
+
+def validator_of(tool: Tool) -> jsonschema_rs.Validator:
+    try:
+        return _validator(orjson.dumps(tool.parameters))
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise Invalid("bad_contract", f"{tool.name}.parameters is not a JSON Schema: {cause}") from None
 
 
 @lru_cache(maxsize=1024)
