@@ -80,16 +80,19 @@ def test_500_runs_outlast_a_killed_replica_and_a_restarted_postgres(tmp_path, mo
         doors = [replica.sees(workspace) for replica in replicas]
 
         def place(order):
-            """A client whose request fails cannot know if it began a run, so it asks under a new number."""
+            """Returns a run's id. A client whose request fails cannot know its fate, and orders afresh."""
             for attempt in range(20):
-                door = random.Random(order + attempt).choice(doors[1:] if attempt else doors)
-                try:
+                door = random.Random(order).choice(doors[1:] if attempt else doors)
+                with contextlib.suppress(httpx.HTTPError, StopIteration):
+                    if order % 5:
+                        answer = door.server.http.post(
+                            f"{door.path}/tools/place", json={"order": f"{order}.{attempt}"}
+                        )
+                        return answer.raise_for_status().json()["run"]
                     run = start_chat(door, f"{order}.{attempt}")
-                except (httpx.HTTPError, StopIteration):
-                    continue
-                with contextlib.suppress(httpx.HTTPError):
-                    door.server.events(run["id"])
-                return run["id"]
+                    with contextlib.suppress(httpx.HTTPError):
+                        door.server.events(run["id"])
+                    return run["id"]
             raise AssertionError("No replica took the order")
 
         def listed(**query):
@@ -111,6 +114,8 @@ def test_500_runs_outlast_a_killed_replica_and_a_restarted_postgres(tmp_path, mo
     assert len(promised) == 500
     assert Counter(runs[run]["status"] for run in promised) == {"succeeded": 500}
     assert max(sent.values()) == 1
-    for run in map(runs.get, promised):
-        complete = {f"/orders/{run['input']['message']}-{n}" for n in (1, 2)} <= sent.keys()
-        assert complete or "outcome_unknown" in [note["code"] for note in run["notes"]], run
+    for run in runs.values():
+        order = run["input"].get("message") or run["input"]["arguments"]["order"]
+        made = [n for n in (1, 2) if f"/orders/{order}-{n}" in sent]
+        codes = {problem["code"] for problem in [*run["notes"], run["error"]] if problem}
+        assert made == [1, 2] or "outcome_unknown" in codes or (not made and codes == {"interrupted"}), run

@@ -15,7 +15,11 @@ from tinsmith.store.database import Database
 from tinsmith.store.tables.replicas import cancellations, nodes, turns
 from tinsmith.store.tables.runs import approvals, runs
 
+Condition = sa.ColumnElement[bool]
+
 COMMAND = "command:"
+GOING = runs.c.status.in_(UNFINISHED)
+CUT_SHORT = ~GOING & (runs.c.status != "succeeded")
 INTERRUPTED = (runs.c.status == "running") & ~runs.c.durable
 """If its holder is gone, such a run cannot go on."""
 RESUMABLE = sa.or_(
@@ -37,10 +41,10 @@ class Holds:
         self._database = database
         self._node = node
 
-    async def claim(self, run_id: str, *conditions: sa.ColumnElement[bool], durable: bool = False) -> bool:
-        """Take an unfinished run that no other process holds. It is then running, and its decisions heard."""
+    async def claim(self, run_id: str, when: Condition, *, durable: bool = False) -> bool:
+        """Take a run that no other process holds. It is then running, and its decisions heard."""
         this = runs.c.id == run_id
-        query = runs.select().where(this, runs.c.status.in_(UNFINISHED), *conditions).with_for_update()
+        query = runs.select().where(this, when).with_for_update()
         decided = approvals.update().where(approvals.c.run == run_id, approvals.c.state == "decided")
 
         def transact(connection: sa.Connection) -> bool:
@@ -48,7 +52,9 @@ class Holds:
             if row is None or (row.status == "running" and self._is_peer(connection, row.node)):
                 return False
             run = Run.model_validate_json(row.data)
-            run.status, run.approval = "running", None
+            if run.finished:
+                connection.execute(cancellations.delete().where(cancellations.c.run == run_id))
+            run.status, run.approval, run.error, run.ended = "running", None, None, None
             held = {"node": self._node, "status": run.status, "durable": durable}
             connection.execute(runs.update().where(this).values(**held, data=run.model_dump_json()))
             connection.execute(decided.values(state="heard"))
@@ -56,7 +62,7 @@ class Holds:
 
         return await self._database.write(transact)
 
-    async def unattended(self, *conditions: sa.ColumnElement[bool]) -> list[str]:
+    async def unattended(self, *conditions: Condition) -> list[str]:
         """The running runs that no other process holds."""
         query = sa.select(runs.c.id, runs.c.node).where(runs.c.status == "running", *conditions)
 
@@ -76,14 +82,12 @@ class Holds:
 
     async def forget_cancelled(self) -> None:
         if await self.asked_to_cancel():
-            going = sa.exists().where(runs.c.id == cancellations.c.run, runs.c.status.in_(UNFINISHED))
+            going = sa.exists().where(runs.c.id == cancellations.c.run, GOING)
             await self._database.execute(cancellations.delete().where(~going))
 
     async def ahead_of(self, run: Run) -> str | None:
         """The run of its conversation that this one must wait for. With none, the turn is this run's."""
-        unfinished = sa.select(runs.c.id).where(
-            runs.c.conversation == run.conversation, runs.c.status.in_(UNFINISHED)
-        )
+        unfinished = sa.select(runs.c.id).where(runs.c.conversation == run.conversation, GOING)
         unfinished = unfinished.order_by(runs.c.id).limit(1)
         earlier = runs.c.id < run.id
         if not self._database.shared:

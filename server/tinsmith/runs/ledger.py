@@ -14,7 +14,7 @@ from tinsmith.errors import NotFound
 from tinsmith.runs.approvals import Approvals
 from tinsmith.runs.events import Event, RunEnded, RunStarted, RunWaiting, TextDelta, load_event
 from tinsmith.runs.holds import Holds
-from tinsmith.runs.log import RunLog
+from tinsmith.runs.log import RunLog, without_port
 from tinsmith.runs.shapes import Run
 from tinsmith.runs.tapes import Tapes
 from tinsmith.store.database import Database
@@ -77,7 +77,9 @@ class Ledger:
     ) -> list[AuditRow]:
         query = audit.select().where(*_filters(audit, before, equal)).order_by(audit.c.id.desc()).limit(limit)
         if host:
-            query = query.where((audit.c.host == host) | audit.c.host.startswith(f"{host}:", autoescape=True))
+            query = query.where(audit.c.hostname == without_port(host))
+            if host != without_port(host):
+                query = query.where(audit.c.host == host)
         return [AuditRow(**row._mapping) for row in await self.database.rows(query)]
 
     async def events(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import re
 from typing import TYPE_CHECKING, TypeVar
 
 from tinsmith.runs.events import Event, Requested, TextDelta
@@ -14,6 +15,10 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 MAX_RUN_NOTES = 100
+
+
+def without_port(host: str) -> str:
+    return re.sub(r":\d+$", "", host)
 
 
 class RunLog:
@@ -63,6 +68,7 @@ class RunLog:
             method=request.method,
             url=request.url,
             host=request.host,
+            hostname=without_port(request.host),
             operation=request.operation,
             decision=request.decision,
             status=request.status,

@@ -14,10 +14,10 @@ import sqlalchemy as sa
 from tinsmith.errors import Conflict, TinsmithError, Unavailable
 from tinsmith.runs.call import Halted, Suspended
 from tinsmith.runs.events import ApprovalAsked, RunEnded, RunWaiting
-from tinsmith.runs.holds import COMMAND, INTERRUPTED, RESUMABLE
+from tinsmith.runs.holds import COMMAND, CUT_SHORT, GOING, INTERRUPTED, RESUMABLE, Condition
 from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import UNFINISHED, Note, Problem, Run, Status
+from tinsmith.runs.shapes import Note, Problem, Run, Status
 from tinsmith.store.database import Evicted
 from tinsmith.store.tables.runs import runs
 
@@ -68,17 +68,21 @@ class Runner:
     async def advance(self, run_id: str) -> None:
         """For the engine: see a run as far as it can go, and stored. Calling this twice does no harm."""
         await asyncio.shield(
-            self._tasks.get(run_id) or self._spawn(run_id, self._resume(run_id, enrolled=True))
+            self._tasks.get(run_id) or self._spawn(run_id, self._resume(run_id, RESUMABLE, enrolled=True))
         )
         await self.ledger.database.commit()
 
-    async def wake(self, run_id: str) -> None:
+    async def wake(self, run_id: str, when: Condition = RESUMABLE) -> None:
         """Have a run hear a decision. If it was waiting, it is running again when this returns."""
         while run_id in self._tasks:
             if await self._is_driven(run_id):
                 return  # it looks for decisions before it waits
-        self._spawn(run_id, self._resume(run_id))
+        self._spawn(run_id, self._resume(run_id, when))
         await self._is_driven(run_id)
+
+    async def reopen(self, run_id: str) -> None:
+        """Have a run that ended without success go on from its events."""
+        await self.wake(run_id, CUT_SHORT)
 
     async def cancel(self, run_id: str) -> Run:
         """End a run and its children, whichever process holds them."""
@@ -89,7 +93,7 @@ class Runner:
                 message = f"The process that holds run {run_id} has been asked to cancel it, and has not yet."
                 raise Unavailable("not_cancelled", message, "Look at the run again in a while.")
             await asyncio.sleep(0.2)
-        for child in await self.ledger.select(runs.c.parent == run_id, runs.c.status.in_(UNFINISHED)):
+        for child in await self.ledger.select(runs.c.parent == run_id, GOING):
             await self.cancel(child.id)
         return run
 
@@ -181,16 +185,16 @@ class Runner:
         while task := self._tasks.get(run_id):
             self._interrupt(run_id)
             await asyncio.wait([task], timeout=0.05)
-        return await asyncio.shield(self._spawn(run_id, self._end_idle(run_id, "cancelled", None)))
+        return await asyncio.shield(self._spawn(run_id, self._end_idle(run_id, "cancelled", None, GOING)))
 
-    async def _resume(self, run_id: str, *, enrolled: bool = False) -> Run:
-        log = await self._take_up(run_id, enrolled=enrolled)
+    async def _resume(self, run_id: str, when: Condition, *, enrolled: bool = False) -> Run:
+        log = await self._take_up(run_id, when, enrolled=enrolled)
         return await (self._proceed(log) if log else self.ledger.get(run_id))
 
-    async def _take_up(self, run_id: str, *, enrolled: bool) -> RunLog | None:
-        """Claim a run that has a decision to hear or has lost its holder, and read it back."""
+    async def _take_up(self, run_id: str, when: Condition, *, enrolled: bool) -> RunLog | None:
+        """Claim a run, and read it back. With `enrolled`, the engine has it already."""
         durable = self.ledger.engine is not None
-        if self._leaving or not await self.ledger.holds.claim(run_id, RESUMABLE, durable=durable):
+        if self._leaving or not await self.ledger.holds.claim(run_id, when, durable=durable):
             return None
         log = await self.ledger.load(run_id)
         log.durable = enrolled
@@ -216,7 +220,7 @@ class Runner:
         again = None
         with suppress(Unavailable):
             if await self.ledger.approvals.unheard(run.id):
-                again = await self._take_up(run.id, enrolled=log.durable)
+                again = await self._take_up(run.id, RESUMABLE, enrolled=log.durable)
         return await self._proceed(again) if again else self._announce(log, RunWaiting(run=run))
 
     async def _drive_until_waiting(self, log: RunLog) -> None:
@@ -230,10 +234,8 @@ class Runner:
             run.status, run.approval = "waiting_approval", wait.approval
             await log.commit()
 
-    async def _end_idle(
-        self, run_id: str, status: Status, error: Problem | None, *conditions: sa.ColumnElement[bool]
-    ) -> Run:
-        if not await self.ledger.holds.claim(run_id, *conditions):
+    async def _end_idle(self, run_id: str, status: Status, error: Problem | None, when: Condition) -> Run:
+        if not await self.ledger.holds.claim(run_id, when):
             return await self.ledger.get(run_id)
         log = await self.ledger.load(run_id)
         for effect in await self.ledger.tapes.abandon(run_id):

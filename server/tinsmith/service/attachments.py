@@ -33,7 +33,11 @@ async def attach(home: Home, caller: Caller, ref: str, conversation: str, name: 
         raise Invalid("bad_path", "An attachment needs a file name.")
     Access(workspace.settings, frozen=workspace.release is not None).require_changeable(f"{FOLDER}/{name}")
     await conversations.join(home, caller, workspace.id, conversation)
-    return await asyncio.to_thread(_store, _within(home, workspace, caller, conversation), name, content)
+    workspace = await _within(home, workspace, caller, conversation)
+    entry = await asyncio.to_thread(_store, workspace, name, content)
+    await home.workspaces.layers.push(workspace.id, workspace.layers)
+    await home.database.commit()
+    return entry
 
 
 async def list_files(
@@ -54,10 +58,10 @@ async def read_file(
     return entry, files.chunks(path)
 
 
-def find_attached(
+async def find_attached(
     home: Home, caller: Caller, workspace: Workspace, conversation: str, paths: Sequence[str]
 ) -> list[Entry]:
-    files, _ = _own_files(_within(home, workspace, caller, conversation))
+    files, _ = _own_files(await _within(home, workspace, caller, conversation))
     found = {path: files.stat(clean(path)) for path in paths}
     for path, entry in found.items():
         if entry is None or entry.is_dir:
@@ -75,11 +79,12 @@ def mention(message: str, attached: Sequence[Entry]) -> str:
 async def _visible(home: Home, caller: Caller, ref: str, conversation: str) -> tuple[Files, str]:
     workspace = await home.workspaces.open(caller.reach(ref))
     await conversations.require_readable(home, caller, workspace.id, conversation)
-    return _own_files(_within(home, workspace, caller, conversation))
+    return _own_files(await _within(home, workspace, caller, conversation))
 
 
-def _within(home: Home, workspace: Workspace, caller: Caller, conversation: str) -> Workspace:
+async def _within(home: Home, workspace: Workspace, caller: Caller, conversation: str) -> Workspace:
     scratch = [session_of(caller.name, conversation)] if workspace.release else []
+    await home.workspaces.layers.pull(workspace.id, scratch)
     return home.workspaces.under(workspace, scratch)
 
 

@@ -55,7 +55,7 @@ async def chat(
                 "bad_request", "Attachments belong to a conversation.", "Name it in `conversation`."
             )
         await conversations.join(home, caller, workspace.id, conversation)
-        found = attachments.find_attached(home, caller, workspace, conversation, attached)
+        found = await attachments.find_attached(home, caller, workspace, conversation, attached)
         message = attachments.mention(message, found)
     if not message.strip():
         raise Invalid("bad_request", "The message is empty.")

@@ -10,10 +10,7 @@ async def take_up(home: Home, run_id: str) -> Run:
     await home.runner.end_abandoned()
     run = await home.ledger.get(run_id)
     if run.finished and run.status != "succeeded":
-        log = await home.ledger.load(run_id)
-        log.run.status, log.run.error, log.run.ended = "running", None, None
-        await log.commit()
-        await home.runner.wake(run_id)
+        await home.runner.reopen(run_id)
     elif not run.finished and not home.serving:
         raise Conflict("not_finished", f"Run {run_id} belongs to another process.", "Cancel it first.")
     return await home.ledger.get(run_id)

@@ -60,10 +60,12 @@ audit = sa.Table(
     sa.Column("method", Label, nullable=False),
     sa.Column("url", Label, nullable=False),
     sa.Column("host", Label, nullable=False),
+    sa.Column("hostname", Label, nullable=False),
     sa.Column("operation", Label),
     sa.Column("decision", Label, nullable=False),
     sa.Column("status", sa.Integer),
     sa.Column("error", Label),
+    sa.Index(None, "hostname", "id"),
     sa.Index(None, "workspace", "id"),
 )
 
