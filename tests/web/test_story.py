@@ -21,6 +21,7 @@ DROP = """([name, text]) => {
 
 def test_from_an_empty_home_to_a_frozen_agent(tmp_path, models, api, open_tab):
     tracker.serve(api)
+    api.route("POST", "/issues", json={"title": "Drip"})
     model, answered = models.model(), threading.Event()
     with Server(tmp_path / "home", models, NL_TOKEN=SECRET) as server:
         tab = open_tab(server).log_in()

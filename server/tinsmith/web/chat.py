@@ -107,7 +107,8 @@ async def watch_turn(request: Request, id: str) -> Response:
                     turn.add(event)
                 html = await render(request, "turn.html", turn=turn, update=turn.take_changed())
                 kinds = {event.type for event in batch}
-                yield frame({"html": html, "worked": "tool_result" in kinds, "ended": "run_ended" in kinds})
+                worked, ended = "tool_result" in kinds, "run_ended" in kinds
+                yield frame({"html": html, "worked": worked, "waits": turn.waits, "ended": ended})
                 # A long answer is rendered whole each time, so it is rendered less often.
                 await asyncio.sleep(max(_FRAME_SECONDS, 4 * (time.monotonic() - began)))
 

@@ -33,7 +33,7 @@ async def runs_page(
 ) -> Response:
     require_staff(request)
     chosen = {"workspace": workspace, "kind": kind, "status": status, "parent": parent}
-    found = await runs.list_runs(*asker(request), limit=PAGE_SIZE, before=before, **_given(chosen))
+    found = await runs.list_runs(*asker(request), limit=PAGE_SIZE, before=before, **chosen)
     return await page(
         request,
         "runs.html",
@@ -50,8 +50,8 @@ async def audit_page(
     request: Request, workspace: str = "", host: str = "", run: str = "", before: str = ""
 ) -> Response:
     require_staff(request)
-    chosen = {"workspace": workspace, "host": host.strip().lower(), "run": run}
-    found = await runs.audit(*asker(request), limit=PAGE_SIZE, before=before, **_given(chosen))
+    chosen: dict[str, Any] = {"workspace": workspace, "host": host, "run": run}
+    found = await runs.audit(*asker(request), limit=PAGE_SIZE, before=before, **chosen)
     older = next_page(request, found, before=found and found[-1].id)
     return await page(request, "audit.html", requests=found, chosen=chosen, older=older)
 
@@ -100,10 +100,6 @@ async def full_prompt(request: Request, id: str, seq: int) -> Response:
     return await fragment(
         request, "prompt.html", prompt=await traces.get_model_prompt(*asker(request), id, seq)
     )
-
-
-def _given(filters: dict[str, str]) -> dict[str, Any]:
-    return {name: value for name, value in filters.items() if value}
 
 
 def _rows(parent: Span, depth: int = 0) -> Iterator[tuple[int, Span, str]]:

@@ -109,4 +109,6 @@ def gist(arguments: Any) -> str:
         main = arguments.get("code") or arguments.get("query") or arguments.get("pattern")
         listed = (f"{name}: {str(value)[:_GIST_CHARS]}" for name, value in arguments.items())
         arguments = main or arguments.get("path") or ", ".join(listed)
+    elif isinstance(arguments, list):
+        arguments = ", ".join(map(str, arguments[:_GIST_CHARS]))
     return " ".join(str(arguments)[: _GIST_CHARS * 4].split())[:_GIST_CHARS]

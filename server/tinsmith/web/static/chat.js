@@ -10,8 +10,8 @@ const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.
 const composer = /** @type {HTMLFormElement} */ (byId("composer"));
 const message = /** @type {HTMLTextAreaElement} */ (byId("message"));
 const [scroller, turns, beside, attached] = ["scroller", "turns", "beside", "attached"].map(byId);
-const { conversation, chat = "", files } = composer.dataset;
-const unsentKey = () => `unsent ${location.pathname}`;
+const { viewer, conversation, chat = "", files } = composer.dataset;
+const unsentKey = () => `unsent ${viewer} ${location.pathname}`;
 
 /** @type {Map<HTMLElement, EventSource>} */
 const streams = new Map();
@@ -50,6 +50,7 @@ async function showFiles() {
 /** @param {HTMLElement} turn */
 function watch(turn) {
   const stream = new EventSource(turn.dataset.watch ?? "");
+  let waited = false;
   streams.set(turn, stream);
   stream.onopen = () => report(turn);
   stream.onerror = () => {
@@ -59,15 +60,16 @@ function watch(turn) {
     );
   };
   stream.onmessage = ({ data }) => {
-    const { html, worked, ended } = JSON.parse(data);
+    const { html, worked, waits, ended } = JSON.parse(data);
     following(() => showBlocks(turn, html));
     if (worked) filesShown = filesShown.then(showFiles);
+    if (ended || waits !== waited) refresh(["top"]).catch((error) => report(turn, error)); // the inbox's count
+    waited = waits;
     if (!ended) return;
     stream.close();
     streams.delete(turn);
     delete turn.dataset.watch;
     announce(all(turn, ".prose").at(-1)?.textContent || "The run has ended.");
-    refresh(["top"]).catch((error) => report(turn, error));
   };
 }
 
