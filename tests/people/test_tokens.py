@@ -1,10 +1,12 @@
 import json
+import threading
 
 import pytest
 
+from tests.people.rules import HELLO
 from tests.people.staff import Person, code_of, released
-from tests.support.model import say
-from tests.support.server import eventually
+from tests.support.model import call, say
+from tests.support.server import events_of, eventually
 
 
 @pytest.fixture(scope="module")
@@ -40,6 +42,29 @@ def test_revoking_counts_at_once_and_a_second_token_keeps_the_persons_runs(serve
     assert old.add().status_code == 401
     assert new.http.get(f"/runs/{run}").status_code == 200
     assert server.http.delete(f"/tokens/{old.token_id}").status_code == 404
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/workspaces/{id}/chat", {"message": "Hello", "stream": True}),
+        ("/workspaces/{id}/ag-ui", {"threadId": "1", "runId": "1", "messages": HELLO}),
+        ("/v1/chat/completions", {"messages": HELLO, "stream": True}),
+    ],
+)
+def test_revoking_ends_an_open_stream_before_it_says_more(server, release, path, body):
+    ann, revoked = Person(server, release), threading.Event()
+    release.model.script(say("Too late.").paced(hold=revoked, chunks=1))
+    body = {**body, "model": release.id} if path.startswith("/v1") else body
+
+    with ann.http.stream("POST", path.format(id=release.id), json=body) as stream:
+        eventually(lambda: not release.model.queue)
+        server.http.delete(f"/tokens/{ann.name}").raise_for_status()
+        revoked.set()
+        events = list(events_of(stream))
+
+    assert "Too late" not in json.dumps(events)
+    assert events[-1]["error"]["code"] == "unauthorized"
 
 
 def test_a_token_expires(server):
@@ -117,3 +142,13 @@ def test_nobody_but_an_admin_approves_their_own_write(server, api):
     assert answer(other, approvers, "always", rule=f"POST {api.host}/*").json()["decided_by"] == other.name
     assert server.settled(approvers["run"])["status"] == "succeeded"
     assert len(api.writes) == 1
+
+
+def test_the_chat_command_does_not_ask_a_caller_what_they_cannot_answer(server, api):
+    release = released(server, allow=[api.host], secrets={"NL_TOKEN": [api.host]})
+    release.model.script(call("ask", url=f"{api.url}/pets", method="POST"))
+
+    done = server.cli("chat", release.id, "Add", input="once\n", TINSMITH_TOKEN=Person(server, release).token)
+
+    assert done.returncode == 3 and "tinsmith approve ask_" in done.stderr
+    assert "takes the role" not in done.stderr

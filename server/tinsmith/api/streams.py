@@ -8,12 +8,19 @@ from typing import Any
 import orjson
 from fastapi.responses import StreamingResponse
 from fastapi.sse import KEEPALIVE_COMMENT, format_sse_event
+from starlette.types import Receive, Scope, Send
 
+from tinsmith.people.caller import Caller
+from tinsmith.people.identity import Identities
 from tinsmith.runs.events import Event
 
 PING_SECONDS = 15
 _EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("event", "id", "data")}}
 EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT}}}
+_ENDED = {"code": "unauthorized", "message": "The token has expired or been revoked.", "hint": None}
+_TOKEN_ENDED = format_sse_event(
+    data_str=orjson.dumps({"type": "error", "error": _ENDED}).decode(), event="error"
+)
 
 
 def run_stream(events: AsyncGenerator[Event]) -> StreamingResponse:
@@ -33,8 +40,28 @@ def frame(value: Any) -> bytes:
 
 
 def event_stream(frames: AsyncGenerator[bytes]) -> StreamingResponse:
-    headers = {"Cache-Control": "no-cache", "X-Accel-Buffering": "no"}
-    return StreamingResponse(_with_pings(frames), headers=headers, media_type="text/event-stream")
+    return _EventStream(_with_pings(frames))
+
+
+class _EventStream(StreamingResponse):
+    """It can stay open for hours, so its token is checked again before anything is sent."""
+
+    def __init__(self, batches: AsyncGenerator[bytes]) -> None:
+        headers = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+        super().__init__(batches, headers=headers, media_type="text/event-stream")
+        self._batches = batches
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        self.body_iterator = self._while_admitted(scope["home"].part(Identities), scope["caller"])
+        await super().__call__(scope, receive, send)
+
+    async def _while_admitted(self, identities: Identities, caller: Caller) -> AsyncGenerator[bytes]:
+        async with aclosing(self._batches):
+            async for batch in self._batches:
+                if not await identities.still_stands(caller):
+                    yield _TOKEN_ENDED
+                    return
+                yield batch
 
 
 async def _with_pings(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:

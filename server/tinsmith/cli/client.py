@@ -32,7 +32,11 @@ class Client:
         from httpx_sse import EventSource
 
         with self.http.stream(method, path, **options) as response:
-            yield from (event.json() for event in EventSource(_checked(response)).iter_sse() if event.data)
+            for event in EventSource(_checked(response)).iter_sse():
+                if event.event == "error":
+                    raise TinsmithError(**event.json()["error"])
+                if event.data:
+                    yield event.json()
 
 
 def route(*segments: object) -> str:

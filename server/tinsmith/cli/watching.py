@@ -48,6 +48,8 @@ class Watcher:
 
     def answer(self, approval: Shape) -> bool:
         """Whether the run has moved on. At the end of input it is left waiting."""
+        if not self._may_answer(approval):
+            return False
         show_approval(approval)
         while True:
             try:
@@ -59,6 +61,10 @@ class Watcher:
                 if error.code != "already_decided":
                     continue
             return True
+
+    def _may_answer(self, approval: Shape) -> bool:
+        me = self.client.get("/me")
+        return bool(me["role"] == "admin" or (me["role"] == "approver" and me["name"] != approval["caller"]))
 
     def _show(self, events: Iterable[Shape]) -> None:
         for event in events:

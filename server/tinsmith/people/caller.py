@@ -21,6 +21,8 @@ class Caller:
     """US dollars of model calls, from midnight UTC."""
     conversation: str | None = None
     """The chat that a gateway says this request belongs to, in the gateway's own words."""
+    token_hash: str | None = None
+    """Of the token that they came with, if it is one that can be revoked here."""
 
     def require(self, *roles: Role) -> None:
         if self.role not in roles:

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 from tinsmith.errors import Forbidden, Invalid, Unauthorized
 from tinsmith.home import Home
 from tinsmith.people.caller import ADMIN, Caller
-from tinsmith.people.cipher import configured_keys
+from tinsmith.people.cipher import configured_keys, digest
 from tinsmith.people.tokens import PREFIX, Allowance, Token, Tokens
 
 if TYPE_CHECKING:
@@ -39,8 +39,8 @@ class Identities:
     async def identify(self, secret: str) -> "Caller | Gateway":
         if hmac.compare_digest(secret.encode(errors="replace"), self._admin_token):
             return ADMIN
-        if secret.startswith(PREFIX) and (token := await self._tokens.find(secret)):
-            return self._holder(token)
+        if secret.startswith(PREFIX) and (token := await self._tokens.find(hashed := digest(secret))):
+            return self._holder(token, hashed)
         if self.issuer and secret.count(".") == 2:
             return await self.issuer.identify(secret)
         raise Unauthorized(
@@ -56,7 +56,11 @@ class Identities:
             raise Forbidden("forbidden", "A gateway's token is not a person's.", "Use a token of your own.")
         return holder
 
-    def _holder(self, token: Token) -> "Caller | Gateway":
+    async def still_stands(self, caller: Caller) -> bool:
+        """Whether the token that let them in has been neither revoked nor outlived since."""
+        return caller.token_hash is None or await self._tokens.find(caller.token_hash) is not None
+
+    def _holder(self, token: Token, hashed: str) -> "Caller | Gateway":
         usual = token if token.role == "admin" else self._usual
         caller = Caller(
             token.name,
@@ -64,6 +68,7 @@ class Identities:
             frozenset(token.workspaces),
             token.per_minute or usual.per_minute,
             usual.daily_cost if token.daily_cost is None else token.daily_cost,
+            token_hash=hashed,
         )
         return Gateway(caller) if token.role == "gateway" else caller
 

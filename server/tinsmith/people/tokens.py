@@ -68,9 +68,9 @@ class Tokens:
         self._database = home.database
         self._recent = Recent(self._load)
 
-    async def find(self, secret: str) -> Token | None:
+    async def find(self, hashed: str) -> Token | None:
         """Looked up by hash, so the time that it takes says nothing about any real token."""
-        token = await self._recent.get(digest(secret))
+        token = await self._recent.get(hashed)
         return token if token and (token.expires is None or time.time() < token.expires) else None
 
     async def create(self, request: TokenRequest, by: str) -> NewToken:
