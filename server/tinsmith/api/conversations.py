@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from tinsmith.api.files import download
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
 from tinsmith.service import attachments, conversations
 from tinsmith.workspace.files import Entry
@@ -25,17 +26,13 @@ async def list_conversations(
 @router.get("/{conversation}/files")
 async def list_conversation_files(
     request: Request,
-    response: Response,
     id: str,
     conversation: str,
+    page: Page,
     since: Annotated[float, Query(description="Only those changed later, such as a run's `created`")] = 0,
-    limit: Limit = 1000,
-    offset: Offset = 0,
 ) -> list[Entry]:
     """What was attached, and what the tools have written."""
-    page = (await attachments.list_files(*asker(request), id, conversation, since))[offset : offset + limit]
-    link_next(request, response, page, limit, offset=offset + limit)
-    return page
+    return page.of(await attachments.list_files(*asker(request), id, conversation, since))
 
 
 @router.get("/{conversation}/files/{path:path}", response_class=Response, responses={200: BYTES})

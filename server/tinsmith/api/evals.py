@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import Body, Query, Request, Response
 
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.export import as_html, as_junit
@@ -15,8 +16,8 @@ router = new_router("evals")
 
 
 @router.get("/workspaces/{id}/evals")
-async def list_evals(request: Request, id: str) -> list[Eval]:
-    return await evals.list_evals(*asker(request), id)
+async def list_evals(request: Request, id: str, page: Page) -> list[Eval]:
+    return page.of(await evals.list_evals(*asker(request), id))
 
 
 @router.post("/workspaces/{id}/evals", response_model=Report, responses={202: {"model": Run}})

@@ -6,7 +6,8 @@ from typing import Annotated
 from fastapi import Header, Request, Response
 from fastapi.responses import StreamingResponse
 
-from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router
+from tinsmith.api.paging import Page
+from tinsmith.api.routing import BYTES, asker, new_router
 from tinsmith.service import files
 from tinsmith.workspace.files import Entry
 
@@ -14,12 +15,8 @@ router = new_router("files", "/workspaces/{id}/files")
 
 
 @router.get("")
-async def list_files(
-    request: Request, response: Response, id: str, path: str = "", limit: Limit = 1000, offset: Offset = 0
-) -> list[Entry]:
-    page = (await files.list_files(*asker(request), id, path))[offset : offset + limit]
-    link_next(request, response, page, limit, offset=offset + limit)
-    return page
+async def list_files(request: Request, id: str, page: Page, path: str = "") -> list[Entry]:
+    return page.of(await files.list_files(*asker(request), id, path))
 
 
 @router.get("/{path:path}", response_class=Response, responses={200: BYTES})
@@ -42,8 +39,9 @@ async def delete_file(request: Request, id: str, path: str) -> None:
 
 
 def download(entry: Entry, chunks: Iterator[bytes]) -> Response:
-    """A browser must never run what an agent wrote."""
+    """A browser must never run what an agent wrote, nor a proxy keep one person's file for the next."""
     headers = {
+        "Cache-Control": "no-store",
         "ETag": f'"{entry.version}"',
         "Content-Disposition": "attachment",
         "Content-Security-Policy": "sandbox",

@@ -6,6 +6,7 @@ from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
 from tinsmith.api import login
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import Limit, asker, link_next, new_router
 from tinsmith.people.tokens import NewToken, Token, TokenRequest
 from tinsmith.service import people, secrets
@@ -59,8 +60,8 @@ async def forget_secrets(request: Request, caller: Annotated[str, Query(min_leng
 
 
 @router.get("/workspaces/{id}/secrets")
-async def list_secrets(request: Request, id: str) -> list[SecretStatus]:
-    return await secrets.list_secrets(*asker(request), id)
+async def list_secrets(request: Request, id: str, page: Page) -> list[SecretStatus]:
+    return page.of(await secrets.list_secrets(*asker(request), id))
 
 
 @router.put("/workspaces/{id}/secrets/{name}")

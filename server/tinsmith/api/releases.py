@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, asker, link_next, new_router, read_body
 from tinsmith.improve.proposals import Proposal, Review, Status
 from tinsmith.releases.bundle import MAX_BUNDLE_BYTES
@@ -84,9 +85,9 @@ async def import_bundle(request: Request, accept: Accept = False) -> Report:
 
 
 @router.get("/workspaces/{id}/drift")
-async def find_drift(request: Request, id: str) -> list[Drift]:
+async def find_drift(request: Request, id: str, page: Page) -> list[Drift]:
     """Today's specs against the active release's."""
-    return await releases.drift(*asker(request), id)
+    return page.of(await releases.drift(*asker(request), id))
 
 
 @router.post("/workspaces/{id}/test/live")

@@ -4,7 +4,8 @@ from typing import Annotated
 
 from fastapi import Path, Query, Request, Response
 
-from tinsmith.api.routing import Limit, Offset, asker, json_response, link_next, new_router
+from tinsmith.api.paging import Page
+from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
 from tinsmith.service import tools
 from tinsmith.tools.history import FileChange
 from tinsmith.tools.library.shelf import LibraryTool
@@ -27,17 +28,10 @@ async def run_tests(request: Request, id: str, options: tools.TestOptions | None
 
 @router.get("/library")
 async def list_library(
-    request: Request,
-    response: Response,
-    id: str,
-    q: Annotated[str, Query(max_length=2000)] = "",
-    limit: Limit = 100,
-    offset: Offset = 0,
+    request: Request, id: str, page: Page, q: Annotated[str, Query(max_length=2000)] = ""
 ) -> list[tools.ListedTool]:
     """The tested tools that this workspace may import."""
-    page = (await tools.list_library(*asker(request), id, q))[offset : offset + limit]
-    link_next(request, response, page, limit, offset=offset + limit)
-    return page
+    return page.of(await tools.list_library(*asker(request), id, q))
 
 
 @router.post("/library/update")
@@ -47,9 +41,9 @@ async def update_pins(request: Request, id: str, name: str | None = None) -> lis
 
 
 @router.get("/library/{name}/versions")
-async def list_versions(request: Request, id: str, name: str) -> list[LibraryTool]:
+async def list_versions(request: Request, id: str, name: str, page: Page) -> list[LibraryTool]:
     """Every version of one of this workspace's own tools, the newest first."""
-    return await tools.list_versions(*asker(request), id, name)
+    return page.of(await tools.list_versions(*asker(request), id, name))
 
 
 @router.get("/history")

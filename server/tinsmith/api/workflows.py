@@ -3,6 +3,7 @@
 from fastapi import Request, Response
 
 from tinsmith.api.calls import WAITING, settled_run
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import asker, new_router, read_json
 from tinsmith.api.streams import EVENTS, run_stream
 from tinsmith.runs.shapes import Run
@@ -14,9 +15,9 @@ router = new_router("workflows")
 
 
 @router.get("/workspaces/{id}/workflows")
-async def list_workflows(request: Request, id: str) -> list[workflows.Listed]:
+async def list_workflows(request: Request, id: str, page: Page) -> list[workflows.Listed]:
     """Each is checked, and a broken one is listed with its faults."""
-    return await workflows.list_workflows(*asker(request), id)
+    return page.of(await workflows.list_workflows(*asker(request), id))
 
 
 @router.get("/workspaces/{id}/workflows/{name}")

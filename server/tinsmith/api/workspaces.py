@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from pydantic import AnyHttpUrl, BaseModel
 
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
 from tinsmith.openapi.parsing import MAX_BYTES
 from tinsmith.service import specs, workspaces
@@ -42,8 +43,8 @@ async def get_workspace(request: Request, id: str) -> State:
 
 
 @router.get("/{id}/specs")
-async def list_specs(request: Request, id: str) -> list[specs.SpecSummary]:
-    return await specs.list_specs(*asker(request), id)
+async def list_specs(request: Request, id: str, page: Page) -> list[specs.SpecSummary]:
+    return page.of(await specs.list_specs(*asker(request), id))
 
 
 @router.post("/{id}/specs", status_code=201, openapi_extra={"requestBody": BYTES})

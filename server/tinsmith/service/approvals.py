@@ -9,6 +9,7 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.approvals import already_decided
 from tinsmith.runs.shapes import Approval
+from tinsmith.service.runs import filters
 from tinsmith.workspace.editing import add_rule, bind_secret, editing, table
 
 Decision = Literal["once", "always", "deny"]
@@ -18,7 +19,7 @@ async def list_approvals(
     home: Home, caller: Caller, *, limit: int, before: str | None = None, **equal: str | None
 ) -> list[Approval]:
     """Those that still wait."""
-    return await home.ledger.approvals.pending(limit=limit, before=before, caller=caller.only_own, **equal)
+    return await home.ledger.approvals.pending(limit=limit, before=before, **filters(caller, equal))
 
 
 async def decide(

@@ -1,6 +1,6 @@
 """Looking at runs, and cancelling them. A `caller` sees only their own."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Mapping
 
 from tinsmith.errors import NotFound
 from tinsmith.home import Home
@@ -20,7 +20,7 @@ async def get_run(home: Home, caller: Caller, run_id: str) -> Run:
 async def list_runs(
     home: Home, caller: Caller, /, *, limit: int, before: str | None = None, **equal: str | None
 ) -> list[Run]:
-    return await home.ledger.page(limit=limit, before=before, caller=caller.only_own, **equal)
+    return await home.ledger.page(limit=limit, before=before, **filters(caller, equal))
 
 
 async def follow_run(
@@ -39,4 +39,14 @@ async def cancel_run(home: Home, caller: Caller, run_id: str) -> Run:
 async def audit(
     home: Home, caller: Caller, *, limit: int, before: str | None = None, **equal: str | None
 ) -> list[AuditRow]:
-    return await home.ledger.audit(limit=limit, before=before, caller=caller.only_own, **equal)
+    return await home.ledger.audit(limit=limit, before=before, **filters(caller, equal))
+
+
+def filters(caller: Caller, asked: Mapping[str, str | None]) -> dict[str, str | None]:
+    """What to select by, within what this caller may see. An empty filter is none."""
+    chosen = {name: value.strip() for name, value in asked.items() if value and value.strip()}
+    if "workspace" in chosen:
+        chosen["workspace"] = chosen["workspace"].partition("@")[0]
+    if "host" in chosen:
+        chosen["host"] = chosen["host"].lower()
+    return {**chosen, "caller": caller.only_own}
