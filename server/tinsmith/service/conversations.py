@@ -45,7 +45,8 @@ async def join(
         await home.database.execute(insert.on_conflict_do_nothing())
         found = await home.database.rows(query)
     if (found[0].workspace, found[0].caller) != (workspace_id, caller.name):
-        raise _not_yours(workspace_id, conversation_id)
+        hint = "To begin one, leave the id out, or choose one that is unique on this server, such as a UUID."
+        raise _not_yours(workspace_id, conversation_id, hint)
     if title and not found[0].title:  # it began with an attachment
         named = conversations.update().where(conversations.c.id == conversation_id)
         await home.database.execute(named.values(title=row["title"]))
@@ -76,5 +77,6 @@ async def list_conversations(
     return [Conversation(**row._mapping) for row in rows]
 
 
-def _not_yours(workspace_id: str, conversation_id: str) -> NotFound:
-    return NotFound("not_found", f"You have no conversation {conversation_id[:200]!r} in {workspace_id}.")
+def _not_yours(workspace_id: str, conversation_id: str, hint: str | None = None) -> NotFound:
+    message = f"You have no conversation {conversation_id[:200]!r} in {workspace_id}."
+    return NotFound("not_found", message, hint)
