@@ -3,7 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
-from cachetools import LRUCache
+from cachetools import TTLCache
 from pydantic import BaseModel, Field
 
 from tinsmith.agent.events import Briefed, ModelFailed, ModelReplied, Recalled, Reminded, UserSaid
@@ -24,6 +24,8 @@ from tinsmith.workspace.files import Files
 
 OVERFLOW_RETRIES = 5
 _REMEMBERED_BYTES = 64 << 20
+# Most conversations never go on, and would otherwise fill all of those bytes.
+_REMEMBERED_SECONDS = 300
 
 
 class Prompt(BaseModel):
@@ -33,11 +35,11 @@ class Prompt(BaseModel):
     answer_schema: dict[str, Any] | None = Field(None, description="What the answer had to match")
 
 
-class Remembered(LRUCache[str, tuple[str, Transcript]]):
+class Remembered(TTLCache[str, tuple[str, Transcript]]):
     """Each conversation's last run and transcript, so that a message need not read every event again."""
 
     def __init__(self, _home: Home) -> None:
-        super().__init__(_REMEMBERED_BYTES, getsizeof=lambda kept: kept[1].held)
+        super().__init__(_REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda kept: kept[1].held)
 
 
 class Conversation:
