@@ -55,6 +55,12 @@ class Unavailable(TinsmithError):
     status = 503
 
 
+def restored(code: str, **fields: Any) -> TinsmithError:
+    """The error that a run ended with. Where the request was not at fault, its status says so."""
+    kinds = {"busy": Busy, "disk_error": Unavailable, "database_unavailable": Unavailable}
+    return kinds.get(code, TinsmithError)(code, **fields)
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:
     nearest = get_close_matches(name[:200], list(known), n=3)
     return f"Did you mean {', '.join(nearest)}?" if nearest else None

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection, Mapping
 
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH
-from tinsmith.errors import Conflict, TinsmithError
+from tinsmith.errors import Conflict, restored
 from tinsmith.home import Home
 from tinsmith.releases.contents import colliding, draft_files
 from tinsmith.releases.evidence import Examination, examine, require_passing
@@ -101,7 +101,7 @@ async def _record_and_examine(home: Home, draft: Workspace, by: str) -> Examinat
                 "code": "tests_waiting",
                 "message": f"Recording the tests waits for a person, in {run.id}.",
             }
-            raise TinsmithError(**run.error.model_dump() if run.error else waiting)
+            raise restored(**run.error.model_dump() if run.error else waiting)
         require_passing(TestReport.model_validate(run.output), f"{draft.id} was not frozen")
         return await examine_draft(home, draft)
     finally:

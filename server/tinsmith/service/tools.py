@@ -5,7 +5,7 @@ import difflib
 
 from pydantic import BaseModel, Field
 
-from tinsmith.errors import Invalid, NotFound, TinsmithError
+from tinsmith.errors import Invalid, NotFound, TinsmithError, restored
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Approval, Run
@@ -52,7 +52,7 @@ async def start_tests(home: Home, caller: Caller, ref: str, options: TestOptions
 async def run_tests(home: Home, caller: Caller, ref: str, options: TestOptions) -> TestRun:
     run = await start_tests(home, caller, ref, options)
     if run.error:
-        raise TinsmithError(**run.error.model_dump())
+        raise restored(**run.error.model_dump())
     if run.status == "cancelled":
         raise TinsmithError("cancelled", f"Run {run.id} was cancelled.")
     return TestRun(**(run.output or {}), run=run.id, approval=run.approval)

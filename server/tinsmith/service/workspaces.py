@@ -3,11 +3,12 @@
 import asyncio
 from collections.abc import Sequence
 
-from tinsmith.errors import Invalid
+from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.workspace.editing import add_rule, editing, table
 from tinsmith.workspace.examples import copy_example, find_example
+from tinsmith.workspace.folder import Folder
 from tinsmith.workspace.settings import Settings, validate_settings
 from tinsmith.workspace.workspaces import State
 
@@ -40,9 +41,13 @@ async def create_workspace(
     _checked(home, allow, secrets)
     source = None if example is None else find_example(example)
     home.workspaces.create(workspace_id)
-    if source:
-        await asyncio.to_thread(copy_example, source, home.workspaces.folder(workspace_id))
-    grant(home, caller, workspace_id, allow, secrets)
+    try:
+        if source:
+            await asyncio.to_thread(copy_example, source, home.workspaces.folder(workspace_id))
+        grant(home, caller, workspace_id, allow, secrets)
+    except TinsmithError:
+        Folder(home.workspaces.root).remove(workspace_id)  # or the next try would find it there, half made
+        raise
     return await home.workspaces.state(workspace_id)
 
 
