@@ -91,7 +91,7 @@ class Holds:
         unfinished = unfinished.order_by(runs.c.id).limit(1)
         earlier = runs.c.id < run.id
         if not self._database.shared:
-            return await self._database.read(lambda connection: connection.scalar(unfinished.where(earlier)))
+            return next((row.id for row in await self._database.rows(unfinished.where(earlier))), None)
 
         # A later run may have begun before another replica had stored this one, so ids alone cannot decide.
         def take(connection: sa.Connection) -> str | None:
