@@ -38,6 +38,9 @@ DRIVERS = {
     "trial": "tinsmith.evals.trial:drive",
     "improve": "tinsmith.improve.rounds:drive",
     "repair": "tinsmith.improve.repair:drive",
+    "tick": "tinsmith.loops.tick:drive",
+    "item": "tinsmith.loops.work:drive",
+    "evolve": "tinsmith.loops.evolve:drive",
 }
 SWEEP_SECONDS = 15
 CANCELLATION_SECONDS = 0.5

@@ -5,51 +5,18 @@ from typing import Any
 
 from fastapi import FastAPI
 
-from tinsmith import web
-from tinsmith.api import (
-    calls,
-    conversations,
-    evals,
-    exports,
-    files,
-    improve,
-    people,
-    protocols,
-    releases,
-    runs,
-    tools,
-    traces,
-    workflows,
-    workspaces,
-)
+from tinsmith.api.dispatch import BUSIEST, Dispatch, include_other_routers
 from tinsmith.api.errors import Failure, explain_errors
 from tinsmith.api.guard import Guard
 from tinsmith.home import Home
+from tinsmith.loops.scheduler import Scheduler
 from tinsmith.people.identity import Identities
-
-# Routes are tried in order, so the busiest come first.
-ROUTERS = [
-    calls.router,
-    *protocols.ROUTERS,
-    conversations.router,
-    releases.router,
-    workspaces.router,
-    files.router,
-    runs.router,
-    tools.router,
-    exports.router,
-    people.router,
-    traces.router,
-    evals.router,
-    workflows.router,
-    improve.router,
-    *web.ROUTERS,
-]
 
 
 class _Application(FastAPI):
     def openapi(self) -> dict[str, Any]:
         """Adds what FastAPI cannot see in the routes: the guard's token, and the shape of errors."""
+        include_other_routers(self)
         document = super().openapi()
         document["components"]["securitySchemes"] = {"token": {"type": "http", "scheme": "bearer"}}
         failure = Failure.model_json_schema(ref_template="#/components/schemas/{model}")
@@ -64,15 +31,18 @@ class _Application(FastAPI):
 
 def create_app(home: Home) -> FastAPI:
     home.part(Identities)  # so that a bad environment fails at start
+    if home.serving:
+        home.part(Scheduler).start()
     app = _Application(
         title="Tinsmith",
         summary="A server where an agent writes, tests and freezes its own API tools.",
         version=version("tinsmith"),
         docs_url=None,  # those pages load scripts from a CDN
         redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # ours come from the event log
         generate_unique_id_function=lambda route: route.name,
     )
-    for router in ROUTERS:
+    for router in BUSIEST:
         app.include_router(router)
 
     @app.get("/healthz", tags=["server"], openapi_extra={"security": []})
@@ -80,5 +50,6 @@ def create_app(home: Home) -> FastAPI:
         return {"ok": True}
 
     explain_errors(app)
+    app.add_middleware(Dispatch)
     app.add_middleware(Guard, home=home)
     return app

@@ -12,7 +12,7 @@ from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Result
 from tinsmith.tools.access import Access
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
-from tinsmith.tools.host import CodeHost, catchable
+from tinsmith.tools.host import CodeHost, catchable, code_files
 from tinsmith.tools.sandbox import located, run_job, value_of
 from tinsmith.tools.toolbox import settled
 from tinsmith.workspace.files import Entry, Files
@@ -22,7 +22,7 @@ from tinsmith_sandbox import Describe, Invoke
 GENERATE, CHECK = "generate", "check"
 """Call ids. The requests made under them are not the worker's."""
 MAX_REASON_CHARACTERS = 2000
-_NOT_A_JUDGEMENT = ("sandbox_died", "busy", "connection_failed", "no_answer", "database_unavailable")
+NOT_A_JUDGEMENT = ("sandbox_died", "busy", "connection_failed", "no_answer", "database_unavailable")
 
 
 class _OperatorsHost(CodeHost):
@@ -35,6 +35,8 @@ class _OperatorsHost(CodeHost):
         if Access(context.workspace.settings).can_read(path):
             message = f"{path!r} cannot be imported here, because an agent could change it."
             raise Forbidden("protected", message, "Keep shared code under evals/, and read data as a file.")
+        if path.startswith("loops/"):  # part of the release that it judges
+            return code_files(context).text(path)
         return context.home.workspaces.folder(context.workspace.id).text(path)
 
 
@@ -84,7 +86,7 @@ async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Ch
         if result.result is False:
             return Checked(verdict="rejected", reasons=[f"{path} returned false."])
         return Checked(verdict="approved")
-    if result.error.code in _NOT_A_JUDGEMENT:
+    if result.error.code in NOT_A_JUDGEMENT:
         raise Unavailable(
             "check_failed", f"{path} could not finish: {result.error.message}", result.error.hint
         )
@@ -101,12 +103,12 @@ async def require_loadable(context: Context, path: str) -> None:
         raise Invalid("bad_eval", f"{path} must export a function as its default.")
 
 
-def requests_of(log: RunLog) -> list[dict[str, Any]]:
+def requests_of(log: RunLog, leaving_out: tuple[str, ...] = ()) -> list[dict[str, Any]]:
     """A run's requests as a check gets them. Only the bodies of rehearsed writes are kept."""
     bodies = iter(log.run.plan)
     requests = []
     for request in log.of(Requested):
-        if request.call not in (GENERATE, CHECK) and request.decision != "asked":
+        if request.call not in (GENERATE, CHECK, *leaving_out) and request.decision != "asked":
             planned = next(bodies, None) if request.decision == "rehearsed" else None
             fields = request.model_dump(include={"method", "url", "operation", "decision", "status"})
             requests.append(fields | {"body": planned.body if planned else None})

@@ -16,7 +16,11 @@ from tinsmith.tools import history
 async def apply(home: Home, proposal_id: str, by: str) -> Proposal:
     """A draft's files change. A frozen workspace is tested with the change, and gets a new release."""
     async with _deciding(home, proposal_id, by, "open", "applied") as proposal:
-        await _change(home, proposal, *await sides_of(home, proposal))
+        before, after = await sides_of(home, proposal)
+        # A loop goes on learning while a change waits, and that must not spoil the rest of the change.
+        if not all(map(is_loop_memory, {*before, *after})):
+            _leave_newer_memory(home, proposal, before, after)
+        await _change(home, proposal, before, after)
     return proposal
 
 
@@ -30,12 +34,16 @@ async def revert(home: Home, proposal_id: str, by: str) -> Proposal:
     async with _deciding(home, proposal_id, by, "applied", "reverted") as proposal:
         before, after = await sides_of(home, proposal)
         # A loop has gone on learning since, and that is not part of the change.
-        for path in filter(is_loop_memory, {*before, *after}):
-            if content_of(home.workspaces.folder(proposal.workspace), path) != after.get(path):
-                before.pop(path, None)
-                after.pop(path, None)
+        _leave_newer_memory(home, proposal, after, before)
         await _change(home, proposal, after, before)
     return proposal
+
+
+def _leave_newer_memory(home: Home, proposal: Proposal, old: Contents, new: Contents) -> None:
+    for path in filter(is_loop_memory, {*old, *new}):
+        if (content_of(home.workspaces.folder(proposal.workspace), path) or b"") != old.get(path, b""):
+            old.pop(path, None)
+            new.pop(path, None)
 
 
 @asynccontextmanager

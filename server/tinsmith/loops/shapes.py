@@ -52,6 +52,11 @@ class Entry(BaseModel):
     usage: Usage = Field(default_factory=Usage, description="With the verifier's, and without its items'")
     proposal: str | None = Field(None, description="The change that an evolve run proposed")
 
+    @property
+    def failed(self) -> bool:
+        checked = self.verification is not None and not self.verification.opinion
+        return self.error is not None or (checked and self.verdict == "rejected")
+
 
 class Item(BaseModel):
     key: str

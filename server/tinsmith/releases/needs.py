@@ -12,7 +12,7 @@ from tinsmith.home import Home
 from tinsmith.tools.access import CODE_SUFFIXES
 from tinsmith.workspace.editing import add_rule, editing, table
 from tinsmith.workspace.release import Needs, ReleasedTool
-from tinsmith.workspace.settings import Settings, validate_settings
+from tinsmith.workspace.settings import Schedule, Settings, validate_settings
 from tinsmith.workspace.snapshot import Snapshot
 
 # Stands for whatever a `*` may hold: only a rule that has a `*` there too can match it.
@@ -48,7 +48,12 @@ def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Seque
         graphql=_on_hosts(settings.graphql, hosts),
         secrets={name: secrets[name] for name in sorted(secrets) if name in variables},
         base_urls=base_urls(settings),
-        schedules={name: loop for name, loop in sorted(loops.items()) if snapshot.stat(f"loops/{name}")},
+        # When a loop wakes, and no more: its budget, webhook and `auto_apply` are each operator's own.
+        schedules={
+            name: {key: loop[key] for key in loop if key in Schedule.model_fields}
+            for name, loop in sorted(loops.items())
+            if snapshot.stat(f"loops/{name}")
+        },
     )
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tinsmith.errors import Conflict, Forbidden
+from tinsmith.errors import Conflict, Forbidden, TooLarge
 from tinsmith.workspace.paths import matches, resembles
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 
@@ -68,6 +68,13 @@ class Access:
             if globs is not None and not any(matches(path, glob) for glob in globs):
                 hint = f"What can be written: {', '.join(globs) or 'nothing'}."
                 raise Forbidden("not_writable", f"{path!r} is not a file that may be written.", hint)
+
+    def require_room(self, path: str, size: int) -> None:
+        names = path.split("/")
+        if _is_loop_file(names, "state.md") and size > (cap := self.settings.loop(names[1]).state_bytes):
+            raise TooLarge(
+                "state_too_large", f"A loop's state is at most {cap:,} bytes.", "Drop what is stale."
+            )
 
 
 def operators_file(path: str) -> Forbidden:

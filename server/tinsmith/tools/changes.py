@@ -58,6 +58,7 @@ class Change:
         try:
             if self._kept + self._written > limit * 1e6:
                 raise TooLarge("file_too_large", f"A file is at most {limit:g} MB (limits.file_mb).")
+            self._context.access.require_room(self._path, self._kept + self._written)
             self._writer.write(data)
         except TinsmithError:
             self.abort()

@@ -23,6 +23,8 @@ def primitives_on_offer(context: Context) -> list[str]:
         kinds |= {"writes", "executes"}
     elif context.run.terms.tools != "reading" and context.workspace.settings.execute_code:
         kinds.add("executes")
+    if context.run.terms.writable and context.access.only:  # a frozen loop still keeps its state
+        kinds.add("writes")
     return [
         name
         for name, primitive in PRIMITIVES.items()

@@ -1,5 +1,6 @@
 """`tinsmith.toml`: the operator's settings. They are outside releases, and count once saved."""
 
+import re
 import tomllib
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -27,7 +28,8 @@ def _listed(value: Any) -> Any:
 
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
 SecretName = Annotated[str, StringConstraints(pattern=r"^NL_[A-Za-z0-9_]+$")]
-LoopName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,63}$")]
+LOOP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
+LoopName = Annotated[str, StringConstraints(pattern=f"^{LOOP_NAME.pattern}$")]
 
 
 class Section(BaseModel):

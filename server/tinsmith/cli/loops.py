@@ -1,0 +1,254 @@
+"""`tinsmith loop`."""
+
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from tinsmith.cli.client import connect, route
+from tinsmith.cli.output import Json, counted, say, show_json, show_table
+from tinsmith.cli.proposals import show_proposal
+from tinsmith.cli.watching import Shape, conclude, one_line
+from tinsmith.errors import NotFound
+
+app = typer.Typer()
+commands = typer.Typer(
+    help="Give an agent a standing job, and make it cheaper over time.", no_args_is_help=True
+)
+app.add_typer(commands, name="loop")
+Id = Annotated[str, typer.Argument(metavar="ID", help="A workspace.")]
+
+
+@commands.command()
+def add(
+    workspace: Id,
+    name: str,
+    goal: Annotated[str, typer.Option(help="What the loop is for.")] = "",
+    contract: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="A whole contract.md.")
+    ] = None,
+    every: Annotated[str | None, typer.Option(help="An interval, like 30m.")] = None,
+    cron: Annotated[str | None, typer.Option(help="A cron line, like '0 9 * * 1-5'.")] = None,
+    timezone: Annotated[str | None, typer.Option(help="Like Europe/Berlin. Default: UTC.")] = None,
+    webhook_secret_env: Annotated[
+        str | None, typer.Option(help="The HOOK_* variable that signs deliveries.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Add a loop to a draft."""
+    text = contract.read_text("utf-8-sig", "replace") if contract else ""
+    schedule = {"every": every, "cron": cron, "timezone": timezone, "webhook_secret_env": webhook_secret_env}
+    with connect() as client:
+        loop = client.post(
+            route("workspaces", workspace, "loops"),
+            {"name": name, "goal": goal, "contract": text, **schedule},
+        )
+    _show(loop, as_json)
+    if not as_json:
+        say(f"Its contract is loops/{name}/contract.md. It wakes while `tinsmith serve` runs.")
+
+
+@commands.command("list")
+def list_loops(
+    workspace: Annotated[str | None, typer.Argument(metavar="[ID]", help="Default: every workspace.")] = None,
+    as_json: Json = False,
+) -> None:
+    """List loops, with their next tick and what they have spent today."""
+    with connect() as client:
+        loops = client.get(route("workspaces", workspace, "loops") if workspace else "/loops")
+    if as_json:
+        show_json(loops)
+        return
+    headings = ("WORKSPACE", "LOOP", "STATUS", "WAKES", "NEXT", "LAST", "QUEUED", "FAILED", "TODAY")
+    show_table(headings, map(_row, loops), empty="No loops. Add one with `tinsmith loop add`.")
+    for loop in loops:
+        if loop["paused"]:
+            say(f"{loop['name']}: {loop['paused']}", fg="yellow")
+        if loop["proposal"]:
+            say(
+                f"{loop['name']}: a change waits. See `tinsmith proposal show {loop['proposal']}`.",
+                fg="yellow",
+            )
+
+
+@commands.command()
+def tick(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Wake a loop now. A tick that fails or is rejected exits with 1."""
+    run = _post(workspace, name, "tick")
+    if not as_json:
+        output = run["output"]
+        if isinstance(output, dict):
+            show_table(
+                ("ITEM", "STATUS", "VERDICT", "RUN"),
+                (
+                    [each[column] for column in ("key", "status", "verdict", "run")]
+                    for each in output["items"]
+                ),
+            )
+        elif output or run["status"] == "skipped":
+            say(output or "Skipped: the trigger found nothing new.")
+        if run["verdict"] != "unchecked":
+            say(run["verdict"], aside=True, bold=True)
+    raise typer.Exit(conclude(run, as_json=as_json) or run["verdict"] == "rejected")
+
+
+@commands.command()
+def pause(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Start no more runs. One that is under way goes on."""
+    _show(_post(workspace, name, "pause"), as_json)
+
+
+@commands.command()
+def resume(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Go on after a pause, and try the failed items again."""
+    _show(_post(workspace, name, "resume"), as_json)
+
+
+@commands.command()
+def retry(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Queue again the items that were set aside."""
+    _show(_post(workspace, name, "retry"), as_json)
+
+
+@commands.command()
+def history(workspace: Id, name: str, limit: int = 50, as_json: Json = False) -> None:
+    """Show the latest ticks, items and evolve runs."""
+    entries = _get(workspace, name, "history", limit=limit)
+    if as_json:
+        show_json(entries)
+    else:
+        headings = ("TIME", "RUN", "KIND", "STATUS", "VERDICT", "COST", "SUMMARY")
+        show_table(headings, map(_entry, reversed(entries)), empty="It has not ticked yet.")
+
+
+@commands.command()
+def items(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Show the items that are not done."""
+    listed = _get(workspace, name, "items")
+    columns = ("key", "status", "attempts", "run", "error")
+    rows = ([item[column] for column in columns] for item in listed)
+    show_json(listed) if as_json else show_table([column.upper() for column in columns], rows)
+
+
+@commands.command()
+def evolve(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Have an agent read the loop's history, and propose a change."""
+    with connect() as client:
+        run = client.post(route("workspaces", workspace, "loops", name, "evolve"))
+        if run["status"] == "succeeded" and not as_json:
+            evolved = run["output"]
+            if evolved["proposal"]:
+                show_proposal(client.get(route("proposals", evolved["proposal"])))
+            else:
+                say(f"No change. {evolved['reason']}")
+            for concern in evolved["concerns"]:
+                say(f"concern: {concern}", fg="yellow")
+    raise typer.Exit(conclude(run, as_json=as_json))
+
+
+@commands.command()
+def changes(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Show each evolve run's change, with cost and verdicts before and after."""
+    listed = _get(workspace, name, "changes")
+    if as_json:
+        show_json(listed)
+        return
+    for change in listed:
+        _show_change(change)
+    if not listed:
+        say("No evolve run has proposed a change.")
+
+
+@commands.command()
+def revert(workspace: Id, name: str, as_json: Json = False) -> None:
+    """Undo the latest change that was applied."""
+    with connect() as client:
+        listed = client.get(route("workspaces", workspace, "loops", name, "changes"))
+        applied = [change["proposal"] for change in listed if change["status"] == "applied"]
+        if not applied:
+            raise NotFound("not_found", f"No change to {name} is in force.")
+        reverted = client.post(route("proposals", applied[0], "revert"))
+    show_json(reverted) if as_json else say(f"{reverted['id']} is reverted.")
+
+
+def _get(workspace: str, name: str, part: str, **query: Any) -> Any:
+    with connect() as client:
+        return client.get(route("workspaces", workspace, "loops", name, part), **query)
+
+
+def _post(workspace: str, name: str, action: str) -> Any:
+    with connect() as client:
+        return client.post(route("workspaces", workspace, "loops", name, action))
+
+
+def _show(loop: Shape, as_json: bool) -> None:
+    queued = counted(loop["items"].get("queued", 0), "item")
+    show_json(loop) if as_json else say(
+        f"{loop['name']} is {loop['status']} ({loop['schedule']}), with {queued} queued."
+    )
+
+
+def _row(loop: Shape) -> list[object]:
+    return [
+        *(loop[column] for column in ("workspace", "name", "status", "schedule")),
+        _time(loop["next_tick"]),
+        loop["last"] and loop["last"]["status"],
+        *(loop["items"].get(status, 0) for status in ("queued", "failed")),
+        f"{counted(loop['runs_today'], 'run')}, {_dollars(loop['cost_today'])}",
+    ]
+
+
+def _entry(entry: Shape) -> list[object]:
+    kind = "EVOLVE" if entry["kind"] == "evolve" else f"{entry['kind']} {entry['key'] or ''}"
+    verdict = entry["verdict"] + (" (opinion)" if (entry["verification"] or {}).get("opinion") else "")
+    cost = _dollars(entry["usage"]["cost"])
+    return [
+        _time(entry["time"]),
+        entry["run"],
+        kind,
+        entry["status"],
+        verdict,
+        cost,
+        one_line(entry["summary"]),
+    ]
+
+
+def _show_change(change: Shape) -> None:
+    say(f"{change['proposal']} ({change['status']}): {', '.join(change['files'])}", bold=True)
+    say(change["reason"])
+    warnings = [f"concern: {concern}" for concern in change["concerns"]]
+    if shadow := change["shadow"]:
+        ticks = counted(shadow["ticks"], "tick")
+        say(
+            f"Its trigger ran beside the old one for {ticks}, {shadow['real_work']} with real work, "
+            f"and would have skipped {shadow['skipped']}."
+        )
+        warnings += [f"It would have skipped real work: {missed}" for missed in shadow["missed"]] + shadow[
+            "errors"
+        ]
+    for warning in warnings:
+        say(warning, fg="yellow")
+    counts = ("ticks", "skipped", "working_runs", "empty_wakeups", "approved", "rejected", "failed")
+    rows = (
+        [
+            side,
+            *(figures[count] for count in counts),
+            _dollars(figures["cost_per_tick"]),
+            _dollars(figures["cost_per_run"]),
+        ]
+        for side in ("before", "after")
+        if (figures := change[side])
+    )
+    show_table(
+        ("", "TICKS", "SKIPPED", "RUNS", "EMPTY", "APPROVED", "REJECTED", "FAILED", "A TICK", "A RUN"), rows
+    )
+    say()
+
+
+def _time(moment: float | None) -> str:
+    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S") if moment else ""
+
+
+def _dollars(cost: float | None) -> str:
+    return "?" if cost is None else f"${cost:,.4f}"

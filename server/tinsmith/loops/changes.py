@@ -1,0 +1,158 @@
+"""An evolve run's change after it is proposed: its trigger's trial, applying it by itself, and its effect."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from pydantic import BaseModel
+
+from tinsmith.errors import Conflict, TinsmithError
+from tinsmith.home import Home
+from tinsmith.improve import deciding
+from tinsmith.improve.proposals import Proposal, get_proposal, list_proposals, save, sides_of
+from tinsmith.loops import notices
+from tinsmith.loops.definition import TRIGGER, Loop
+from tinsmith.loops.history import entries, figures
+from tinsmith.loops.shapes import Change, Shadow, Trial
+from tinsmith.loops.trigger import MAX_ITEMS, run_trigger
+from tinsmith.releases.contents import edits_between, write_edits
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Note
+from tinsmith.store.tables.loops import history, loops
+from tinsmith.tools.context import open_context
+from tinsmith.workspace.layer import Layer
+
+_REPORTED = 50
+
+
+class Sighting(BaseModel):
+    """What a proposed trigger made of one tick."""
+
+    cursor: Any = None
+    keys: list[str] = []
+    works: bool = False
+    error: str | None = None
+
+
+async def look_beside(home: Home, loop: Loop, log: RunLog, deliveries: list[Any]) -> Sighting | None:
+    """Run the proposed trigger, if there is one, on a cursor of its own. Nothing comes of what it finds."""
+    proposal = await get_proposal(home, log.run.input["proposal"])
+    shadow = Trial(**proposal.details).shadow
+    if proposal.status != "open" or shadow is None:
+        return None
+    context = await open_context(home, log, "shadow", TRIGGER)
+    layer = _layer(home, loop, proposal)
+    write_edits(layer, edits_between(*await sides_of(home, proposal)))
+    # With no release, modules come from the layer.
+    proposed = replace(loop.workspace, files=layer, release=None, layers=(proposal.id,))
+    try:
+        found = await run_trigger(
+            replace(context, workspace=proposed, session=proposal.id), loop, shadow.cursor, deliveries
+        )
+    except TinsmithError as error:
+        return Sighting(cursor=shadow.cursor, error=error.message)
+    finally:
+        layer.discard()
+    return Sighting(cursor=found.cursor, keys=list(found.items), works=found.work is not None)
+
+
+async def review(
+    home: Home, loop: Loop, log: RunLog, sighting: Sighting | None, keys: list[str], *, real_work: bool
+) -> None:
+    """At the end of a tick: hold what the proposed trigger saw against what the tick really had to do."""
+    proposal = await get_proposal(home, log.run.input["proposal"])
+    trial = Trial(**proposal.details)
+    if proposal.status == "open" and trial.shadow and sighting:
+        for missed in _compare(trial.shadow, sighting, log.run.id, keys, real_work=real_work):
+            message = f"The trigger of {proposal.id} would have skipped real work: {missed}."
+            log.note(Note(code="trigger_would_miss", message=message))
+            await notices.tell(home, loop, "trigger_would_miss", proposal.id, message)
+        await _keep(home, proposal, trial)
+    await apply_if_ready(home, loop, proposal)
+
+
+async def apply_if_ready(home: Home, loop: Loop, proposal: Proposal) -> bool:
+    """Also stops following a proposal that has been decided."""
+    trial = Trial(**proposal.details)
+    if proposal.status == "open" and loop.settings.auto_apply and _has_proved_itself(loop, trial):
+        try:
+            proposal = await deciding.apply(home, proposal.id, loop.caller)
+        except TinsmithError as error:
+            trial.concerns.append(f"It could not be applied: {error.message}")
+            await _keep(home, proposal, trial)
+    if proposal.status == "applied":
+        trial.applied = proposal.decided
+        await _keep(home, proposal, trial)
+    if proposal.status != "open":
+        followed = loop.owns(loops), loops.c.proposal == proposal.id
+        await home.database.execute(loops.update().where(*followed).values(proposal=None))
+    return proposal.status == "applied"
+
+
+async def list_changes(home: Home, loop: Loop) -> list[Change]:
+    """Newest first. Each is measured from the change before it, and up to the next, or to its revert."""
+    every = await list_proposals(home, workspace=loop.workspace.id)
+    mine = [each for each in every if each.source == "evolve" and each.details.get("loop") == loop.name]
+    trials = {each.id: Trial(**each.details) for each in mine}
+    for each in mine:
+        if each.status == "applied":
+            trials[each.id].applied = each.decided
+    turns = [trial.applied for trial in trials.values() if trial.applied]
+    turns += [each.decided for each in mine if each.status == "reverted" and each.decided]
+    changes = []
+    for each in mine:
+        applied = trials[each.id].applied
+        pivot = applied or each.created
+        start = max((turn for turn in turns if turn < pivot), default=0)
+        end = min((turn for turn in turns if turn > pivot), default=time.time() + 1)
+        before, after = [
+            figures(await entries(home, loop, history.c.time >= since, history.c.time < until))
+            for since, until in ((start, pivot), (pivot, end if applied else pivot))
+        ]
+        facts = each.model_dump(include={"run", "reason", "status", "created"}) | dict(trials[each.id])
+        files = sorted({*each.before, *each.after})
+        changes.append(
+            Change(proposal=each.id, files=files, before=before, after=after if applied else None, **facts)
+        )
+    return changes
+
+
+def _compare(shadow: Shadow, sighting: Sighting, tick: str, keys: list[str], *, real_work: bool) -> list[str]:
+    """Add a tick to the trial, and give what the proposed trigger missed in it."""
+    seen = set(shadow.keys)
+    fresh = [key for key in sighting.keys if key not in seen]
+    seen.update(fresh)
+    woke = sighting.works or bool(fresh)
+    missed = [] if sighting.works else [f"item {key}" for key in keys if key not in seen]
+    if real_work and not woke:
+        missed.append(f"run {tick}")
+    shadow.ticks += 1
+    shadow.skipped += not (woke or sighting.error)
+    shadow.real_work += real_work or bool(keys)
+    shadow.cursor, shadow.keys = sighting.cursor, (shadow.keys + fresh)[-MAX_ITEMS:]
+    shadow.missed = (shadow.missed + missed)[:_REPORTED]
+    shadow.errors = (shadow.errors + ([sighting.error] if sighting.error else []))[:_REPORTED]
+    return missed[:_REPORTED]
+
+
+def _has_proved_itself(loop: Loop, trial: Trial) -> bool:
+    """A trigger that skips everything does well on a quiet day, so it must have met real work."""
+    shadow = trial.shadow
+    if trial.concerns or shadow is None:
+        return not trial.concerns
+    return (
+        shadow.ticks >= loop.settings.shadow_ticks
+        and shadow.real_work > 0
+        and not (shadow.missed or shadow.errors)
+    )
+
+
+async def _keep(home: Home, proposal: Proposal, trial: Trial) -> None:
+    proposal.details = trial.model_dump(mode="json")
+    with suppress(Conflict):  # a person has just decided
+        await save(home, proposal, was=proposal.status)
+
+
+def _layer(home: Home, loop: Loop, proposal: Proposal) -> Layer:
+    return home.workspaces.layer(loop.workspace.id, f"shadow/{proposal.id}", loop.workspace.files)

@@ -1,0 +1,85 @@
+"""A loop as its workspace defines it: a folder with a contract, and its settings."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import sqlalchemy as sa
+
+from tinsmith.errors import NotFound, did_you_mean
+from tinsmith.home import Home
+from tinsmith.runs.shapes import Run, Terms
+from tinsmith.workspace.settings import LOOP_NAME, LoopSettings
+from tinsmith.workspace.workspaces import Workspace
+
+CONTRACT, STATE, LOG, TRIGGER, CHECK = "contract.md", "state.md", "log.md", "trigger.js", "check.js"
+
+
+@dataclass(frozen=True, slots=True)
+class Loop:
+    workspace: Workspace
+    name: str
+
+    @property
+    def settings(self) -> LoopSettings:
+        return self.workspace.settings.loop(self.name)
+
+    @property
+    def key(self) -> dict[str, str]:
+        """The columns that name it in every table."""
+        return {"workspace": self.workspace.id, "loop": self.name}
+
+    @property
+    def caller(self) -> str:
+        return f"loop:{self.name}"
+
+    def owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
+        return (table.c.workspace == self.workspace.id) & (table.c.loop == self.name)
+
+    def path(self, file: str) -> str:
+        return f"loops/{self.name}/{file}"
+
+    def has(self, file: str) -> bool:
+        return self.workspace.files.stat(self.path(file)) is not None
+
+    def text(self, file: str) -> str | None:
+        return self.workspace.files.text(self.path(file)).replace("\r\n", "\n") if self.has(file) else None
+
+    def new_run(self, kind: str, task: dict[str, Any], parent: str | None = None) -> Run:
+        """It may write the loop's state and data files, and nothing else."""
+        release = self.workspace.release
+        return Run(
+            kind=kind,
+            workspace=self.workspace.id,
+            release=release and release.release,
+            caller=self.caller,
+            parent=parent,
+            input={"loop": self.name, **task},
+            terms=Terms(writable=(self.path(STATE), "data/**")),
+        )
+
+
+def loops_in(workspace: Workspace) -> list[Loop]:
+    names = (entry.name for entry in workspace.files.entries("loops") if LOOP_NAME.fullmatch(entry.name))
+    return [loop for name in names if (loop := Loop(workspace, name)).has(CONTRACT)]
+
+
+async def open_loop(home: Home, workspace_id: str, name: str) -> Loop:
+    """As it is served now: from the active release of a frozen workspace, and otherwise from the draft."""
+    workspace = await home.workspaces.open(workspace_id)
+    if LOOP_NAME.fullmatch(name) and (loop := Loop(workspace, name)).has(CONTRACT):
+        return loop
+    hint = did_you_mean(name, (each.name for each in loops_in(workspace)))
+    message = f"{workspace.id} has no loop {name[:100]!r}."
+    raise NotFound("not_found", message, hint or f"A loop is a folder under loops/ with a {CONTRACT}.")
+
+
+async def loop_of(home: Home, run: Run) -> Loop:
+    """In the version that the run began with."""
+    return Loop(await home.workspaces.at(run.workspace, run.release), run.input["loop"])
+
+
+@cache
+def prompt(name: str) -> str:
+    return files("tinsmith.loops").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")

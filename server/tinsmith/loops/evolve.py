@@ -1,0 +1,157 @@
+"""The evolve run: an agent reads a loop's history and, in a layer, makes it cheaper and tighter."""
+
+import re
+from collections.abc import Iterator
+
+import orjson
+
+from tinsmith.agent import loop as agent
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.improve import deciding
+from tinsmith.improve.proposals import (
+    Contents,
+    Proposal,
+    changed_files,
+    get_proposal,
+    lay_workbench,
+    propose,
+    save,
+    sides_of,
+)
+from tinsmith.loops import changes, dossier, memory, notices
+from tinsmith.loops.definition import CONTRACT, LOG, STATE, TRIGGER, Loop, open_loop, prompt
+from tinsmith.loops.history import allowance, latest_log
+from tinsmith.loops.shapes import Evolved, Shadow, Trial
+from tinsmith.releases.contents import edits_between
+from tinsmith.releases.evidence import examine
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Run, Terms
+from tinsmith.store.tables.loops import loops
+from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
+from tinsmith.tools.context import open_context
+from tinsmith.tools.testing import run_tests
+from tinsmith.workspace.layer import Layer
+
+_BOUNDARIES = re.compile(r"^#+ *boundaries\b.*?(?=^#+ |\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
+
+
+def new_evolve_run(loop: Loop) -> Run:
+    run = loop.new_run("evolve", {})
+    writable = (*map(loop.path, (CONTRACT, STATE, TRIGGER)), TOOLS_FILE, TESTS_FILE, "data/**")
+    run.release = None
+    run.terms = Terms(layers=(f"{run.id}/base", run.id), writes="rehearse", writable=writable)
+    return run
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    run = log.run
+    loop = await open_loop(home, run.workspace, run.input["loop"])
+    workbench = await lay_workbench(home, run.workspace, run.terms.layers[0])
+    layer = home.workspaces.layer(run.workspace, run.terms.layers[1], workbench)
+    try:
+        if "message" not in run.input:
+            await _brief(home, loop, log, workbench)
+        await agent.drive(home, log)
+        run.output = (await _conclude(home, loop, log, layer)).model_dump(mode="json")
+    except TinsmithError:
+        _clear_away(workbench, layer)
+        raise
+    _clear_away(workbench, layer)
+
+
+async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Layer) -> None:
+    run, limits, state = log.run, await allowance(home, loop), await memory.read_state(home, loop)
+    workbench.write(loop.path(STATE), state.encode())
+    workbench.write(loop.path(LOG), (await latest_log(home, loop)).encode())
+    counts = await dossier.lay_dossier(home, loop, workbench, state)
+    settings = loop.settings.model_dump(exclude={"notify", "webhook_secret_env"})
+    settings |= loop.workspace.settings.model_dump(include={"allow", "reads", "limits"})
+    run.input["message"] = prompt("evolve_task").format(
+        folder=f"loops/{loop.name}",
+        transcripts=dossier.FOLDER,
+        contract=loop.text(CONTRACT),
+        trigger=loop.text(TRIGGER) or "There is none: every tick wakes the agent.",
+        state=state,
+        settings=orjson.dumps(settings).decode(),
+        counts=orjson.dumps(counts).decode(),
+    )
+    run.terms = run.terms.model_copy(update={"instructions": prompt("evolve"), "limits": limits})
+    await log.make_durable()
+    await log.commit()
+
+
+async def _conclude(home: Home, loop: Loop, log: RunLog, layer: Layer) -> Evolved:
+    run, reason = log.run, str(log.run.output)
+    if {TOOLS_FILE, TESTS_FILE} & set(layer.changes()):
+        await run_tests(await open_context(home, log, "tests", "test"))  # records what the agent did not
+    run.plan.clear()
+    details = Trial(loop=loop.name, concerns=["It has not been examined."]).model_dump()
+    proposal = await propose(home, run, layer, source="evolve", reason=reason, details=details)
+    if proposal is None:
+        return Evolved(outcome="no_change", reason=reason)
+    before, after = await sides_of(home, proposal)
+    widened = await _new_writes(home, loop, proposal, before, after)
+    concerns = [*(f"It would let the release make a new write: {rule}" for rule in widened)]
+    trial = Trial(loop=loop.name, concerns=[*concerns, *_concerns(loop, proposal, before, after)])
+    if layer.stat(loop.path(TRIGGER)) and any(path.endswith(".js") for path in after):
+        trial.shadow = Shadow(cursor=run.input["cursor"])
+    proposal.details = trial.model_dump(mode="json")
+    await save(home, proposal, was="open")
+    evolved = Evolved(outcome="proposed", reason=reason, proposal=proposal.id, concerns=trial.concerns)
+    if widened:
+        await deciding.discard(home, proposal.id, loop.caller)
+        evolved.outcome = "refused"
+        return evolved
+    await _follow(home, loop, proposal, run.input["proposal"])
+    if await changes.apply_if_ready(home, loop, proposal):
+        evolved.outcome = "applied"
+    await notices.tell(
+        home, loop, evolved.outcome, proposal.id, f"An evolve run {evolved.outcome} a change. {reason[:500]}"
+    )
+    return evolved
+
+
+async def _follow(home: Home, loop: Loop, proposal: Proposal, earlier: str | None) -> None:
+    """A loop has one open change at a time, and the newer was made with more to go on."""
+    if earlier and (await get_proposal(home, earlier)).status == "open":
+        await deciding.discard(home, earlier, loop.caller)
+    await home.database.execute(loops.update().where(loop.owns(loops)).values(proposal=proposal.id))
+
+
+async def _new_writes(
+    home: Home, loop: Loop, proposal: Proposal, before: Contents, after: Contents
+) -> list[str]:
+    """A release may make the writes that its tools were seen to make, so a new one is a new permission."""
+    workspace = loop.workspace
+    if not (workspace.release and any(finding.weight == "write" for finding in proposal.findings)):
+        return []
+    files = await changed_files(home, workspace.id, edits_between(before, after), takes_specs=False)
+    tools = (await examine(home, workspace.id, files, workspace.settings)).evidence.tools
+    known = {rule for tool in workspace.release.tools for rule in tool.writes}
+    return sorted({rule for tool in tools for rule in tool.writes} - known)
+
+
+def _concerns(loop: Loop, proposal: Proposal, before: Contents, after: Contents) -> Iterator[str]:
+    def sides(path: str) -> list[str]:
+        return [side.get(path, b"").decode("utf-8-sig", "replace") for side in (before, after)]
+
+    yield from (f"A test fails: {failure}" for failure in proposal.tests.failures)
+    yield from (finding.text for finding in proposal.findings if finding.weight in ("write", "evidence"))
+    old, new = sides(loop.path(CONTRACT))
+    kept = " ".join(" ".join(_BOUNDARIES.findall(new)).split())
+    # With no such heading, any line may be a boundary.
+    bounds, kept = (found, kept) if (found := _BOUNDARIES.findall(old)) else ([old], " ".join(new.split()))
+    for line in "\n".join(bounds).splitlines():
+        if " ".join(line.split()) not in kept:
+            yield f"The contract no longer says: {line.strip()}"
+    old, new = sides(TOOLS_FILE)
+    if new.count("tinsmith.confirm") < old.count("tinsmith.confirm"):
+        yield f"{TOOLS_FILE} asks a person in fewer places."
+    if loop.path(TRIGGER) in before.keys() - after.keys():
+        yield "It removes the trigger."
+
+
+def _clear_away(*layers: Layer) -> None:
+    for layer in layers:
+        layer.discard()

@@ -1,0 +1,125 @@
+"""Starting a tick or an evolve run. One conditional update claims the loop, on any number of replicas."""
+
+import time
+from typing import Any
+
+import orjson
+import sqlalchemy as sa
+
+from tinsmith.errors import Conflict
+from tinsmith.home import Home
+from tinsmith.loops import queue
+from tinsmith.loops.definition import Loop
+from tinsmith.loops.evolve import new_evolve_run
+from tinsmith.loops.history import row_of
+from tinsmith.loops.schedule import next_due
+from tinsmith.loops.settling import catch_up, settle
+from tinsmith.loops.shapes import Cause, Entry
+from tinsmith.runs.shapes import UNFINISHED, Run
+from tinsmith.store.tables.loops import history, loops
+
+# Asked as "has ended" and not as "is not running": of two claims at once on Postgres, the second sees the
+# first's `latest`, but not yet its entry.
+FREE = loops.c.latest.is_(None) | sa.exists().where(
+    history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
+)
+_BACKLOG = sa.literal_column(
+    "EXISTS (SELECT 1 FROM loop_items WHERE loop_items.workspace = loops.workspace"
+    " AND loop_items.loop = loops.loop AND loop_items.status IN ('delivered', 'queued', 'working'))"
+)
+_CLAIM = (
+    loops.update()
+    .where(loops.c.workspace == sa.bindparam("in_workspace"), loops.c.loop == sa.bindparam("name"), FREE)
+    .returning(loops.c.cursor, loops.c.proposal, loops.c.trigger_failures, _BACKLOG.label("backlog"))
+)
+_CLAIM_ACTIVE = _CLAIM.where(loops.c.paused.is_(None))
+_BEGIN = history.insert()
+
+
+async def enrol(home: Home, loop: Loop) -> Any:
+    """The loop's row, made if it has none."""
+    query = sa.select(loops, FREE.label("free")).where(loop.owns(loops))
+    while not (rows := await home.database.rows(query)):
+        await home.database.execute(home.database.insert(loops).values(loop.key).on_conflict_do_nothing())
+    return rows[0]
+
+
+async def by_hand(home: Home, loop: Loop, *, evolve: bool = False) -> Run:
+    """Gives the run once it ends or waits. A paused loop may be evolved, since that does none of its work."""
+
+    async def attempt() -> Run | None:
+        if evolve:
+            return await _fire(home, loop, new_evolve_run(loop), "hand", _CLAIM)
+        return await _fire(home, loop, loop.new_run("tick", {}), "hand", _CLAIM_ACTIVE)
+
+    if run := await attempt():
+        return run
+    await home.runner.end_abandoned()
+    await catch_up(home, loop)
+    row = await enrol(home, loop)
+    if row.paused and not evolve:
+        hint = f"Resume it with `tinsmith loop resume {loop.workspace.id} {loop.name}`."
+        raise Conflict("loop_paused", f"{loop.name} is paused. {row.paused}", hint)
+    if run := await attempt():
+        return run
+    latest = (await enrol(home, loop)).latest
+    message = f"Run {latest} of {loop.name} has not ended, and ticks never overlap."
+    raise Conflict("loop_busy", message, "Wait for it, answer its approval, or cancel it.", run=latest)
+
+
+async def when_due(home: Home, loop: Loop, row: Any) -> Run | None:
+    """`row` is the loop as it was when it was found to be due. Only the first replica fires it."""
+    now = time.time()
+    claim = _CLAIM_ACTIVE.where(loops.c.latest.is_not_distinct_from(row.latest))
+    if row.evolve_due:
+        return await _fire(home, loop, new_evolve_run(loop), "schedule", claim)
+    cause: Cause = "wake"
+    if row.due is not None and row.due <= now:
+        cause, claim = "schedule", claim.values(due=next_due(loop.settings, now, row.due), planned=now)
+    return await _fire(home, loop, loop.new_run("tick", {}), cause, claim.values(wake=None))
+
+
+async def pause(home: Home, loop: Loop, reason: str) -> None:
+    await enrol(home, loop)
+    await home.database.execute(loops.update().where(loop.owns(loops)).values(paused=reason))
+
+
+async def resume(home: Home, loop: Loop) -> None:
+    """The ticks missed meanwhile collapse into one. What failed during an outage is tried again."""
+    change = loops.update().where(loop.owns(loops), loops.c.paused.is_not(None))
+    if await home.database.execute(change.values(paused=None, trigger_failures=0, work_failures=0)):
+        await retry(home, loop)
+
+
+async def retry(home: Home, loop: Loop) -> None:
+    if await queue.requeue(home, loop, "failed") and loop.settings.webhook_secret_env:
+        await home.database.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
+
+
+async def _fire(home: Home, loop: Loop, run: Run, cause: Cause, claim: Any) -> Run | None:
+    entry = Entry(
+        run=run.id, kind="evolve" if run.kind == "evolve" else "tick", time=time.time(), cause=cause
+    )
+
+    def transact(connection: sa.Connection) -> Any:
+        names = {"in_workspace": loop.workspace.id, "name": loop.name, "latest": run.id}
+        if claimed := connection.execute(claim, names).first():
+            connection.execute(_BEGIN, row_of(loop.key, entry))
+        return claimed
+
+    if not (found := await home.database.write(transact)):
+        return None
+    run.input |= {
+        "cursor": orjson.loads(found.cursor),
+        "backlog": bool(found.backlog),
+        "proposal": found.proposal,
+    }
+    run.input["woken"] = cause == "wake"
+    run = await home.runner.perform(run)
+    if run.status == "skipped" and not (found.trigger_failures or found.backlog):
+        # Nothing follows from it, so the commonest tick of all needs no second transaction.
+        entry.status, entry.ended, entry.usage = run.status, time.time(), run.usage
+        home.database.put(history, **row_of(loop.key, entry))
+    else:
+        await settle(home, run, entry)
+    return run

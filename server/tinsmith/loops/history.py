@@ -1,0 +1,92 @@
+"""A loop's history: an entry for every run from the moment it is claimed, and what they add up to."""
+
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from tinsmith.home import Home
+from tinsmith.loops.definition import Loop
+from tinsmith.loops.schedule import midnight
+from tinsmith.loops.shapes import Entry, Figures
+from tinsmith.runs.runner import Stopped
+from tinsmith.store.tables.loops import history
+
+LOG_ENTRIES = 200
+
+
+class Spent(NamedTuple):
+    cost: float
+    runs: int
+
+
+def row_of(key: dict[str, str], entry: Entry) -> dict[str, Any]:
+    columns = {"run": entry.run, "status": entry.status, "time": entry.time, "worked": entry.worked}
+    return key | columns | {"cost": entry.usage.cost or 0, "data": entry.model_dump_json()}
+
+
+async def entries(
+    home: Home, loop: Loop, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[Entry]:
+    """Newest first."""
+    query = sa.select(history.c.data).where(loop.owns(history), *conditions)
+    rows = await home.database.rows(query.order_by(history.c.run.desc()).limit(limit))
+    return [Entry.model_validate_json(row.data) for row in rows]
+
+
+async def spent_today(home: Home, loop: Loop) -> Spent:
+    totals = sa.select(sa.func.sum(history.c.cost), sa.func.count().filter(history.c.worked))
+    today = history.c.time >= midnight(loop.settings, time.time())
+    [(cost, runs)] = await home.database.rows(totals.where(loop.owns(history), today))
+    return Spent(cost or 0, runs)
+
+
+async def allowance(home: Home, loop: Loop) -> dict[str, float]:
+    """The limits that keep one more run within the day's budget. Raises Stopped when that is spent."""
+    settings, spent = loop.settings, await spent_today(home, loop)
+    for name, used in (("daily_cost", spent.cost), ("daily_runs", spent.runs)):
+        if used >= (budget := getattr(settings, name)):
+            hint = f"It starts again at midnight ({settings.timezone}). Or raise loops.{loop.name}.{name}."
+            raise Stopped("daily_budget", f"The loop has reached its {name} of {budget:g}.", hint)
+    left = settings.daily_cost - spent.cost
+    return {"cost": left} if left < loop.workspace.settings.limits.cost else {}
+
+
+def figures(stretch: Sequence[Entry]) -> Figures:
+    """Evolve runs are left out: they are the price of a change, and not its effect."""
+    runs = [entry for entry in stretch if entry.kind != "evolve"]
+    ticks, worked = [run for run in runs if run.kind == "tick"], [run for run in runs if run.worked]
+    cost = sum(run.usage.cost or 0 for run in runs)
+    return Figures(
+        ticks=len(ticks),
+        skipped=sum(tick.status == "skipped" for tick in ticks),
+        working_runs=len(worked),
+        empty_wakeups=sum(run.empty for run in worked),
+        failed=sum(run.error is not None and run.error.code != "items_failed" for run in runs),
+        approved=sum(run.verdict == "approved" for run in worked),
+        rejected=sum(run.verdict == "rejected" for run in worked),
+        steps=sum(run.usage.steps for run in runs),
+        tokens=sum(run.usage.tokens for run in runs),
+        cost=cost,
+        cost_per_tick=cost / len(ticks) if ticks else None,
+        cost_per_run=cost / len(worked) if worked else None,
+    )
+
+
+def log_line(entry: Entry) -> str:
+    """One line, so that no text from an API or a model can pose as another entry."""
+    when = datetime.fromtimestamp(entry.time, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+    what = f"item {entry.key}" if entry.key else entry.kind
+    verdict = "" if entry.verdict == "unchecked" else f", {entry.verdict}"
+    opinion = " (opinion)" if verdict and entry.verification and entry.verification.opinion else ""
+    return (
+        " ".join(f"- {when} {entry.run} {what} {entry.status}{verdict}{opinion}: {entry.summary}".split())
+        + "\n"
+    )
+
+
+async def latest_log(home: Home, loop: Loop) -> str:
+    logged = history.c.status.not_in(("running", "waiting_approval", "skipped"))
+    return "".join(map(log_line, reversed(await entries(home, loop, logged, limit=LOG_ENTRIES))))

@@ -1,0 +1,81 @@
+"""Webhooks that wake a loop. A delivery counts only with a good signature, and only once."""
+
+import base64
+import hashlib
+import hmac
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+
+from tinsmith.errors import Busy, Conflict, Unauthorized
+from tinsmith.home import Home
+from tinsmith.loops import queue
+from tinsmith.loops.definition import Loop
+from tinsmith.loops.firing import enrol
+from tinsmith.loops.scheduler import Scheduler
+from tinsmith.store.tables.loops import items, loops
+
+MAX_BODY_BYTES = 1 << 20
+MAX_WAITING = 10_000
+TOLERANCE_SECONDS = 300
+
+
+def unsigned() -> Unauthorized:
+    """One answer for every cause, so that a stranger does not learn which loops exist."""
+    hint = "Check the URL, the loop's webhook_secret_env, that variable's value, and the sender's clock."
+    return Unauthorized("bad_signature", "This is not a signed delivery for a loop.", hint)
+
+
+def delivery_key(home: Home, loop: Loop, headers: Mapping[str, str], body: bytes) -> str:
+    """Names the delivery by what was signed, since anything else could be changed in a replay."""
+    secret = home.config.environ.get(loop.settings.webhook_secret_env or "")
+    if not secret:
+        raise unsigned()
+    if "webhook-signature" in headers:
+        signed = _standard(secret, headers, body)
+    else:  # as GitHub and Gitea sign
+        expected = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+        signed = body if _same(headers.get("x-hub-signature-256", ""), expected) else None
+    if signed is None:
+        raise unsigned()
+    return f"hook:{hashlib.sha256(signed).hexdigest()[:32]}"
+
+
+async def receive(home: Home, loop: Loop, key: str, payload: Any) -> None:
+    """A loop that is busy or paused gets it later."""
+
+    def transact(connection: sa.Connection) -> None:
+        if queue.count(connection, loop, "delivered", "queued") >= MAX_WAITING:
+            raise Busy("backlog_full", f"{MAX_WAITING:,} deliveries are waiting.", "Send it again later.")
+        insert = home.database.insert(items).values(queue.new_row(loop, key, payload, "delivered"))
+        if not connection.execute(insert.on_conflict_do_nothing().returning(items.c.key)).first():
+            raise Conflict("replayed", "This delivery has been received before.")
+        connection.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
+
+    await enrol(home, loop)
+    await home.database.write(transact)
+    home.part(Scheduler).alarm.set()
+
+
+def _standard(secret: str, headers: Mapping[str, str], body: bytes) -> bytes | None:
+    """The Standard Webhooks scheme. Gives the delivery's id."""
+    sent_id, sent_at = headers.get("webhook-id", ""), headers.get("webhook-timestamp", "")
+    try:
+        key = (
+            base64.b64decode(secret.removeprefix("whsec_"))
+            if secret.startswith("whsec_")
+            else secret.encode()
+        )
+        recent = abs(time.time() - int(sent_at)) <= TOLERANCE_SECONDS
+    except (ValueError, OverflowError):
+        return None
+    digest = hmac.digest(key, f"{sent_id}.{sent_at}.".encode() + body, "sha256")
+    expected = f"v1,{base64.b64encode(digest).decode()}"
+    matches = any(_same(each, expected) for each in headers["webhook-signature"].split())
+    return sent_id.encode() if sent_id and recent and matches else None
+
+
+def _same(given: str, expected: str) -> bool:
+    return hmac.compare_digest(given.encode(), expected.encode())

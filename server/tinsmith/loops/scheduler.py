@@ -1,0 +1,161 @@
+"""The chore that fires whatever is due, and sleeps until more is."""
+
+import asyncio
+import logging
+import time
+from typing import Any
+
+import sqlalchemy as sa
+
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.loops import notices
+from tinsmith.loops.definition import open_loop
+from tinsmith.loops.firing import FREE, when_due
+from tinsmith.loops.schedule import in_words, next_due
+from tinsmith.loops.settling import catch_up
+from tinsmith.store.tables.loops import loops
+from tinsmith.workspace.settings import LoopSettings, Settings
+
+logger = logging.getLogger(__name__)
+LOOK_SECONDS = 1.0
+"""Other replicas, editors and the clock change things without a word, so no sleep is longer than this."""
+TICKS_AT_ONCE = 32
+CLOCK_SET_BACK_SECONDS = 900
+_SCAN_SHARE = 0.005
+_UNOPENED_SECONDS = 60
+
+
+class Scheduler:
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._planned: dict[str, Settings] = {}
+        self._next_scan = 0.0
+        self._unopened: dict[tuple[str, str], float] = {}
+        self.firing: dict[tuple[str, str], asyncio.Task[None]] = {}
+        self.alarm = asyncio.Event()
+        """Set it to have the scheduler look at once."""
+
+    def start(self) -> None:
+        async def fire_loops() -> None:
+            while True:
+                self.alarm.clear()
+                timer = asyncio.get_running_loop().call_later(await self.look(), self.alarm.set)
+                await self.alarm.wait()
+                timer.cancel()
+
+        async def send_notices() -> None:
+            await notices.send_due(self._home)
+
+        self._home.every(LOOK_SECONDS, fire_loops)
+        self._home.every(LOOK_SECONDS, send_notices)
+        self._home.closing.callback(lambda: [task.cancel() for task in self.firing.values()])
+
+    async def look(self) -> float:
+        """Start what is due, and give the seconds until the next look."""
+        if time.monotonic() >= self._next_scan:
+            await self._scan()
+        await catch_up(self._home)
+        now, sleep = time.time(), LOOK_SECONDS
+        set_back = loops.c.planned > now + CLOCK_SET_BACK_SECONDS
+        soon = (loops.c.due <= now + sleep) | (loops.c.wake <= now + sleep) | loops.c.evolve_due | set_back
+        query = sa.select(loops).where(loops.c.paused.is_(None), soon, FREE).order_by(loops.c.planned)
+        for row in await self._home.database.rows(query):
+            waits = [0 if row.evolve_due else sleep, *(due - now for due in (row.due, row.wake) if due)]
+            if row.planned > now + CLOCK_SET_BACK_SECONDS:
+                await self._replan_after_jump(row)
+            elif min(waits) > 0:
+                sleep = min(waits)
+            else:
+                self._start(row)
+        return sleep
+
+    async def plan(self, workspace_id: str, settings: Settings) -> None:
+        """Bring the workspace's rows in line with its settings. An unchanged schedule keeps its time."""
+        database, now = self._home.database, time.time()
+        mine = loops.c.workspace == workspace_id
+        stored = dict(map(tuple, await database.rows(sa.select(loops.c.loop, loops.c.schedule).where(mine))))
+        wanted = {name: settings.loop(name) for name in (*stored, *settings.loops)}
+        rows = [
+            {"workspace": workspace_id, "loop": name, **_plan(loop, now)}
+            for name, loop in wanted.items()
+            if stored.get(name) != in_words(loop)
+        ]
+        if rows:
+            insert = database.insert(loops)
+            upsert = insert.on_conflict_do_update(
+                index_elements=["workspace", "loop"],
+                set_={name: insert.excluded[name] for name in ("schedule", "planned", "due")},
+                where=loops.c.schedule != insert.excluded.schedule,
+            )
+            await database.write(lambda connection: connection.execute(upsert, rows).close())
+        self._planned[workspace_id] = settings
+
+    async def _scan(self) -> None:
+        """With many workspaces this is done less often, so that it stays a small share of a core."""
+        workspaces, began = self._home.workspaces, time.thread_time()
+        changed: dict[str, Settings] = {}
+        for workspace_id in workspaces.ids():
+            try:
+                settings = workspaces.settings(workspace_id)
+            except TinsmithError:
+                continue  # told when one of its loops is due
+            known = self._planned.get(workspace_id)
+            if settings is not known and (settings.loops or known):
+                changed[workspace_id] = settings
+        self._next_scan = time.monotonic() + min(30, (time.thread_time() - began) / _SCAN_SHARE)
+        for workspace_id, settings in changed.items():
+            await self.plan(workspace_id, settings)
+
+    def _start(self, row: Any) -> None:
+        key = row.workspace, row.loop
+        if (
+            key in self.firing
+            or len(self.firing) >= TICKS_AT_ONCE
+            or time.monotonic() < self._unopened.get(key, 0)
+        ):
+            return
+
+        def finished(_: object) -> None:
+            if len(self.firing) >= TICKS_AT_ONCE:
+                self.alarm.set()
+            del self.firing[key]
+
+        self.firing[key] = asyncio.create_task(self._fire(row))
+        self.firing[key].add_done_callback(finished)
+
+    async def _fire(self, row: Any) -> None:
+        try:
+            loop = await open_loop(self._home, row.workspace, row.loop)
+            if in_words(loop.settings) == row.schedule:
+                await when_due(self._home, loop, row)
+            else:
+                await self.plan(row.workspace, loop.workspace.settings)
+        except TinsmithError as error:
+            await self._leave_out(row, error)
+        except Exception:
+            logger.exception("Loop %s/%s failed", row.workspace, row.loop)
+
+    async def _leave_out(self, row: Any, error: TinsmithError) -> None:
+        """A loop with broken settings stays due, and fires once they are mended."""
+        logger.warning("Loop %s/%s did not fire: %s", row.workspace, row.loop, error.message)
+        if error.code == "bad_settings":
+            self._unopened[row.workspace, row.loop] = time.monotonic() + _UNOPENED_SECONDS
+        elif error.code == "not_found":
+            await self._replan(row, wake=None, evolve_due=False)
+
+    async def _replan_after_jump(self, row: Any) -> None:
+        await self._replan(row, wake=row.wake and time.time())
+
+    async def _replan(self, row: Any, **more: object) -> None:
+        try:
+            settings = self._home.workspaces.settings(row.workspace).loop(row.loop)
+        except TinsmithError:
+            settings = LoopSettings()
+            self._planned.pop(row.workspace, None)
+        change = loops.update().where(loops.c.workspace == row.workspace, loops.c.loop == row.loop)
+        await self._home.database.execute(change.values(**_plan(settings, time.time()), **more))
+
+
+def _plan(settings: LoopSettings, now: float) -> dict[str, Any]:
+    return {"schedule": in_words(settings), "planned": now, "due": next_due(settings, now)}

@@ -1,0 +1,175 @@
+"""What follows from a run's end: its entry, its item, the counts of failures, and perhaps a pause.
+
+It is one transaction that counts once, so whoever first sees that a run has ended may settle it.
+"""
+
+import time
+from contextlib import suppress
+
+import sqlalchemy as sa
+
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.loops import notices, queue
+from tinsmith.loops.definition import LOG, Loop, loop_of
+from tinsmith.loops.history import log_line, row_of
+from tinsmith.loops.memory import write_to_folder
+from tinsmith.loops.shapes import Entry, Verified
+from tinsmith.runs.shapes import UNFINISHED, Problem, Run
+from tinsmith.store.tables.loops import history, items, loops
+from tinsmith.store.tables.runs import runs
+from tinsmith.workspace.settings import Settings
+from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import Workspace
+
+START_SECONDS = 60
+"""A run that was claimed this long ago and never stored died with its process."""
+LEFTOVER_SECONDS = 300
+_SUMMARY_CHARACTERS = 300
+_NOT_ITS_FAULT = ("daily_budget", "interrupted", "shutting_down")
+_OPEN = history.c.status.in_(UNFINISHED)
+_OUT_OF_DATE = (
+    sa.select(history, runs.c.data.label("stored"))
+    .outerjoin(runs, runs.c.id == history.c.run)
+    .where(_OPEN, (runs.c.status != history.c.status) | runs.c.id.is_(None))
+    .order_by(history.c.run)
+)
+
+
+async def catch_up(home: Home, loop: Loop | None = None) -> None:
+    """Settle the runs that ended with nobody waiting: after an approval, a cancellation or a crash."""
+    for row in await home.database.rows(_OUT_OF_DATE.where(loop.owns(history)) if loop else _OUT_OF_DATE):
+        entry = Entry.model_validate_json(row.data)
+        if row.stored:
+            await settle(home, Run.model_validate_json(row.stored), entry)
+        elif abs(time.time() - entry.time) > START_SECONDS:
+            lost = Run(id=entry.run, kind=entry.kind, workspace=row.workspace, caller="", status="failed")
+            lost.input["loop"] = row.loop
+            lost.error = Problem(code="interrupted", message="The server ended before this run began.")
+            await settle(home, lost, entry)
+
+
+async def settle(home: Home, run: Run, begun: Entry) -> None:
+    loop = Loop(Workspace(run.workspace, Snapshot({}), Settings()), run.input["loop"])
+    with suppress(TinsmithError):  # a workspace that is gone or broken must not leave its loop held
+        loop = await loop_of(home, run)
+    events = await home.ledger.events(run.id, types=("loop_verified",))
+    verified = next((event for event in events if isinstance(event, Verified)), None)
+    entry = _entry(begun, run, verified)
+
+    def transact(connection: sa.Connection) -> bool:
+        change = history.update().where(history.c.run == run.id, _OPEN).values(row_of(loop.key, entry))
+        if not (connection.execute(change).rowcount and run.finished):
+            return False
+        _Consequences(home, connection, loop, entry, denied=bool(verified and verified.denied)).draw()
+        return True
+
+    if await home.database.write(transact) and entry.status != "skipped":
+        write_to_folder(home, loop, LOG, log_line(entry), append=True)
+
+
+def _entry(begun: Entry, run: Run, verified: Verified | None) -> Entry:
+    entry = begun.model_copy(update={name: getattr(run, name) for name in ("status", "verdict", "error")})
+    entry.ended, entry.usage = time.time() if run.finished else None, run.usage.model_copy()
+    entry.worked = "message" in run.input and run.kind != "evolve"
+    said = run.output
+    if isinstance(said, dict):
+        entry.proposal, said = said.get("proposal"), said.get("summary") or said.get("reason")
+    if verified:
+        entry.verification, entry.empty = verified.verification, verified.empty
+        entry.usage.steps += verified.usage.steps
+        entry.usage.tokens += verified.usage.tokens
+        if entry.usage.cost is not None:
+            entry.usage.cost += verified.usage.cost or 0
+        if run.verdict == "rejected":
+            said = verified.verification.reason
+    entry.summary = str(run.error.message if run.error else said or "")[:_SUMMARY_CHARACTERS]
+    return entry
+
+
+class _Consequences:
+    def __init__(
+        self, home: Home, connection: sa.Connection, loop: Loop, entry: Entry, *, denied: bool
+    ) -> None:
+        self._home, self._connection, self._loop, self._entry = home, connection, loop, entry
+        self._code = entry.error.code if entry.error else None
+        # Neither a model's opinion nor a person's refusal is a reason to do the work again.
+        rejected = entry.verification and entry.verdict == "rejected" and not entry.verification.opinion
+        self._succeeded = entry.status == "succeeded" and (denied or not rejected)
+        self._excused = self._code in _NOT_ITS_FAULT
+
+    def draw(self) -> None:
+        entry, every = self._entry, self._loop.settings.evolve_every
+        if entry.kind == "evolve":
+            self._change(runs_since_evolve=0, evolve_due=False)
+        elif entry.worked:
+            since = loops.c.runs_since_evolve + 1
+            self._change(runs_since_evolve=since, evolve_due=since >= every if every else False)
+        if entry.kind == "tick":
+            self._count_failures()
+        if entry.kind == "item":
+            self._close_item()
+        if entry.kind != "evolve":
+            self._plan_leftovers()
+
+    def _count_failures(self) -> None:
+        """A quiet tick shows that the trigger works, and says nothing of the agent."""
+        if self._excused or self._entry.status == "cancelled":
+            return
+        if self._code == "trigger_failed":
+            self._change(trigger_failures=loops.c.trigger_failures + 1)
+        elif self._entry.status == "skipped":
+            self._change(trigger_failures=0)
+        else:
+            self._change(
+                trigger_failures=0, work_failures=0 if self._succeeded else loops.c.work_failures + 1
+            )
+        limit = self._loop.settings.pause_after
+        reason = f"{limit} ticks failed in a row. The last: {self._entry.summary}"
+        too_many = (loops.c.trigger_failures >= limit) | (loops.c.work_failures >= limit)
+        if self._change(too_many, loops.c.paused.is_(None), paused=reason):
+            self._tell("paused", f"The loop is paused. {reason}")
+
+    def _close_item(self) -> None:
+        entry = self._entry
+        this = self._loop.owns(items), items.c.key == entry.key
+        if self._succeeded:
+            self._connection.execute(
+                items.update().where(*this).values(status="done", work="null", error=None)
+            )
+            return
+        attempts = (self._connection.scalar(sa.select(items.c.attempts).where(*this)) or 0) + (
+            not self._excused
+        )
+        given_up = entry.status == "cancelled" or attempts >= self._loop.settings.attempts
+        change = {"status": "failed" if given_up else "queued", "attempts": attempts}
+        self._connection.execute(
+            items.update().where(*this).values(error=entry.summary or entry.status, **change)
+        )
+        if given_up and entry.status != "cancelled":
+            self._tell(
+                "item_failed", f"Item {entry.key} is set aside after {attempts} attempts: {entry.summary}"
+            )
+
+    def _plan_leftovers(self) -> None:
+        """A loop that only a webhook wakes has no next tick of its own."""
+        settings = self._loop.settings
+        clocked = settings.every or settings.cron
+        if self._code == "interrupted" and self._entry.cause in ("schedule", "wake"):
+            self._change(wake=time.time())
+        elif settings.webhook_secret_env and queue.count(self._connection, self._loop, "delivered"):
+            unread = 0 if self._entry.status in ("succeeded", "skipped") else LEFTOVER_SECONDS
+            self._change(loops.c.wake.is_(None), wake=time.time() + unread)
+        elif (
+            settings.webhook_secret_env
+            and not clocked
+            and queue.count(self._connection, self._loop, "queued")
+        ):
+            self._change(loops.c.wake.is_(None), wake=time.time() + LEFTOVER_SECONDS)
+
+    def _change(self, *conditions: sa.ColumnElement[bool], **values: object) -> int:
+        change = loops.update().where(self._loop.owns(loops), *conditions).values(values)
+        return self._connection.execute(change).rowcount
+
+    def _tell(self, event: str, text: str) -> None:
+        notices.add(self._home, self._connection, self._loop, event, self._entry.run, text)

@@ -1,0 +1,134 @@
+"""A tick: the trigger, and then no run, or its own work, or a run for each item."""
+
+from collections import Counter
+from typing import Any, Literal
+
+from tinsmith.errors import TinsmithError
+from tinsmith.home import Home
+from tinsmith.loops import changes, memory, queue, work
+from tinsmith.loops.definition import TRIGGER, Loop, loop_of, open_loop
+from tinsmith.loops.history import entries
+from tinsmith.loops.settling import catch_up
+from tinsmith.loops.shapes import Entry, Item, Verified
+from tinsmith.loops.trigger import Finding, run_trigger
+from tinsmith.runs.events import Event
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.runner import Stopped
+from tinsmith.runs.shapes import Note
+from tinsmith.store.tables.loops import history, items
+from tinsmith.tools.context import open_context
+
+DELIVERIES_PER_TICK = 20
+
+
+class Triggered(Event):
+    type: Literal["loop_triggered"] = "loop_triggered"
+    keys: list[str]
+    """Of the new items, which are in the queue."""
+    works: bool
+    """Whether the tick itself is the run."""
+    work: Any = None
+    shadow: changes.Sighting | None = None
+
+
+async def drive(home: Home, log: RunLog) -> None:
+    run, loop = log.run, await loop_of(home, log.run)
+    [found] = log.of(Triggered) or [log.record(await _trigger(home, loop, log))]
+    if found.keys or run.input["backlog"]:
+        await _work_through_items(home, loop, log)
+    if found.works:
+        if "message" not in run.input:
+            await work.assign(home, loop, run, found.work)
+            await log.make_durable()
+            await log.commit()
+        await work.drive(home, log)
+    if run.input["proposal"]:
+        real = found.works and not log.of(Verified)[-1].empty
+        await changes.review(home, loop, log, found.shadow, found.keys, real_work=real)
+    if not found.works:
+        await _conclude(home, loop, log, handed_out=bool(found.keys or run.input["backlog"]))
+
+
+async def _trigger(home: Home, loop: Loop, log: RunLog) -> Triggered:
+    run, delivered = log.run, []
+    if run.input["backlog"]:
+        await catch_up(home, loop)
+        delivered = await queue.select(home, loop, items.c.status == "delivered", limit=DELIVERIES_PER_TICK)
+    bodies, cursor = [each.work for each in delivered], run.input["cursor"]
+    await memory.lend(home, loop)
+    shadow = await changes.look_beside(home, loop, log, bodies) if run.input["proposal"] else None
+    if not loop.has(TRIGGER):
+        woken_for_items = run.input["backlog"] and (
+            await queue.requeue(home, loop, "delivered") or run.input["woken"]
+        )
+        return Triggered(keys=[], works=not woken_for_items, shadow=shadow)
+    found = await run_trigger(await open_context(home, log, "trigger", TRIGGER), loop, cursor, bodies)
+    if delivered and found.work is not None:
+        # The webhook will not call again, so this work must be an item, to be kept if it fails.
+        found = Finding(cursor=cursor, items={f"work:{delivered[0].key}": found.work})
+    keys = await queue.unknown(home, loop, list(found.items))
+    if keys or delivered or found.cursor != cursor:
+        new = {key: found.items[key] for key in keys}
+        await queue.add(home, loop, new, found.cursor, [each.key for each in delivered])
+    return Triggered(keys=keys, works=found.work is not None, work=found.work, shadow=shadow)
+
+
+async def _work_through_items(home: Home, loop: Loop, log: RunLog) -> None:
+    """One at a time, since they share a state. An item that waits for a person is left waiting."""
+    tick = log.run
+    begun = await _handed_out(home, loop, log)
+    for child in await home.ledger.page(limit=None, parent=tick.id, status="running") if log.resumed else ():
+        await home.ledger.wait(child.id)
+    for _ in range(loop.settings.items_per_tick - len(begun)):
+        waiting = await queue.select(home, loop, items.c.status == "queued", items.c.tick != tick.id, limit=1)
+        if not (waiting and await _work_on(home, loop, log, waiting[0])):
+            break
+    await catch_up(home, loop)
+
+
+async def _work_on(home: Home, loop: Loop, log: RunLog, item: Item) -> bool:
+    """False if the loop has been paused or deleted, or has spent its budget."""
+    try:
+        loop = await open_loop(home, loop.workspace.id, loop.name)
+        run = loop.new_run("item", {"key": item.key}, parent=log.run.id)
+        await work.assign(home, loop, run, item.work, item)
+    except TinsmithError as error:
+        log.note(Note(code=error.code, message=f"{error.message} The other items stay in the queue."))
+        return False
+    await log.make_durable()
+    await log.commit()
+    if not await queue.hand_out(home, loop, item, run):
+        return False
+    await home.runner.start(run)
+    await home.ledger.wait(run.id)
+    await catch_up(home, loop)
+    return True
+
+
+async def _handed_out(home: Home, loop: Loop, log: RunLog) -> list[Entry]:
+    later = await entries(home, loop, history.c.run > log.run.id)
+    return [entry for entry in reversed(later) if entry.tick == log.run.id]
+
+
+async def _conclude(home: Home, loop: Loop, log: RunLog, *, handed_out: bool) -> None:
+    """A tick fails only if all its items did: one bad item must not pause a loop that otherwise works."""
+    run = log.run
+    done = await _handed_out(home, loop, log) if handed_out else []
+    if done:
+        outcomes = Counter("rejected" if each.verdict == "rejected" else each.status for each in done)
+        summary = ", ".join(f"{count} {outcome}" for outcome, count in outcomes.items())
+        listed = [each.model_dump(include={"key", "run", "status", "verdict"}) for each in done]
+        run.output = {"summary": f"Items: {summary}.", "items": listed}
+        verdicts = {each.verdict for each in done}
+        run.verdict = (
+            "rejected" if "rejected" in verdicts else "approved" if verdicts == {"approved"} else "unchecked"
+        )
+    for note in run.notes:
+        if note.code == "daily_budget":
+            raise Stopped(note.code, note.message)
+    if not done:
+        run.status = "skipped"
+    elif all(each.failed for each in done):
+        if all(each.error and each.error.code == "daily_budget" for each in done):
+            raise Stopped("daily_budget", done[-1].summary)
+        raise TinsmithError("items_failed", f"Every item failed. The last: {done[-1].summary}")

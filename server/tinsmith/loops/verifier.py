@@ -1,0 +1,100 @@
+"""Judging a working run: by check.js, or by a model that can only read, whose verdict is an opinion."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import orjson
+
+from tinsmith.evals import judge
+from tinsmith.home import Home
+from tinsmith.loops.definition import CHECK, CONTRACT, Loop, prompt
+from tinsmith.loops.shapes import Verification, Verified
+from tinsmith.runs.events import Event, Requested, ToolCalled, ToolReturned
+from tinsmith.runs.log import RunLog
+from tinsmith.runs.shapes import Note, Terms
+from tinsmith.tools.context import open_context
+
+TRIGGER_CALLS = ("trigger", "shadow")
+MAX_EVIDENCE_BYTES = 16_000
+_TRANSCRIPT_CHARACTERS = 60_000
+_VERDICT = re.compile(r"\W*(approved|rejected)\b\W*(.*)", re.IGNORECASE | re.DOTALL)
+
+
+def writes_of(events: Iterable[Event]) -> list[str]:
+    sent = (
+        each for each in events if isinstance(each, Requested) and each.decision in ("granted", "approved")
+    )
+    return [f"{request.method} {request.url} ({request.status or request.error})" for request in sent]
+
+
+def transcript(events: Iterable[Event]) -> str:
+    lines = []
+    for event in events:
+        if isinstance(event, ToolCalled):
+            lines.append(f"call {event.name}: {event.arguments}")
+        elif isinstance(event, Requested):
+            lines.append(
+                f"  request {event.method} {event.url}: {event.decision}, {event.status or event.error}"
+            )
+        elif isinstance(event, ToolReturned):
+            lines.append(f"  result: {event.result.model_dump_json(exclude_defaults=True)}")
+    return "\n".join(lines)
+
+
+async def verify(home: Home, loop: Loop, log: RunLog) -> Verified:
+    if loop.has(CHECK):
+        return Verified(verification=await _by_check(home, loop, log))
+    if loop.settings.model_verifier:
+        return await _by_model(home, loop, log)
+    return Verified(verification=Verification())
+
+
+async def _by_check(home: Home, loop: Loop, log: RunLog) -> Verification:
+    requests = judge.requests_of(log, leaving_out=TRIGGER_CALLS)
+    seen = {"output": log.run.output, "requests": requests, "work": log.run.input["work"]}
+    context = await open_context(home, log, judge.CHECK, CHECK)
+    reading = replace(context, access=replace(context.access, only=()), writes="refuse")
+    result = await judge.run_script(reading, loop.path(CHECK), seen)
+    if result.error and result.error.code in judge.NOT_A_JUDGEMENT:
+        return _unchecked(log, f"{CHECK} could not finish: {result.error.message}")
+    if result.error or result.result is False:
+        reason = result.error.message if result.error else f"{CHECK} returned false."
+        return Verification(verdict="rejected", reason=reason[: judge.MAX_REASON_CHARACTERS])
+    text = orjson.dumps(result.result)
+    cut = len(text) > MAX_EVIDENCE_BYTES
+    evidence = text[:MAX_EVIDENCE_BYTES].decode(errors="ignore") if cut else result.result
+    return Verification(verdict="approved", evidence=evidence)
+
+
+async def _by_model(home: Home, loop: Loop, log: RunLog) -> Verified:
+    run = log.run
+    begun = await home.ledger.page(limit=1, parent=run.id, kind="chat")
+    if not begun:
+        message = prompt("verify").format(
+            contract=loop.text(CONTRACT),
+            task=run.input["message"],
+            transcript=transcript(log.events)[-_TRANSCRIPT_CHARACTERS:],
+            answer=run.output,
+        )
+        reader = loop.new_run("chat", {"message": message, "continues": False}, parent=run.id)
+        reader.terms = Terms(tools="reading", writes="refuse", limits=run.terms.limits)
+        begun = [await home.runner.start(reader)]
+    reader = await home.ledger.wait(begun[0].id, through_approvals=True)
+    if found := _VERDICT.match(str(reader.output or "")):
+        log.note(Note(code="opinion", message="The verdict is a model's opinion, and no check's."))
+        verification = Verification(
+            verdict="approved" if found[1].lower() == "approved" else "rejected",
+            reason=found[2][: judge.MAX_REASON_CHARACTERS],
+            evidence=found[2][:MAX_EVIDENCE_BYTES],
+        )
+    else:
+        cause = reader.error.message if reader.error else "its answer had no verdict"
+        verification = _unchecked(log, f"The verifying model gave no opinion: {cause}")
+    verification.opinion, verification.run = True, reader.id
+    return Verified(verification=verification, usage=reader.usage)
+
+
+def _unchecked(log: RunLog, reason: str) -> Verification:
+    log.note(Note(code="not_verified", message=reason))
+    return Verification(reason=reason)

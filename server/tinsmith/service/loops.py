@@ -1,0 +1,230 @@
+"""Adding, watching and steering loops, and receiving their webhooks."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import orjson
+import sqlalchemy as sa
+from pydantic import BaseModel, ConfigDict, Field
+
+from tinsmith.errors import Conflict, Invalid, TinsmithError
+from tinsmith.home import Home
+from tinsmith.improve.proposals import get_proposal
+from tinsmith.loops import firing, hooks, memory, queue
+from tinsmith.loops.changes import list_changes
+from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop, prompt
+from tinsmith.loops.history import entries, figures, latest_log, spent_today
+from tinsmith.loops.schedule import in_words
+from tinsmith.loops.scheduler import Scheduler
+from tinsmith.loops.settling import catch_up
+from tinsmith.loops.shapes import Change, Day, Entry, Item, ItemStatus, LoopDetail, LoopStatus
+from tinsmith.people.caller import Caller
+from tinsmith.runs.shapes import Run
+from tinsmith.service.calls import without_secrets
+from tinsmith.store.tables import loops as tables
+from tinsmith.workspace.editing import editing, table
+from tinsmith.workspace.settings import validate_settings
+
+
+class NewLoop(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    name: str
+    goal: str = Field("", description="Put into a contract with the usual boundaries and procedure")
+    contract: str = Field("", description="A whole contract, instead of a goal")
+    every: str | None = None
+    cron: str | None = None
+    timezone: str | None = None
+    webhook_secret_env: str | None = None
+
+
+async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) -> LoopStatus:
+    caller.require("admin")
+    home.workspaces.require_own(workspace_id)
+    await home.workspaces.require_draft(workspace_id)
+    schedule = new.model_dump(exclude={"name", "goal", "contract"}, exclude_none=True)
+    validate_settings({"loops": {new.name: schedule}})
+    loop = Loop(await home.workspaces.at(workspace_id, None), new.name)
+    if any(each.name.casefold() == new.name.casefold() for each in loops_in(loop.workspace)):
+        raise Conflict(
+            "already_exists", f"{workspace_id} already has a loop {new.name!r}.", "Edit its files."
+        )
+    if bool(new.goal.strip()) == bool(new.contract.strip()):
+        raise Invalid("bad_request", "A loop needs a goal or a contract, and not both.")
+    folder = loop.workspace.files
+    with editing(folder) as document:
+        table(document, "loops", new.name).update(schedule)
+    folder.write(loop.path(CONTRACT), (new.contract or prompt("contract").format(goal=new.goal)).encode())
+    for file in (STATE, LOG):
+        folder.write(loop.path(file), b"", append=True)
+    return await _status(home, await open_loop(home, workspace_id, new.name))
+
+
+async def list_loops(home: Home, caller: Caller, workspace_id: str | None = None) -> list[LoopStatus]:
+    """With no workspace, those of every workspace whose settings can be read."""
+    caller.require("admin", "approver")
+    found = loops_in(await home.workspaces.open(_own(workspace_id))) if workspace_id else []
+    for each in () if workspace_id else home.workspaces.ids():
+        with suppress(Invalid):
+            found += loops_in(await home.workspaces.open(each))
+    await catch_up(home)
+    return [await _status(home, loop) for loop in found]
+
+
+async def get_loop(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopDetail:
+    loop = await _read(home, caller, workspace_id, name)
+    return LoopDetail(
+        **dict(await _status(home, loop)),
+        contract=loop.text(CONTRACT) or "",
+        state=await memory.read_state(home, loop),
+        log=await latest_log(home, loop),
+        trigger=loop.text(TRIGGER),
+        check=loop.text(CHECK),
+        cursor=orjson.loads((await firing.enrol(home, loop)).cursor),
+    )
+
+
+async def history(
+    home: Home, caller: Caller, workspace_id: str, name: str, *, limit: int = 100, before: str | None = None
+) -> list[Entry]:
+    """Newest first."""
+    loop = await _read(home, caller, workspace_id, name)
+    return await entries(home, loop, *([tables.history.c.run < before] if before else []), limit=limit)
+
+
+async def days(home: Home, caller: Caller, workspace_id: str, name: str, *, days: int = 30) -> list[Day]:
+    """Oldest first, with the days on which nothing happened."""
+    loop = await _read(home, caller, workspace_id, name)
+    zone, now = ZoneInfo(loop.settings.timezone), time.time()
+    by_day: dict[str, list[Entry]] = defaultdict(list)
+    for entry in await entries(home, loop, tables.history.c.time > now - (days + 1) * 86_400):
+        by_day[str(datetime.fromtimestamp(entry.time, zone).date())].append(entry)
+    today, listed = datetime.fromtimestamp(now, zone).date(), []
+    for day in (str(today - timedelta(days=back)) for back in reversed(range(days))):
+        evolves = [entry.usage.cost or 0 for entry in by_day[day] if entry.kind == "evolve"]
+        listed.append(
+            Day(day=day, evolve_runs=len(evolves), evolve_cost=sum(evolves), **dict(figures(by_day[day])))
+        )
+    return listed
+
+
+async def changes(home: Home, caller: Caller, workspace_id: str, name: str) -> list[Change]:
+    return await list_changes(home, await _read(home, caller, workspace_id, name))
+
+
+async def list_items(
+    home: Home,
+    caller: Caller,
+    workspace_id: str,
+    name: str,
+    *,
+    status: ItemStatus | None = None,
+    limit: int = 100,
+) -> list[Item]:
+    """With no status, those that are not done."""
+    column = tables.items.c.status
+    loop = await _read(home, caller, workspace_id, name)
+    return await queue.select(home, loop, column == status if status else column != "done", limit=limit)
+
+
+async def tick(home: Home, caller: Caller, workspace_id: str, name: str) -> Run:
+    return await firing.by_hand(home, await _steer(home, caller, workspace_id, name))
+
+
+async def evolve(home: Home, caller: Caller, workspace_id: str, name: str) -> Run:
+    return await firing.by_hand(home, await _steer(home, caller, workspace_id, name), evolve=True)
+
+
+async def pause(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
+    """A run under way goes on, and no other starts."""
+    loop = await _steer(home, caller, workspace_id, name)
+    await firing.pause(home, loop, f"{caller.name} paused it.")
+    return await _status(home, loop)
+
+
+async def resume(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
+    loop = await _steer(home, caller, workspace_id, name)
+    await firing.resume(home, loop)
+    return await _status(home, loop)
+
+
+async def retry(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
+    """Queue again the items that were set aside."""
+    loop = await _steer(home, caller, workspace_id, name)
+    await catch_up(home, loop)
+    await firing.retry(home, loop)
+    return await _status(home, loop)
+
+
+async def receive_hook(
+    home: Home, workspace_id: str, name: str, headers: Mapping[str, str], body: bytes
+) -> str:
+    """There is no caller: the signature is the proof. Gives the delivery's key."""
+    try:
+        loop = await open_loop(home, _own(workspace_id), name)
+    except TinsmithError as error:
+        raise error if error.status >= 500 else hooks.unsigned() from None
+    key = hooks.delivery_key(home, loop, headers, body)
+    payload: Any = body.decode("utf-8-sig", "replace")
+    with suppress(orjson.JSONDecodeError, orjson.JSONEncodeError):
+        payload = orjson.loads(orjson.dumps(orjson.loads(payload)))  # what nests too deep to store stays text
+    payload = await without_secrets(home, Caller(loop.caller, "caller"), loop.workspace, payload)
+    await hooks.receive(home, loop, key, payload)
+    return key
+
+
+def _own(ref: str) -> str:
+    if "@" in ref:
+        message = "A loop belongs to its workspace, and runs on whichever version is served."
+        raise Invalid("bad_request", message, f"Name {ref.partition('@')[0][:100]}, with no release.")
+    return ref
+
+
+async def _read(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
+    caller.require("admin", "approver")
+    loop = await open_loop(home, _own(workspace_id), name)
+    await catch_up(home, loop)
+    return loop
+
+
+async def _steer(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
+    caller.require("admin")
+    return await open_loop(home, _own(workspace_id), name)
+
+
+async def _status(home: Home, loop: Loop) -> LoopStatus:
+    row, settings = await firing.enrol(home, loop), loop.settings
+    if row.schedule != in_words(settings):
+        await home.part(Scheduler).plan(loop.workspace.id, loop.workspace.settings)
+        row = await firing.enrol(home, loop)
+    last = next(iter(await entries(home, loop, tables.history.c.run == row.latest)), None)
+    counted = sa.select(tables.items.c.status, sa.func.count()).where(loop.owns(tables.items))
+    spent = await spent_today(home, loop)
+    waits = row.proposal and (await get_proposal(home, row.proposal)).status == "open"
+    busy = "waiting_approval" if last and last.status == "waiting_approval" else "running"
+    return LoopStatus.model_validate(
+        {
+            "workspace": loop.workspace.id,
+            "name": loop.name,
+            "status": "paused" if row.paused else "idle" if row.free else busy,
+            "paused": row.paused,
+            "schedule": ", ".join(filter(None, [row.schedule, settings.webhook_secret_env and "webhook"]))
+            or "by hand",
+            "next_tick": None if row.paused else min(filter(None, (row.due, row.wake)), default=None),
+            "failures": max(row.trigger_failures, row.work_failures),
+            "items": dict(map(tuple, await home.database.rows(counted.group_by(tables.items.c.status)))),
+            "cost_today": spent.cost,
+            "runs_today": spent.runs,
+            "last": last,
+            "proposal": row.proposal if waits else None,
+            # A webhook's URL is often a secret.
+            "settings": settings.model_copy(update={"notify": settings.notify and "HOOK_HIDDEN"})
+            if "/" in (settings.notify or "")
+            else settings,
+        }
+    )
