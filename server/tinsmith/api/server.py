@@ -2,11 +2,12 @@
 
 import asyncio
 import gc
+import resource
 import socket
 import threading
 from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 import uvloop
@@ -30,6 +31,7 @@ class _Server(uvicorn.Server):
 
 def serve(config: Config, host: str, port: int, ready: Ready) -> None:
     """Serve until interrupted. `ready` gets the home and its URL before the first request is answered."""
+    _allow_many_sockets()
     with _listen(host, port) as listener, config.serving(_url(listener)):
 
         async def main() -> None:
@@ -98,6 +100,14 @@ def _server(home: Home, listener: socket.socket, drain_seconds: int) -> uvicorn.
         timeout_graceful_shutdown=drain_seconds,
     )
     return _Server(settings)
+
+
+def _allow_many_sockets() -> None:
+    """The usual soft limit is 1,024 descriptors, and each conversation holds two."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = 65_536 if hard == resource.RLIM_INFINITY else hard
+    with suppress(ValueError, OSError):  # macOS has a ceiling of its own
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 def _listen(host: str, port: int) -> socket.socket:

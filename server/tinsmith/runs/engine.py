@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from tinsmith.errors import NotFound, Unavailable
 from tinsmith.store.connect import connect
+from tinsmith.store.database import as_outage
 
 RETRY_SECONDS = 1.0
 
@@ -35,9 +36,7 @@ class Engine:
             start = self._dbos.start_workflow_async(self._workflow, run_id)
             await asyncio.create_task(start, context=contextvars.Context())
         except sa.exc.SQLAlchemyError as error:
-            raise Unavailable(
-                "database_unavailable", "The durable engine could not store the run."
-            ) from error
+            raise as_outage(error) from error
 
     async def forget_finished(self) -> None:
         def delete() -> None:

@@ -50,6 +50,7 @@ class Database:
         self._flusher: asyncio.Task[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._unsaved = False
+        self._failing = False
 
     async def open(self) -> None:
         await _in(self._writer, lambda: migrate(self.engine))
@@ -91,7 +92,7 @@ class Database:
                 try:
                     connection.commit()
                 except _OUTAGES as error:
-                    raise _outage(error, _CommitInDoubt) from error
+                    raise as_outage(error, _CommitInDoubt) from error
                 return result
 
         await self.commit()
@@ -111,7 +112,7 @@ class Database:
             with self.engine.connect() as connection:
                 return look(connection)
 
-        if flush:
+        if flush and not self._failing:
             with suppress(Unavailable):  # what is stored stays readable on a full disk
                 await self.commit()
         return await self.patiently(self._readers, fetch)
@@ -148,7 +149,7 @@ class Database:
             batch, self._batch = self._batch, defaultdict(dict)
             waiters, self._waiters = self._waiters, []
             failure = await self._store(batch)
-            self._unsaved = bool(self._batch)
+            self._unsaved, self._failing = bool(self._batch), isinstance(failure, Unavailable)
             for waiter in waiters:
                 if not waiter.done():
                     waiter.set_exception(failure) if failure else waiter.set_result(None)
@@ -188,10 +189,10 @@ async def _in(threads: ThreadPoolExecutor, work: Callable[[], T]) -> T:
     try:
         return await asyncio.get_running_loop().run_in_executor(threads, work)
     except _OUTAGES as error:
-        raise _outage(error) from error
+        raise as_outage(error) from error
 
 
-def _outage(error: Exception, kind: type[Unavailable] = Unavailable) -> Unavailable:
+def as_outage(error: Exception, kind: type[Unavailable] = Unavailable) -> Unavailable:
     cause = str(getattr(error, "orig", error)).partition("\n")[0]
     hint = "Check it and its disk, then try again."
     return kind("database_unavailable", f"The database failed: {cause}", hint)

@@ -8,12 +8,12 @@ import asyncio
 import hashlib
 import os
 import shutil
-from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
@@ -96,7 +96,7 @@ class SharedLayers:
         self.root = root
         self._database = database
         self._copies: dict[str, LayerCopy] = {}
-        self._locks: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._discarded: set[str] = set()
 
     async def pull(self, workspace_id: str, names: Sequence[str]) -> None:
@@ -115,8 +115,7 @@ class SharedLayers:
 
     async def erase_discarded(self) -> None:
         for key in list(self._discarded):
-            async with self._locks[key]:
-                await self._erase_if_discarded(key)
+            await self._push(key)
 
     async def close(self) -> None:
         if self._database.shared:
@@ -127,14 +126,13 @@ class SharedLayers:
 
     async def _pull(self, key: str) -> None:
         files, here = layer_files.c, layer_files.c.layer == key
-        async with self._locks[key]:
-            copy = await self._copy(key)
+        async with self._copy(key) as copy:
             await self._database.commit()
             listing = sa.select(files.path, files.digest).where(here).order_by(files.path)
             stored = await self._database.rows(listing, flush=False)
             if copy.digests and not stored:  # another replica has discarded it
                 await asyncio.to_thread(shutil.rmtree, copy.place, ignore_errors=True)
-                del self._copies[key]
+                copy.digests, copy.versions = {}, {}
             for path, digest in stored:
                 if digest != copy.digests.get(path):
                     for row in await self._database.rows(
@@ -143,21 +141,23 @@ class SharedLayers:
                         await asyncio.to_thread(copy.apply, row)
 
     async def _push(self, key: str) -> None:
-        async with self._locks[key]:
-            copy = await self._copy(key)
+        async with self._copy(key) as copy:
             if copy.digests or copy.place.exists():
                 for row in await asyncio.to_thread(copy.changes):
                     self._database.put(layer_files, **row)
 
-    async def _copy(self, key: str) -> LayerCopy:
-        await self._erase_if_discarded(key)
-        return self._copies.setdefault(key, LayerCopy(self.root / key))
-
-    async def _erase_if_discarded(self, key: str) -> None:
-        if key in self._discarded:
-            await self._database.execute(layer_files.delete().where(layer_files.c.layer == key))
-            self._copies.pop(key, None)
-            self._discarded.discard(key)
+    @asynccontextmanager
+    async def _copy(self, key: str) -> AsyncIterator[LayerCopy]:
+        """One task at a time has a layer's copy. Most layers are empty, and those are not remembered."""
+        async with self._locks.setdefault(key, asyncio.Lock()):
+            if key in self._discarded:
+                await self._database.execute(layer_files.delete().where(layer_files.c.layer == key))
+                self._copies.pop(key, None)
+                self._discarded.discard(key)
+            copy = self._copies.setdefault(key, LayerCopy(self.root / key))
+            yield copy
+            if not copy.digests:
+                del self._copies[key]
 
 
 def _folders(place: Path) -> list[str]:
