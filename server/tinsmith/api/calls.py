@@ -6,6 +6,7 @@ from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
 from tinsmith.agent.events import Briefed
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import asker, json_response, new_router, path_parameters, read_json
 from tinsmith.api.streams import EVENTS, run_stream
 from tinsmith.errors import Invalid
@@ -76,8 +77,8 @@ async def chat(request: Request, id: str, body: Chat) -> Response:
 
 
 @router.get("/tools")
-async def list_tools(request: Request, id: str) -> list[Tool]:
-    return await calls.list_tools(*asker(request), id)
+async def list_tools(request: Request, id: str, page: Page) -> list[Tool]:
+    return page.of(await calls.list_tools(*asker(request), id))
 
 
 @router.get("/prompt")

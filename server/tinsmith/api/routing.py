@@ -31,15 +31,18 @@ def asker(request: Request) -> tuple[Home, Caller]:
 
 
 async def read_body(request: Request, limit: int) -> bytes:
-    too_large = TooLarge("body_too_large", f"This request's body may be at most {limit >> 20} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
-        raise too_large
+        raise _too_large(limit)
     body = bytearray()
     async for chunk in request.stream():
         body += chunk
         if len(body) > limit:
-            raise too_large
+            raise _too_large(limit)
     return bytes(body)
+
+
+def _too_large(limit: int) -> TooLarge:
+    return TooLarge("body_too_large", f"This request's body may be at most {limit >> 20} MB.")
 
 
 async def read_json(request: Request) -> Any:
@@ -76,10 +79,15 @@ class _ParsedRequest(Request):
         self._body, self._json = b"parsed", value
 
 
+def is_plain(route: APIRoute) -> bool:
+    """Whether there is nothing for FastAPI to parse or format."""
+    return route.endpoint.__annotations__ == {"request": Request, "return": Response}
+
+
 class _Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
-        if self.endpoint.__annotations__ == {"request": Request, "return": Response}:
-            return self.endpoint  # there is nothing for FastAPI to parse or format
+        if is_plain(self):
+            return self.endpoint
         handler = super().get_route_handler()
 
         async def with_bounded_body(request: Request) -> Response:

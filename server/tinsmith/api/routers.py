@@ -1,0 +1,38 @@
+"""Every router but the busiest, which `dispatch` has from the start. Routes are tried in this order."""
+
+from tinsmith import web
+from tinsmith.api import (
+    conversations,
+    evals,
+    exports,
+    files,
+    improve,
+    loops,
+    people,
+    releases,
+    runs,
+    tools,
+    traces,
+    workflows,
+    workspaces,
+)
+from tinsmith.api.protocols import ag_ui, completions
+
+ROUTERS = [
+    completions.router,
+    ag_ui.router,
+    conversations.router,
+    releases.router,
+    workspaces.router,
+    files.router,
+    runs.router,
+    tools.router,
+    exports.router,
+    people.router,
+    traces.router,
+    evals.router,
+    workflows.router,
+    loops.router,
+    improve.router,
+    *web.ROUTERS,
+]
