@@ -97,7 +97,8 @@ def measure() -> list[Ratio]:
 
         def respond(request: dict) -> object:
             counts = [int(message["content"]) for message in request["messages"] if message["role"] == "tool"]
-            fetch = call("execute_code", code=f"return (await (await fetch('{api.url}/pets')).json()).length")
+            url = f"{api.url}/pets?page={len(counts)}"  # the same call five times would be stopped as a loop
+            fetch = call("execute_code", code=f"return (await (await fetch('{url}')).json()).length")
             return fetch if len(counts) < STEPS else say(str(sum(counts)))
 
         model.respond = respond
