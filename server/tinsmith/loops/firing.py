@@ -23,7 +23,7 @@ from tinsmith.store.tables.loops import history, loops
 FREE = loops.c.latest.is_(None) | sa.exists().where(
     history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
 )
-_BACKLOG = sa.literal_column(
+_BACKLOG: sa.ColumnElement[bool] = sa.literal_column(
     "EXISTS (SELECT 1 FROM loop_items WHERE loop_items.workspace = loops.workspace"
     " AND loop_items.loop = loops.loop AND loop_items.status IN ('delivered', 'queued', 'working'))"
 )

@@ -1,0 +1,23 @@
+import { repo } from "./gitea.js";
+
+export async function labelIssue({ number, label }) {
+  const labels = await repo(`/issues/${number}/labels`, "POST", { labels: [label] });
+  return labels.map((each) => each.name);
+}
+labelIssue.description = "Put a label on an issue. Gives the labels that it now has.";
+labelIssue.parameters = {
+  type: "object",
+  properties: { number: { type: "integer" }, label: { enum: ["bug", "feature", "question"] } },
+  required: ["number", "label"],
+};
+
+export async function closeIssue({ number, reason }) {
+  await tinsmith.confirm(`Close issue ${number}? ${reason}`);
+  return (await repo(`/issues/${number}`, "PATCH", { state: "closed" })).state;
+}
+closeIssue.description = "Close an issue, once a person agrees.";
+closeIssue.parameters = {
+  type: "object",
+  properties: { number: { type: "integer" }, reason: { type: "string" } },
+  required: ["number", "reason"],
+};
