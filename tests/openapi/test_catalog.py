@@ -1,5 +1,6 @@
 import asyncio
 import gzip
+import os
 
 import pytest
 
@@ -118,6 +119,22 @@ async def test_content_is_read_once_and_an_unchanged_workspace_not_at_all(catalo
     assert len({spec.api for catalog in opened for spec in catalog.specs.values()}) == 1
     assert await catalogs.open(folders[0], None, {}) is opened[0]
     assert folders[0].reads == 1
+
+
+async def test_a_settled_folder_is_not_listed_again_and_every_change_is_still_seen(look, own, monkeypatch):
+    save(own / "apis" / "library.yaml", TEXT)
+    for folder in (own, own / "apis"):
+        os.utime(folder, (1e9, 1e9))
+    first = await look()
+
+    with monkeypatch.context() as patch:
+        patch.delattr(os, "scandir")
+        assert await look() is first
+        (own / "apis" / "library.yaml").write_text(f"{TEXT}\n# edited in place")
+        assert await look() is not first
+    save(own / "apis" / "other.yaml", TEXT)
+
+    assert list((await look()).specs) == ["library", "other"]
 
 
 async def test_a_cancelled_caller_does_not_fail_the_others(look, own):

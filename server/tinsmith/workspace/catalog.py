@@ -19,7 +19,7 @@ from tinsmith.openapi.spec import Api, Spec
 from tinsmith.workspace.api_files import ApiFiles
 from tinsmith.workspace.files import Files
 from tinsmith.workspace.spec_cache import Reading, SpecCache
-from tinsmith.workspace.spec_files import candidates, looks_like_spec, own_folder
+from tinsmith.workspace.spec_files import Candidates, looks_like_spec, own_folder
 
 __all__ = ["Catalog", "Catalogs", "Hit", "Match", "Source", "Spec", "looks_like_spec"]
 
@@ -86,10 +86,11 @@ class Catalogs:
 
     def __init__(self, cache_dir: Path) -> None:
         self._cache = SpecCache(cache_dir)
+        self._candidates = Candidates()
         self._catalogs: LRUCache[object, Catalog] = LRUCache(64)
 
     async def open(self, files: Files, shared: Files | None, base_urls: Mapping[str, str]) -> Catalog:
-        """The specs as they are now. With nothing changed, this only lists folders."""
+        """The specs as they are now. With nothing changed, this only looks at their versions."""
         own = await self._find(files, shared=False)
         common = await self._find(shared, shared=True) if shared else []
         key = (tuple(own), tuple(common), frozenset(base_urls.items()))
@@ -100,7 +101,7 @@ class Catalogs:
     async def _find(self, files: Files, *, shared: bool) -> list[_Found]:
         prefix = "specs/" if shared else ""
         found = []
-        for entry in list(candidates(files, prefix)):
+        for entry in list(self._candidates.find(files, prefix)):
             reading, api = await self._cache.read(files, entry, prefix)
             if api or reading.error:
                 found.append(_Found(shared, entry.path, reading, api))

@@ -13,7 +13,7 @@ from tinsmith.openapi.parsing import MAX_BYTES, digest_of, gunzip, too_large, un
 from tinsmith.openapi.recognise import is_archive_name
 from tinsmith.openapi.spec import Api, load_api
 from tinsmith.workspace.files import Entry, Files
-from tinsmith.workspace.spec_files import has_spec_content, is_spec_by_place
+from tinsmith.workspace.spec_files import has_spec_content, is_spec_by_place, stat_if_allowed
 
 _log = logging.getLogger(__name__)
 
@@ -104,7 +104,7 @@ def _spec_content(files: Files, entry: Entry, place: str) -> tuple[str, bytes] |
 
 async def _parts_unchanged(files: Files, entry: Entry, reading: Reading) -> bool:
     def check() -> bool:
-        return all(_stat(files, path) == part for path, part in reading.parts.items())
+        return all(stat_if_allowed(files, path) == part for path, part in reading.parts.items())
 
     on_disk = entry.modified > 0
     if len(reading.parts) <= _PARTS_CHECKED_ALWAYS or not on_disk:
@@ -117,13 +117,6 @@ async def _parts_unchanged(files: Files, entry: Entry, reading: Reading) -> bool
     return True
 
 
-def _stat(files: Files, path: str) -> Entry | None:
-    try:
-        return files.stat(path)
-    except (TinsmithError, OSError):  # such as a link that leads outside
-        return None
-
-
 class _Beside:
     """Reads the files in a spec's folder, and notes which it was asked for."""
 
@@ -134,7 +127,7 @@ class _Beside:
 
     def read(self, part: str) -> bytes | None:
         path = self.folder + part
-        self.seen[path] = entry = _stat(self.files, path)
+        self.seen[path] = entry = stat_if_allowed(self.files, path)
         if entry and entry.size > MAX_BYTES:
             raise too_large(path)
         return self.files.read(path) if entry and not entry.is_dir else None

@@ -1,6 +1,9 @@
 """Which files of a workspace, or of the home's specs/, are taken for specs."""
 
+import time
 from collections.abc import Iterator
+
+from cachetools import TTLCache
 
 from tinsmith.errors import TinsmithError
 from tinsmith.openapi.parsing import parse_json, unpack
@@ -14,6 +17,9 @@ from tinsmith.openapi.recognise import (
 from tinsmith.workspace.files import Entry, Files
 
 _OTHER_USES = frozenset({"data", "evals", "loops", "recordings", "workflows", "node_modules"})
+_LISTING_SECONDS = 30
+# Within this many seconds, a folder may change again and keep its version.
+_COARSEST_FILE_TIME = 2
 
 
 def looks_like_spec(path: str, data: bytes) -> bool:
@@ -47,14 +53,38 @@ def has_spec_content(path: str, data: bytes) -> bool:
         return True
 
 
-def candidates(files: Files, prefix: str, folder: str = "") -> Iterator[Entry]:
-    """The files that may be specs, judged as if `prefix` came before their paths."""
-    for entry in files.entries(folder):
-        if not entry.is_dir:
-            if _is_candidate(prefix + entry.path):
-                yield entry
-        elif _is_searched(prefix + entry.path):
-            yield from candidates(files, prefix, entry.path)
+class Candidates:
+    """Finds the files that may be specs. Every request asks, so other files must cost nothing."""
+
+    def __init__(self) -> None:
+        # By the folder's version, which changes with the names in it.
+        self._paths: TTLCache[tuple[str, Entry], list[str]] = TTLCache(10_000, _LISTING_SECONDS)
+
+    def find(self, files: Files, prefix: str, folder: Entry | None = None) -> Iterator[Entry]:
+        """They are judged as if `prefix` came before their paths."""
+        folder = folder or files.stat("")
+        for entry in self._worth_a_look(files, prefix, folder) if folder else ():
+            yield from self.find(files, prefix, entry) if entry.is_dir else [entry]
+
+    def _worth_a_look(self, files: Files, prefix: str, folder: Entry) -> list[Entry]:
+        if (paths := self._paths.get((prefix, folder))) is not None:
+            return [entry for path in paths if (entry := stat_if_allowed(files, path))]
+        settled = 0 < folder.modified < time.time() - _COARSEST_FILE_TIME
+        found = [
+            entry
+            for entry in files.entries(folder.path)
+            if (_is_searched if entry.is_dir else _is_candidate)(prefix + entry.path)
+        ]
+        if settled:
+            self._paths[prefix, folder] = [entry.path for entry in found]
+        return found
+
+
+def stat_if_allowed(files: Files, path: str) -> Entry | None:
+    try:
+        return files.stat(path)
+    except (TinsmithError, OSError):  # such as a link that leads outside
+        return None
 
 
 def _is_candidate(path: str) -> bool:
