@@ -151,4 +151,4 @@ def test_the_chat_command_does_not_ask_a_caller_what_they_cannot_answer(server, 
     done = server.cli("chat", release.id, "Add", input="once\n", TINSMITH_TOKEN=Person(server, release).token)
 
     assert done.returncode == 3 and "tinsmith approve ask_" in done.stderr
-    assert "takes the role" not in done.stderr
+    assert f"POST {api.url}/pets" in done.stderr and "[o]nce" not in done.stderr

@@ -47,10 +47,10 @@ class Watcher:
         )
 
     def answer(self, approval: Shape) -> bool:
-        """Whether the run has moved on. At the end of input it is left waiting."""
+        """Whether the run has moved on. It is left waiting at the end of input, or if another must answer."""
+        show_approval(approval)
         if not self._may_answer(approval):
             return False
-        show_approval(approval)
         while True:
             try:
                 self.client.post(route("approvals", approval["id"]), _prompt(approval))
