@@ -43,5 +43,7 @@ async def read_conversation_file(request: Request, id: str, conversation: str, p
 @router.put("/{conversation}/files/{path:path}", openapi_extra={"requestBody": BYTES})
 async def attach_file(request: Request, id: str, conversation: str, path: str) -> Entry:
     """Store a file under data/. Name the `path` that comes back in a message's `attachments`."""
+    home, caller = asker(request)
+    caller.reach(id)  # before a large body is read
     content = await read_body(request, attachments.MAX_BYTES)
-    return await attachments.attach(*asker(request), id, conversation, path, content)
+    return await attachments.attach(home, caller, id, conversation, path, content)
