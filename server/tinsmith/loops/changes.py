@@ -86,7 +86,9 @@ async def apply_if_ready(home: Home, loop: Loop, proposal: Proposal) -> bool:
         await _keep(home, proposal, trial)
     if proposal.status != "open":
         followed = loop.owns(loops), loops.c.proposal == proposal.id
-        await home.database.execute(loops.update().where(*followed).values(proposal=None))
+        await home.database.execute(
+            loops.update().where(*followed).values(proposal=None, runs_since_evolve=0)
+        )
     return proposal.status == "applied"
 
 

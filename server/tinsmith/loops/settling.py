@@ -104,7 +104,9 @@ class _Consequences:
             self._change(runs_since_evolve=0, evolve_due=False)
         elif entry.worked:
             since = loops.c.runs_since_evolve + 1
-            self._change(runs_since_evolve=since, evolve_due=since >= every if every else False)
+            # Another evolve run would replace an open change before its trigger had been tried.
+            due = (since >= every) & loops.c.proposal.is_(None) if every else False
+            self._change(runs_since_evolve=since, evolve_due=due)
         if entry.kind == "tick":
             self._count_failures()
         if entry.kind == "item":
