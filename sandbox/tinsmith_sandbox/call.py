@@ -76,7 +76,9 @@ class Call:
     async def _begin(self, job: Job) -> None:
         host = self._host
         least = LISTING_BYTES if isinstance(job, Describe | Tests) else MIN_VALUE_BYTES
-        limits = self._limits = replace(self._limits, value_bytes=max(self._limits.value_bytes, least))
+        if self._limits.value_bytes < least:
+            self._limits = replace(self._limits, value_bytes=least)
+        limits = self._limits
         entry = job.globals_from if isinstance(job, Snippet) else job.module
         remote = job.remote if isinstance(job, Snippet) else None
         message = _job_fields(job) | {

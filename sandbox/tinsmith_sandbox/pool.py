@@ -157,12 +157,13 @@ class Pool:
 
     async def _keep_up(self) -> None:
         self._warm_up()
+        await asyncio.sleep(SWEEP_SECONDS)  # priming would compete with the server's own start
         if self._warm_target:
             await self._open_launcher().prime(self._warm_memory_mb)
         while True:
-            await asyncio.sleep(SWEEP_SECONDS)
             self._sweep()
             self._warm_up()
+            await asyncio.sleep(SWEEP_SECONDS)
 
     def _sweep(self) -> None:
         now = time.monotonic()

@@ -5,6 +5,7 @@ A frame is two big-endian 32-bit lengths, a JSON array, and raw bytes. The proce
 """
 
 import json
+import operator
 import struct
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -53,7 +54,7 @@ def _row(*checks: Check) -> Check:
     def check_row(value: Any) -> bool:
         if type(value) is not list or len(value) != len(checks):
             return False
-        return all(check(item) for check, item in zip(checks, value, strict=True))
+        return all(map(operator.call, checks, value))
 
     return check_row
 

@@ -60,9 +60,9 @@ class Mind:
             raise Halted(ceiling) from None
 
     @asynccontextmanager
-    async def in_time(self) -> AsyncIterator[None]:
+    async def in_time(self, settings: Settings | None = None) -> AsyncIterator[None]:
         """Cut the work short when the run's time is up. A write under way is still seen to its end."""
-        ceiling = (await self.settings()).limits.run_seconds
+        ceiling = (settings or await self.settings()).limits.run_seconds
         left = ceiling - self._budget.clock
         if left <= 0:
             raise reached("time_limit", "run_seconds", ceiling)
@@ -101,7 +101,7 @@ class Mind:
         await require_funds(home, log.run.caller, names, settings)
         self._budget.require(settings.limits, turn=not question)
         with self._step(names[0], question) as on_throttled:
-            async with self.in_time():
+            async with self.in_time(settings):
                 reply = await home.models.reply(
                     names, messages, settings=settings, on_throttled=on_throttled, **options
                 )

@@ -135,7 +135,9 @@ class Gate:
         traffic = self._traffic.get(call.tape)
         if traffic is None:
             traffic = self._traffic[call.tape] = Traffic({slot.key for slot in call.tape.effects_ahead})
-        jar = self._jars.setdefault((scope.workspace, scope.session), Jar())
+        jar = self._jars.get(owner := (scope.workspace, scope.session))
+        if jar is None:
+            jar = self._jars[owner] = Jar()
         policy, vault = self._policy(scope.settings), self._vault(scope)
         return Passage(self._transport, self.pacer, policy, vault, jar, scope, call, traffic)
 

@@ -68,7 +68,8 @@ class Observer:
         if not exchange.write or exchange.method == "POST":  # a search that the settings do not name
             visit = Visit(exchange.url, exchange.request_body[-_MAX_VISIT_BYTES:])
             self._visits.append(visit)
-            self._totals.saw(visit, exchange.headers, document)
+            if document is not None:
+                self._totals.saw(visit, exchange.headers, document)
             if page := next_page(visit, exchange.headers, document):
                 self._next_pages.append((len(self._visits), page))
 

@@ -29,10 +29,12 @@ class Totals:
 
     def saw(self, visit: Visit, headers: Headers, document: Any) -> None:
         items, total = _counts(headers, document)
+        if items is None:
+            return
         key = _listing_of(visit)
-        if items is not None and total is not None:
+        if total is not None:
             self._listings.setdefault(key, Listing(visit.url, total))
-        if items is not None and (listing := self._listings.get(key)):
+        if listing := self._listings.get(key):
             listing.pages[visit] = items
 
     def unfinished(self, noted: list[Visit]) -> Iterator[str]:

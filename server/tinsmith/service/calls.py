@@ -1,7 +1,6 @@
 """Asking a workspace to do something: a chat message, or one tool call."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import orjson
@@ -32,7 +31,7 @@ class CallResult(Result):
 
     @classmethod
     def of(cls, run: Run) -> "CallResult":
-        return cls(**dict(result_of(run)), run=run.id, approval=run.approval)
+        return cls(**vars(result_of(run)), run=run.id, approval=run.approval)
 
 
 async def chat(
@@ -163,7 +162,7 @@ def new_run(
 
 async def without_secrets(home: Home, caller: Caller, workspace: Workspace, value: Any) -> Any:
     """People paste tokens. The value would go on to the database, the model and the sandbox."""
-    scope = replace(scope_of(workspace), values=await own_values(home, workspace, caller.name))
+    scope = scope_of(workspace, await own_values(home, workspace, caller.name))
     text = orjson.dumps(value).decode()
     scrubbed = home.gate.scrub(scope, text)
     return value if scrubbed == text else orjson.loads(scrubbed)

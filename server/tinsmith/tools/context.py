@@ -65,11 +65,9 @@ class Context:
         return replace(self, offline=reason, access=replace(self.access, only=()))
 
 
-def scope_of(workspace: Workspace) -> Scope:
+def scope_of(workspace: Workspace, values: Mapping[str, str | None] | None = None) -> Scope:
     """Enough for the gate to scrub text, outside any call."""
-    return Scope(
-        workspace=workspace.id, session="", settings=workspace.settings, catalog=None, writes="refuse"
-    )
+    return Scope(workspace.id, "", workspace.settings, values=values or {}, writes="refuse")
 
 
 async def workspace_of(home: Home, run: Run) -> Workspace:
@@ -87,8 +85,10 @@ async def workspace_of(home: Home, run: Run) -> Workspace:
     return workspace
 
 
-async def open_context(home: Home, log: RunLog, call_id: str, tool: str, llm: Llm | None = None) -> Context:
-    """The context of a call in a run, with its tape if it is being resumed."""
+async def open_context(
+    home: Home, log: RunLog, call_id: str, tool: str, llm: Llm | None = None, *, uncut: bool = False
+) -> Context:
+    """The context of a call in a run, with its tape if it is being resumed. A program's result is `uncut`."""
     run, terms = log.run, log.run.terms
     workspace = await workspace_of(home, run)
     limits = workspace.settings.limits
@@ -100,7 +100,7 @@ async def open_context(home: Home, log: RunLog, call_id: str, tool: str, llm: Ll
         Call(log, call_id, tool, tape, limits.approval_hours),
         Access(workspace.settings, frozen, only=() if terms.tools == "reading" else terms.writable),
         session=session_of(run.caller, run.conversation) + "".join(f" {layer}" for layer in terms.layers),
-        output_bytes=limits.output_bytes,
+        output_bytes=PROGRAM_OUTPUT_BYTES if uncut else limits.output_bytes,
         writes=terms.writes,
         values=await own_values(home, workspace, run.caller),
         llm=llm,
