@@ -1,14 +1,16 @@
 """An OpenAI-compatible server, called without LiteLLM, which spends 30 times the CPU on each chunk."""
 
 import asyncio
+import base64
+import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
+from functools import partial
 from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
 import aiohttp
-import httpx
 import orjson
-from httpx_aiohttp import AiohttpTransport
+from yarl import URL
 
 from tinsmith.models import failures
 from tinsmith.models.assembler import END
@@ -24,23 +26,23 @@ _URL_HINT = "Check OPENAI_BASE_URL (such as http://localhost:8080/v1), and that 
 class DirectProvider:
     def __init__(self, environ: Mapping[str, str], quiet_seconds: float) -> None:
         base = _base_url(environ)
-        self._url = base.copy_with(path=base.path.rstrip("/") + "/chat/completions", userinfo=b"")
-        self._headers = httpx.Headers({"Content-Type": "application/json", "User-Agent": "tinsmith"})
-        self._headers.update(_authorization(environ, base))
+        self._url = base.with_user(None).with_path(
+            base.path.rstrip("/") + "/chat/completions", keep_query=True
+        )
+        self._headers = {"Content-Type": "application/json", "User-Agent": "tinsmith"}
+        self._headers |= _authorization(environ, base)
+        self._proxy = _proxy(environ, base)
+        self._tls = _trusted_roots() if base.scheme == "https" else None
         self._quiet_seconds = quiet_seconds
         self._reports_usage = True
-        # No httpx client on top: its cookies, redirects and hooks are unwanted here, and cost CPU.
-        self._transport = AiohttpTransport(
-            verify=base.scheme == "https",  # Plain HTTP is spared loading the root certificates.
-            limits=httpx.Limits(max_connections=None, keepalive_expiry=4),
-            proxy=_proxy(environ, base),
-        )
+        self._turns = asyncio.Lock()
+        self._session: aiohttp.ClientSession | None = None
 
     async def chunks(self, request: Request) -> AsyncGenerator[Json, None]:
         response = await self._send(request)
         try:
             async with aclosing(self._body(response)) as body:
-                if not response.is_success:
+                if response.status >= 300:
                     raise _refusal(request.model, response, b"".join([data async for data in body]))
                 async with aclosing(parse_chunks(body)) as chunks:
                     async for chunk in chunks:
@@ -50,54 +52,75 @@ class DirectProvider:
                 self._reports_usage, failure.retries = False, 1
             raise
         finally:
-            await response.aclose()
+            response.release()
 
     async def close(self) -> None:
-        await self._transport.aclose()
+        if self._session:
+            await self._session.close()
 
-    async def _send(self, request: Request) -> httpx.Response:
+    async def _send(self, request: Request) -> aiohttp.ClientResponse:
         # Streamed even when nobody watches, since only then can silence be told from a long answer.
         body = {"model": request.model.removeprefix("openai/"), **request.body(), "stream": True}
         if self._reports_usage:
             body["stream_options"] = {"include_usage": True}
-        timeout = {"connect": _CONNECT_SECONDS, "read": self._quiet_seconds}
-        post = httpx.Request(
-            "POST", self._url, headers=self._headers, content=encode(body), extensions={"timeout": timeout}
+        try:
+            return await self._post(encode(body))
+        except aiohttp.SocketTimeoutError:
+            raise failures.silent(self._quiet_seconds) from None
+        except aiohttp.ClientError as error:
+            problem = f"could not be reached at {self._url.host_port_subcomponent}"
+            # In full, a proxy's refusal would quote its URL, with any password.
+            said = error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)
+            raise failures.unavailable(problem, said, hint=_URL_HINT) from None
+
+    async def _post(self, body: bytes) -> aiohttp.ClientResponse:
+        self._session = self._session or self._open_session()
+        # Not the session's headers: aiohttp would send those to a proxy too, with the key among them.
+        post = partial(
+            self._session.post,
+            self._url,
+            headers=self._headers,
+            data=body,
+            allow_redirects=False,
+            ssl=self._tls or True,
         )
         try:
-            return await self._post(post)
-        except httpx.ReadTimeout:
-            raise failures.silent(self._quiet_seconds) from None
-        except (httpx.HTTPError, aiohttp.ClientError) as error:
-            problem = f"could not be reached at {self._url.netloc.decode()}"
-            raise failures.unavailable(problem, str(error), hint=_URL_HINT) from None
+            return await post()
+        except aiohttp.ClientConnectorError:
+            raise
+        except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError, ConnectionResetError):
+            # llama.cpp closes a connection after each stream without saying so. A quick next call meets that.
+            return await post()
 
-    async def _post(self, post: httpx.Request) -> httpx.Response:
-        try:
-            return await self._transport.handle_async_request(post)
-        except httpx.ConnectError as error:
-            if isinstance(error.__cause__, aiohttp.ClientConnectorError):
-                raise
-        # llama.cpp closes a connection after each stream without saying so, and a quick next call meets that.
-        return await self._transport.handle_async_request(post)
+    def _open_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            skip_auto_headers=["Accept", "Accept-Encoding"],
+            proxy=self._proxy,
+            timeout=aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=self._quiet_seconds),
+        )
 
-    async def _body(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
-        size = 0
+    async def _body(self, response: aiohttp.ClientResponse) -> AsyncGenerator[bytes, None]:
         try:
-            async for data in response.aiter_bytes():
-                if (size := size + len(data)) > MAX_REPLY_MB << 20:
+            while data := await response.content.readany():
+                if response.content.total_bytes > MAX_REPLY_MB << 20:
                     raise failures.unavailable(f"sent more than {MAX_REPLY_MB} MB", retries=0)
                 yield data
-        except httpx.TimeoutException:
+                if not response.content.is_eof():
+                    # One stream for each pass of the loop, so that hundreds cannot hold other requests up.
+                    async with self._turns:
+                        await asyncio.sleep(0)
+        except TimeoutError:
             raise failures.silent(self._quiet_seconds) from None
-        except (httpx.HTTPError, aiohttp.ClientError, aiohttp.http.HttpProcessingError):
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError):
             raise failures.cut_short() from None
 
 
 async def parse_chunks(body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]:
     """Server-sent events or, from a server that ignores `stream`, one JSON document.
 
-    Content types are often wrong, so the body decides. httpx's `aiter_lines` would also split at U+2028,
+    Content types are often wrong, so the body decides. `str.splitlines` would also split at U+2028,
     which JSON strings may hold.
     """
     unfinished, other_lines, streaming = bytearray(), bytearray(), False
@@ -143,34 +166,34 @@ def _completion(body: bytearray) -> Json:
     return completion
 
 
-def _refusal(model: str, response: httpx.Response, body: bytes) -> Failure:
+def _refusal(model: str, response: aiohttp.ClientResponse, body: bytes) -> Failure:
     try:
         answer = orjson.loads(body)
         said = failures.error_text(answer.get("error", answer))
     except (ValueError, AttributeError):
         said = body.decode(errors="replace")
-    return failures.from_status(model, response.status_code, said, response.headers.get("retry-after"))
+    return failures.from_status(model, response.status, said, response.headers.get("retry-after"))
 
 
-def _base_url(environ: Mapping[str, str]) -> httpx.URL:
-    with suppress(httpx.InvalidURL):
-        url = httpx.URL(environ["OPENAI_BASE_URL"].strip())
+def _base_url(environ: Mapping[str, str]) -> URL:
+    with suppress(ValueError):
+        url = URL(environ["OPENAI_BASE_URL"].strip())
         if url.scheme in ("http", "https") and url.host:
             return url
     raise Failure("model_refused", "has a base URL that is not an http or https URL", _URL_HINT)
 
 
-def _authorization(environ: Mapping[str, str], base: httpx.URL) -> dict[str, str]:
-    if base.userinfo:
-        signed = next(httpx.BasicAuth(base.username, base.password).auth_flow(httpx.Request("POST", base)))
-        return {"Authorization": signed.headers["Authorization"]}
+def _authorization(environ: Mapping[str, str], base: URL) -> dict[str, str]:
+    if base.user or base.password:
+        login = f"{base.user or ''}:{base.password or ''}".encode()
+        return {"Authorization": f"Basic {base64.b64encode(login).decode()}"}
     key = environ.get("OPENAI_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise Failure("model_refused", "has a key with stray characters in it", "Set OPENAI_API_KEY again.")
     return {"Authorization": f"Bearer {key}"} if key else {}
 
 
-def _proxy(environ: Mapping[str, str], base: httpx.URL) -> httpx.Proxy | None:
+def _proxy(environ: Mapping[str, str], base: URL) -> URL | None:
     def variable(name: str) -> str:
         return environ.get(name) or environ.get(name.upper(), "")
 
@@ -178,6 +201,13 @@ def _proxy(environ: Mapping[str, str], base: httpx.URL) -> httpx.Proxy | None:
     exempt = {"no": variable("no_proxy")}
     if not address or base.host in ("localhost", "127.0.0.1", "::1"):
         return None
-    if proxy_bypass_environment(base.netloc.decode(), exempt):
+    if proxy_bypass_environment(base.host_port_subcomponent, exempt):
         return None
-    return httpx.Proxy(address if "://" in address else f"http://{address}")
+    return URL(address if "://" in address else f"http://{address}")
+
+
+def _trusted_roots() -> ssl.SSLContext:
+    """The same as LiteLLM's providers trust. Plain HTTP is spared the import."""
+    import httpx
+
+    return httpx.create_ssl_context()
