@@ -1,7 +1,7 @@
 """`tinsmith chat` and `call`."""
 
 import json
-import secrets
+import os
 import sys
 from itertools import chain, count
 from pathlib import Path
@@ -37,7 +37,7 @@ def chat(
     """Talk to a workspace's agent."""
     unsent = list(attach or ())
     if unsent and not conversation:
-        conversation = f"conv_{secrets.token_hex(12)}"
+        conversation = f"conv_{os.urandom(12).hex()}"
     with connect() as client:
 
         def send(text: str) -> Shape:

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
-from importlib.resources import files
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -35,6 +33,7 @@ def demo(
 ) -> None:
     """Watch an agent write its tools and be frozen, in a throwaway home."""
     import asyncio
+    from tempfile import TemporaryDirectory
 
     from tinsmith.api import server
     from tinsmith.config import Config
@@ -84,6 +83,8 @@ class _Consenting(Watcher):
 
 
 def _tell_story(client: Client, stage: Stage) -> None:
+    from importlib.resources import files
+
     from tinsmith.demo.replay import QUESTION, TASK
     from tinsmith.demo.stage import SECRET
 

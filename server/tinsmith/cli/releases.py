@@ -1,6 +1,5 @@
 """`tinsmith freeze`, `unfreeze`, `release` and `verify`."""
 
-import hashlib
 import time
 from pathlib import Path
 from typing import Annotated, Any
@@ -47,7 +46,7 @@ def verify(
     from tinsmith.releases.verify import verify_alone
 
     packed = _read(bundle)
-    digest = hashlib.sha256(packed).hexdigest()
+    digest = _digest(packed)
     if sha256 is not None and sha256.lower() != digest:
         raise Invalid(
             "tampered_bundle", f"{bundle} is not the bundle that you expect: its SHA-256 is {digest}."
@@ -146,7 +145,7 @@ def export(
         path.write_bytes(packed)
     except OSError as error:
         raise Invalid("disk_error", f"{path} cannot be written: {error.strerror}.") from None
-    digest = hashlib.sha256(packed).hexdigest()
+    digest = _digest(packed)
     if as_json:
         show_json({"path": str(path), "bundle_sha256": digest, **report})
     else:
@@ -176,6 +175,12 @@ def import_bundle(
 def _release(workspace: str, number: str | None) -> str:
     workspace_id, _, pinned = workspace.partition("@")
     return route("workspaces", workspace_id, "releases", (number or pinned or "live").rpartition("@")[2])
+
+
+def _digest(packed: bytes) -> str:
+    import hashlib
+
+    return hashlib.sha256(packed).hexdigest()
 
 
 def _read(bundle: Path) -> bytes:

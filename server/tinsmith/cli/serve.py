@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -29,16 +30,20 @@ def serve(
     accept: Annotated[bool, typer.Option("--accept", help="Grant what the --frozen bundle needs.")] = False,
 ) -> None:
     """Serve a home over HTTP."""
+    gc.disable()  # until the server is up: imports make little garbage, and looking for it adds a fifth
     from tinsmith.api import server
     from tinsmith.config import Config
-    from tinsmith.releases.deploy import serve_frozen
 
     async def ready(opened: Home, url: str) -> None:
         if frozen:
+            from tinsmith.releases.deploy import serve_frozen
+
             report = await serve_frozen(opened, frozen, accept=accept)
             say(f"Serving {report.workspace}@{report.release}, read-only.")
             show_missing(report.model_dump())
         announce(opened.config, url)
+        gc.freeze()
+        gc.enable()
 
     server.serve(Config.load(home), host, port, ready)
 
