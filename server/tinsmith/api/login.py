@@ -8,9 +8,8 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse
 
 from tinsmith.api import cookie
-from tinsmith.api.routing import new_router, read_body
+from tinsmith.api.routing import new_router, public_url, read_body
 from tinsmith.errors import NotFound, TinsmithError
-from tinsmith.home import Home
 from tinsmith.people import sign_in
 from tinsmith.people.identity import Identities
 
@@ -22,11 +21,6 @@ _PAGE_HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "same-origin",
 }
-
-
-def own_url(request: Request) -> str:
-    home: Home = request.scope["home"]
-    return home.config.public_url or str(request.base_url).rstrip("/")
 
 
 @router.post(cookie.LOGIN_PAGE, include_in_schema=False)
@@ -79,7 +73,7 @@ async def name_the_issuer(request: Request) -> dict[str, Any]:
     issuer = request.scope["home"].part(Identities).issuer
     if issuer is None:
         raise NotFound("not_found", "This server has no OIDC issuer.", "Send a bearer token.")
-    return {"resource": own_url(request), "authorization_servers": [issuer.settings.issuer]}
+    return {"resource": public_url(request), "authorization_servers": [issuer.settings.issuer]}
 
 
 async def _own_form(request: Request) -> dict[str, str]:

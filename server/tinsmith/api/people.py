@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from tinsmith.api import login
 from tinsmith.api.paging import Page
-from tinsmith.api.routing import Limit, asker, link_next, new_router
+from tinsmith.api.routing import Limit, asker, link_next, new_router, public_url
 from tinsmith.people.tokens import NewToken, Token, TokenRequest
 from tinsmith.service import people, secrets
 from tinsmith.service.secrets import SecretStatus
@@ -78,5 +78,5 @@ async def remove_secret(request: Request, id: str, name: str) -> SecretStatus:
 @router.post("/workspaces/{id}/secrets/{name}/sign-in")
 async def begin_sign_in(request: Request, id: str, name: str) -> SignInLink:
     """The provider's page, to be opened in a browser within ten minutes."""
-    callback = login.own_url(request) + login.CALLBACK
+    callback = public_url(request) + login.CALLBACK
     return SignInLink(url=await secrets.begin_sign_in(*asker(request), id, name, callback))

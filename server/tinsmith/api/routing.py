@@ -132,7 +132,8 @@ def path_parameters(*names: str) -> list[dict[str, Any]]:
 
 
 def public_url(request: Request) -> str:
-    return asker(request)[0].config.public_url or str(request.base_url).rstrip("/")
+    home: Home = request.scope["home"]
+    return home.config.public_url or str(request.base_url).rstrip("/")
 
 
 def json_response(model: BaseModel, status: int = 200) -> Response:
