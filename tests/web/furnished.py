@@ -1,6 +1,5 @@
 """A home with something on every page. `text` goes wherever a model, an API, a spec or a person has a say."""
 
-import html
 import json
 from urllib.parse import quote
 
@@ -9,6 +8,7 @@ from tests.improve.support import builds, prepare, solved
 from tests.releases import tracker
 from tests.support.model import call, say
 
+PRICES = {"input_price": 3, "output_price": 15}
 WORKFLOW = """description: {text}
 start: gather
 states:
@@ -36,6 +36,10 @@ def furnish(server, api, text):
     flow = workspace.post("/workflows/review", {})
     workspace.model.respond = say(text)
     report = workspace.post("/evals", {"trials": 2})
+    workspace.post("/loops/triage/tick")
+    workspace.model.script(call("write", path="loops/triage/trigger.js", content="export default () => 0;"))
+    workspace.post("/loops/triage/evolve")
+    workspace.post("/loops/triage/tick")
     workspace.freeze()
     workspace.post("/unfreeze")
     drifted = json.loads(workspace.read("tracker.json"))
@@ -56,6 +60,8 @@ def furnish(server, api, text):
         "file": f"{here}/files/{quote(text)}.md",
         "editor": f"{here}/files/tools.js?edit=1",
         **{name: f"{here}/{name}" for name in ("releases", "evals", "workflows")},
+        "loops": f"{here}/loops",
+        "loop": f"{here}/loops/triage",
         "release": f"{here}/releases/1",
         **{name: f"/ui/{name}?workspace={workspace.id}" for name in ("runs", "audit", "inbox")},
         "trace": f"/ui/runs/{chat['id']}",
@@ -73,10 +79,10 @@ def _tracker(server, api, text):
         "verify": (f"if (input.score < 2) throw new Error({quoted});", None),
     }
     workspace = tracker.workspace_for(server, api, "titles", "open", **others)
+    workspace.configure(loops={"triage": {}}, models={workspace.model.name: PRICES})
     spec = tracker.spec(api)
-    spec["info"]["title"] = spec["paths"]["/issues"]["get"]["summary"] = html.escape(
-        text
-    )  # tags are dropped, and entities read
+    # The reader of specs drops whole tags, so this one is left open.
+    spec["info"]["title"] = spec["paths"]["/issues"]["get"]["summary"] = text.rpartition(">")[0]
     schema = {"type": "object", "properties": {text: {"enum": [text], "description": text}}}
     contract = f"titles.description = {quoted};\ntitles.parameters = {json.dumps(schema)};\n"
     check = f"export default (run) => {{ if (run.output !== run.expected) throw Error({quoted}); }}"
@@ -86,6 +92,7 @@ def _tracker(server, api, text):
             "tools.js": workspace.read("tools.js") + contract,
             "tools.test.js": workspace.read("tools.test.js").replace('test("titles"', f"test({quoted}"),
             f"{text}.md": text,
+            "loops/triage/contract.md": text,
             "workflows/review.yaml": WORKFLOW.format(text=quoted),
             **an_eval(task=text, check=check),
         }

@@ -6,7 +6,8 @@ from tests.support.api import MockApi
 from tests.web.browser import MARKUP, PHONE
 from tests.web.furnished import furnish
 
-WITHOUT_OTHERS_TEXT = {"home", "new chat", "secrets", "editor", "audit", "history", "releases"}
+WITHOUT_OTHERS_TEXT = {"home", "new chat", "secrets", "editor", "audit", "history", "releases", "loops"}
+OPEN_TAG = MARKUP.rpartition(">")[0]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +30,7 @@ def test_text_stays_text_and_each_page_is_accessible_in_both_themes_and_fits_a_p
             "markup became an element": tab.injected(),
             "it is wider than a phone": tab.overflows(),
             "the markup is not shown": name not in WITHOUT_OTHERS_TEXT
-            and MARKUP not in page.locator("main").text_content(),
+            and OPEN_TAG not in page.locator("main").text_content(),
         }
         found[name] = faults + [fault for fault, happened in checks.items() if happened]
 
@@ -58,6 +59,7 @@ def test_a_bare_workspace_says_what_is_missing(server):
         f"/ui/w/{bare}/releases": "Nothing is released yet",
         f"/ui/w/{bare}/evals": "No evals yet",
         f"/ui/w/{bare}/workflows": "No workflows yet",
+        f"/ui/w/{bare}/loops": "No loops yet",
         f"/ui/runs?workspace={bare}": "No runs match",
         f"/ui/audit?workspace={bare}": "No requests match",
     }

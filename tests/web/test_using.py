@@ -191,3 +191,18 @@ def test_a_release_is_rolled_back(tab, server):
 
     tab.sees("release 1 live", within="#top")
     assert release.get("")["release"] == 1
+
+
+def test_a_loop_is_created_ticked_and_paused(tab, workspace):
+    workspace.model.script(say("Filed a report."))
+    tab.page.goto(f"/ui/w/{workspace.id}/loops")
+
+    tab.page.get_by_label("Name").fill("triage")
+    tab.page.get_by_label("Goal").fill("Sort the new issues.")
+    tab.press("Create loop")
+    tab.press("Tick now")
+    tab.sees("Filed a report.", within="table")
+    tab.press("Pause")
+    tab.sees("paused", within=".heading")
+
+    assert workspace.get("/loops/triage")["status"] == "paused"
