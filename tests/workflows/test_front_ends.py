@@ -86,6 +86,12 @@ def test_a_release_keeps_its_workflow_and_serves_it_over_mcp(workspace, server):
     assert json.loads(mcp("tools/call", name="twice", arguments={"n": 3})["content"][0]["text"]) == {"n": 6}
 
 
+def test_the_agent_is_told_that_its_workflow_was_checked(workspace):
+    saved = workspace.call("write", path=PATH, content=FLOW)["result"]
+
+    assert (saved["valid"], saved["states"]) == (True, ["double", "check"])
+
+
 def test_the_command_line(workspace, server):
     workspace.write({"workflows/broken.yaml": BROKEN})
 

@@ -75,7 +75,7 @@ async def _save(context: Context, path: str, data: bytes, *, append: bool = Fals
     elif path.startswith("workflows/"):
         try:
             # By name, because workflows are built on top of this package.
-            await pkgutil.resolve_name("tinsmith.workflows.catalog:check_written")(context, path)
+            report |= await pkgutil.resolve_name("tinsmith.workflows.catalog:check_written")(context, path)
         except TinsmithError as error:
             report["error"] = error.as_dict()
             context.call.note(
