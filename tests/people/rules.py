@@ -14,6 +14,7 @@ OWNER_AND_APPROVERS = OWNER | APPROVERS
 USERS = OWNER_AND_APPROVERS | {"colleague", "gateway"}  # all who were given the workspace
 SIGNED_IN = USERS | {"outsider"}
 PUBLIC = SIGNED_IN | {"stranger"}
+NO_TOKEN_WILL_DO: set[str] = set()  # it takes a signature
 
 
 class Rule(NamedTuple):
@@ -90,7 +91,7 @@ RULES = {
     "GET /ui/runs/{id}/rounds/{number}": Rule(ADMIN),
     # Loops
     "GET /loops": Rule(APPROVERS),
-    "POST /hooks/{id}/{name}": Rule(PUBLIC),
+    "POST /hooks/{id}/{name}": Rule(NO_TOKEN_WILL_DO),
     "GET /workspaces/{id}/loops": Rule(APPROVERS),
     "POST /workspaces/{id}/loops": Rule(ADMIN, {"name": "walker", "goal": "Walk."}),
     "GET /workspaces/{id}/loops/{name}": Rule(APPROVERS),

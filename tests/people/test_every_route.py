@@ -113,7 +113,7 @@ def test_a_route_lets_in_those_its_rule_names(world, route):
     # A 404 shows a refusal only if the thing is there for someone.
     refusals = (403,) if 404 in let_in else (403, 404)
     for who in PUBLIC - allowed:
-        assert statuses[who] in ((401,) if who == "stranger" else refusals), statuses
+        assert statuses[who] in ((401,) if who == "stranger" or not allowed else refusals), statuses
     assert {who for who in answers if PRIVATE in answers[who].text} <= OWNER_AND_APPROVERS
     assert {who for who in answers if DRAFT in answers[who].text} <= ADMIN
 
