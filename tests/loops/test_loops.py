@@ -1,24 +1,15 @@
 """Loops as an operator meets them, on a real server."""
 
-import hmac
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.loops.support import STATE, TRIGGER, looping, tick
 from tests.support.model import call, fail, say
-from tests.support.server import Server, eventually
+from tests.support.server import eventually
 
-STATE, TRIGGER = "loops/job/state.md", "loops/job/trigger.js"
 ITEMS = "export default ({ cursor }) => ({ items: cursor ? [] : [{ key: 'a' }, { key: 'b' }], cursor: 1 });"
-
-
-def looping(server, files=None, **settings):
-    return server.workspace(
-        {"loops/job/contract.md": "Do the job.", **(files or {})}, loops={"job": settings}
-    )
-
-
-def tick(workspace):
-    return workspace.post("/loops/job/tick")
 
 
 def test_a_falsy_trigger_skips_and_one_that_throws_pauses(server):
@@ -30,6 +21,81 @@ def test_a_falsy_trigger_skips_and_one_that_throws_pauses(server):
     assert workspace.model.requests == []
     assert "down" in workspace.read("loops/job/log.md")
     assert "paused" in server.cli("loop", "list", workspace.id).stdout
+
+
+@pytest.mark.parametrize(
+    ("value", "outcome"),
+    [
+        *((falsy, "skipped") for falsy in ("undefined", "0", "''", "false", "({ items: [] })")),
+        *((work, "succeeded") for work in ("true", "[]", "({ items: 3 })", "({ items: [{ id: 1 }] })")),
+        ("({ items: [{ id: 1 }], cursor: 1 })", "failed"),
+        ("({ items: [{ key: 1 }, { id: 2 }] })", "failed"),
+    ],
+)
+def test_what_a_trigger_returns_decides_the_tick(server, value, outcome):
+    workspace = looping(server, {TRIGGER: f"export default () => {value};"})
+    workspace.model.respond = say("Done.")
+    assert tick(workspace)["status"] == outcome
+    assert len(workspace.model.requests) == (outcome == "succeeded")
+
+
+def test_a_flood_is_worked_through_in_order_and_a_greater_one_leaves_the_cursor(server):
+    keys = "Array.from({ length: 10_000 + (cursor ?? 0) }, (_, key) => ({ key }))"
+    flood = f"export default ({{ cursor }}) => ({{ items: {keys}, cursor: (cursor ?? -1) + 1 }});"
+    workspace = looping(server, {TRIGGER: flood}, items_per_tick=2)
+    workspace.model.respond = say("Done.")
+    assert [item["key"] for _ in range(2) for item in tick(workspace)["output"]["items"]] == list("0123")
+    assert "at most 10,000" in tick(workspace)["error"]["message"]
+    loop = workspace.get("/loops/job")
+    assert (loop["cursor"], loop["items"]) == (1, {"done": 4, "queued": 9996})
+
+
+def test_a_tick_is_turned_away_by_a_tick_and_waits_for_an_evolve_run(server):
+    workspace, worked, evolved = looping(server, evolve_every=1), threading.Event(), threading.Event()
+    workspace.model.script(say("Done.", hold=worked), say("No change.", hold=evolved))
+    workspace.model.respond = say("Done again.")
+    with ThreadPoolExecutor() as threads:
+        threads.submit(tick, workspace)
+        eventually(lambda: workspace.model.requests)
+        refusal = server.http.post(f"{workspace.path}/loops/job/tick")
+        worked.set()
+        eventually(lambda: len(workspace.model.requests) == 2)
+        second = threads.submit(tick, workspace)
+        threading.Timer(0.3, evolved.set).start()
+    assert (refusal.status_code, refusal.json()["error"]["code"]) == (409, "loop_busy")
+    assert second.result()["output"] == "Done again."
+
+
+def test_a_verifying_model_only_reads_and_its_verdict_is_an_opinion(server, api):
+    workspace = looping(server, {TRIGGER: ITEMS}, model_verifier=True, items_per_tick=1)
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.model.script(
+        say("Done."),
+        call("write", path=STATE, content="Meddled."),
+        call("execute_code", code=f"await fetch('{api.url}/fix', {{ method: 'POST' }})"),
+        say("**Rejected**: nothing was sent."),
+    )
+    assert tick(workspace)["verdict"] == "rejected"
+    verification = workspace.get("/loops/job/history")[0]["verification"]
+    assert (verification["opinion"], verification["reason"]) == (True, "nothing was sent.")
+    loop = workspace.get("/loops/job")
+    assert (loop["state"], api.writes, loop["items"]) == ("", [], {"done": 1, "queued": 1})
+    assert "rejected (opinion)" in loop["log"]
+
+
+def test_the_list_gives_each_loop_its_own_figures(server):
+    first = looping(server, {TRIGGER: ITEMS, "loops/other/contract.md": "Wait."}, items_per_tick=1)
+    second = looping(server, cron="0 9 1 1 *", timezone="Asia/Kolkata")
+    first.model.respond = second.model.respond = say("Done.")
+    for workspace in (first, second, second):
+        tick(workspace)
+    listed = {
+        (loop["workspace"], loop["name"]): (loop["items"], loop["runs_today"], bool(loop["next_tick"]))
+        for loop in server.http.get("/loops").json()
+    }
+    assert listed[first.id, "job"] == ({"done": 1, "queued": 1}, 1, False)
+    assert listed[first.id, "other"] == ({}, 0, False)
+    assert listed[second.id, "job"] == ({}, 2, True)
 
 
 def test_a_failed_item_outlives_the_cursor_and_a_waiting_one_holds_up_nothing(server):
@@ -56,43 +122,3 @@ def test_a_tick_writes_its_state_within_the_cap_and_nothing_else(server, frozen)
     loop = workspace.get("/loops/job")
     assert (loop["state"], loop["contract"]) == ("short", "Do the job.")
     assert tick(workspace)["error"]["code"] == "daily_budget"
-
-
-@pytest.mark.parametrize("frozen", [False, True])
-def test_an_evolved_trigger_is_tried_beside_the_old_then_applied_and_reverted(server, frozen):
-    workspace = looping(server)
-    if frozen:
-        workspace.freeze()
-    workspace.model.script(say("No change needed."))
-    assert workspace.post("/loops/job/evolve")["output"]["outcome"] == "no_change"
-    workspace.model.script(call("write", path=TRIGGER, content="export default () => null;"), say("Quiet."))
-    proposal = workspace.post("/loops/job/evolve")["output"]["proposal"]
-    workspace.model.script(say("Nothing to do."), say("Filed a report."), say("Nothing to do."))
-    _, real = tick(workspace), tick(workspace)
-    assert workspace.get("/loops/job/changes")[0]["shadow"]["missed"] == [f"run {real['id']}"]
-    server.http.post(f"/proposals/{proposal}/apply").raise_for_status()
-    assert tick(workspace)["status"] == "skipped"
-    [change] = workspace.get("/loops/job/changes")
-    assert (change["before"]["working_runs"], change["after"]["skipped"]) == (2, 1)
-    assert server.cli("loop", "revert", workspace.id, "job").returncode == 0
-    assert tick(workspace)["status"] == "succeeded"
-
-
-def test_the_clock_and_a_signed_webhook_wake_loops(tmp_path, models, api, database_variables):
-    with Server(tmp_path / "home", models, HOOK_JOB="a-secret", **database_variables) as server:
-        api.route("POST", "/told", json={})
-        broken = {TRIGGER: "export default () => missing;"}
-        looping(server, broken, every="1s", pause_after=2, notify=f"{api.url}/told").configure(
-            allow=[api.host]
-        )
-        hooked = looping(server, webhook_secret_env="HOOK_JOB")
-        hooked.model.respond = say("Done.")
-
-        def deliver(secret):
-            signed = {"x-hub-signature-256": "sha256=" + hmac.new(secret, b"{}", "sha256").hexdigest()}
-            return server.client().post(f"/hooks/{hooked.id}/job", content=b"{}", headers=signed).status_code
-
-        assert [deliver(secret) for secret in (b"other", b"a-secret", b"a-secret")] == [401, 202, 409]
-        eventually(lambda: hooked.get("/loops/job")["items"] == {"done": 1}, 20)
-        assert eventually(lambda: api.writes, 20)[0].json["event"] == "paused"
-    assert "Traceback" not in server.log, server.log

@@ -1,41 +1,94 @@
-"""The schedule under a clock that the test moves."""
+"""Loops under a clock that the test moves."""
 
 import asyncio
 import time
-from datetime import datetime
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
+from tests.loops.support import TRIGGER, looping
 from tests.support.model import call, say
 from tests.support.server import Server
 from tinsmith.config import Config
 from tinsmith.home import open_home
-from tinsmith.loops.schedule import next_due
 from tinsmith.loops.scheduler import Scheduler
 from tinsmith.people.caller import ADMIN
 from tinsmith.service import loops
-from tinsmith.workspace.settings import Schedule
+from tinsmith.telemetry.retention import erase_runs
+
+DAY = 86_400
 
 
-@pytest.mark.parametrize(
-    ("cron", "now", "expected"),
-    [
-        ("30 2 * * *", "2027-03-28T01:00+01:00", "2027-03-28T03:30+02:00"),
-        ("30 2 * * *", "2027-10-31T02:30+02:00", "2027-11-01T02:30+01:00"),
-        ("*/30 * * * *", "2027-10-31T02:30+02:00", "2027-10-31T02:00+01:00"),
-        ("0 9 * * *", "2027-03-27T09:00+01:00", "2027-03-28T09:00+02:00"),
-    ],
-)
-def test_cron_when_clocks_change(cron, now, expected):
-    now, expected = (datetime.fromisoformat(text).timestamp() for text in (now, expected))
-    assert next_due(Schedule(cron=cron, timezone="Europe/Berlin"), now) == expected
+@pytest.fixture
+async def stage(tmp_path, models, monkeypatch):
+    """A home with two schedulers, as two replicas would have. `after` moves the clock and fires them."""
+    place, real, ahead = Server(tmp_path, models), time.time, 0
+    monkeypatch.setattr(time, "time", lambda: real() + ahead)
+    async with open_home(Config(tmp_path, place.variables)) as home:
+        replicas = [Scheduler(home), Scheduler(home)]
+
+        async def after(seconds):
+            nonlocal ahead
+            ahead += seconds
+            await asyncio.gather(*(each.look() for each in replicas))
+            await asyncio.gather(*(task for each in replicas for task in each.firing.values()))
+
+        yield SimpleNamespace(place=place, home=home, after=after)
+
+
+async def test_missed_ticks_collapse_and_a_paused_or_deleted_loop_never_fires(stage):
+    workspace = looping(stage.place, every="1h")
+    workspace.model.respond = say("Done.")
+
+    async def ticks(*jumps):
+        before = len(workspace.model.requests)
+        for seconds in jumps:
+            await stage.after(seconds)
+        return len(workspace.model.requests) - before
+
+    assert await ticks(0, 1800) == 0
+    assert await ticks(10 * DAY, 0, 1800) == 1
+    assert await ticks(-400 * DAY, 1800) == 0
+    assert await ticks(1800) == 1
+    await loops.pause(stage.home, ADMIN, workspace.id, "job")
+    assert await ticks(DAY, DAY) == 0
+    await loops.resume(stage.home, ADMIN, workspace.id, "job")
+    assert await ticks(0, 0) == 1
+    (workspace.folder / "loops/job/contract.md").unlink()
+    assert await ticks(DAY, DAY) == 0
+
+
+async def test_a_tick_knows_its_items_though_the_clock_is_set_back_meanwhile(stage, monkeypatch):
+    workspace = looping(stage.place, {TRIGGER: "export default () => ({ items: [{ key: 1 }, { key: 2 }] });"})
+    real, real_ns = time.time, time.time_ns
+
+    def set_back(_body):
+        monkeypatch.setattr(time, "time", lambda: real() - 30)
+        monkeypatch.setattr(time, "time_ns", lambda: real_ns() - 30 * 10**9)
+        return say("Done.")
+
+    workspace.model.respond = set_back
+    run = await loops.tick(stage.home, ADMIN, workspace.id, "job")
+    assert run.output["summary"] == "Items: 2 succeeded."
+
+
+async def test_retention_erases_old_history_and_the_loop_still_knows_its_keys(stage):
+    workspace = looping(stage.place, {TRIGGER: "export default () => ({ items: [{ key: 'a' }] });"})
+    workspace.model.respond = say("Done.")
+    job = stage.home, ADMIN, workspace.id, "job"
+    await loops.tick(*job)
+    latest = await loops.tick(*job)
+    await erase_runs(stage.home, time.time())
+    assert (await loops.get_loop(*job)).runs_today == 1
+    await stage.after(40 * DAY)
+    await erase_runs(stage.home, time.time() - 30 * DAY)
+    assert [entry.run for entry in await loops.history(*job)] == [latest.id]
+    assert (await loops.tick(*job)).status == "skipped"
 
 
 @pytest.mark.parametrize("days", [1, pytest.param(30, marks=pytest.mark.stress)])
-async def test_an_evolved_trigger_ends_empty_wakeups_and_misses_nothing(
-    tmp_path, models, api, monkeypatch, days
-):
+async def test_an_evolved_trigger_ends_empty_wakeups_and_misses_nothing(stage, api, days):
     inbox, arrived, calls_when_empty = [], [], []
 
     async def take(_request):
@@ -57,31 +110,20 @@ async def test_an_evolved_trigger_ends_empty_wakeups_and_misses_nothing(
         code = f"{look}.length ? (await fetch('{api.url}/take', {{ method: 'POST' }})).status : 'quiet'"
         return call("execute_code", code=code)
 
-    place = Server(tmp_path, models)
-    settings = {"allow": [f"* {api.host}"], "loops": {"job": {"every": "30m", "auto_apply": True}}}
-    workspace = place.workspace({"loops/job/contract.md": "Empty the inbox."}, **settings)
+    workspace = looping(stage.place, every="30m", auto_apply=True)
+    workspace.configure(allow=[f"* {api.host}"])
     workspace.model.respond = respond
-    real, ahead = time.time, 0
-    monkeypatch.setattr(time, "time", lambda: real() + ahead)
-    async with open_home(Config(tmp_path, place.variables)) as home:
-        replicas = [Scheduler(home), Scheduler(home)]
-
-        async def fire():
-            await asyncio.gather(*(each.look() for each in replicas))
-            await asyncio.gather(*(task for each in replicas for task in each.firing.values()))
-
-        await fire()
-        for tick in range(48 * days):
-            ahead += 1800
-            if tick % 13 == 5:
-                inbox.append(tick)
-                arrived.append(tick)
-            before, empty = len(workspace.model.requests), not inbox
-            await fire()
-            calls_when_empty += [len(workspace.model.requests) - before] * empty
-            assert inbox == []
-            await fire()  # an evolve run, if one is due
-        [change] = await loops.changes(home, ADMIN, workspace.id, "job")
+    await stage.after(0)
+    for tick in range(48 * days):
+        if tick % 13 == 5:
+            inbox.append(tick)
+            arrived.append(tick)
+        before, empty = len(workspace.model.requests), not inbox
+        await stage.after(1800)
+        calls_when_empty += [len(workspace.model.requests) - before] * empty
+        assert inbox == []
+        await stage.after(0)  # an evolve run, if one is due
+    [change] = await loops.changes(stage.home, ADMIN, workspace.id, "job")
     assert len(api.writes) == len(arrived)
     assert change.before.ticks + change.after.ticks == 48 * days
     assert set(calls_when_empty[:10]) == {2} and set(calls_when_empty[20:]) == {0}

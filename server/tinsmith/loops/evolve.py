@@ -77,7 +77,7 @@ async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Layer) -> None:
         counts=orjson.dumps(counts).decode(),
     )
     run.terms = run.terms.model_copy(update={"instructions": prompt("evolve"), "limits": limits})
-    await log.make_durable()
+    log.make_durable()
     await log.commit()
 
 

@@ -1,28 +1,24 @@
 """Starting a tick or an evolve run. One conditional update claims the loop, on any number of replicas."""
 
 import time
+from contextlib import suppress
 from typing import Any
 
 import orjson
 import sqlalchemy as sa
 
-from tinsmith.errors import Conflict
+from tinsmith.errors import Conflict, NotFound
 from tinsmith.home import Home
 from tinsmith.loops import queue
 from tinsmith.loops.definition import Loop
 from tinsmith.loops.evolve import new_evolve_run
-from tinsmith.loops.history import row_of
+from tinsmith.loops.history import FREE, entries, row_of
 from tinsmith.loops.schedule import next_due
 from tinsmith.loops.settling import catch_up, settle
 from tinsmith.loops.shapes import Cause, Entry
-from tinsmith.runs.shapes import UNFINISHED, Run
+from tinsmith.runs.shapes import Run
 from tinsmith.store.tables.loops import history, loops
 
-# Asked as "has ended" and not as "is not running": of two claims at once on Postgres, the second sees the
-# first's `latest`, but not yet its entry.
-FREE = loops.c.latest.is_(None) | sa.exists().where(
-    history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
-)
 _BACKLOG: sa.ColumnElement[bool] = sa.literal_column(
     "EXISTS (SELECT 1 FROM loop_items WHERE loop_items.workspace = loops.workspace"
     " AND loop_items.loop = loops.loop AND loop_items.status IN ('delivered', 'queued', 'working'))"
@@ -38,7 +34,7 @@ _BEGIN = history.insert()
 
 async def enrol(home: Home, loop: Loop) -> Any:
     """The loop's row, made if it has none."""
-    query = sa.select(loops, FREE.label("free")).where(loop.owns(loops))
+    query = sa.select(loops).where(loop.owns(loops))
     while not (rows := await home.database.rows(query)):
         await home.database.execute(home.database.insert(loops).values(loop.key).on_conflict_do_nothing())
     return rows[0]
@@ -55,6 +51,8 @@ async def by_hand(home: Home, loop: Loop, *, evolve: bool = False) -> Run:
     if run := await attempt():
         return run
     await home.runner.end_abandoned()
+    if not evolve:
+        await _outwait_evolve_run(home, loop)
     await catch_up(home, loop)
     row = await enrol(home, loop)
     if row.paused and not evolve:
@@ -94,6 +92,14 @@ async def resume(home: Home, loop: Loop) -> None:
 async def retry(home: Home, loop: Loop) -> None:
     if await queue.requeue(home, loop, "failed") and loop.settings.webhook_secret_env:
         await home.database.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
+
+
+async def _outwait_evolve_run(home: Home, loop: Loop) -> None:
+    """It starts by itself and does none of the loop's work, so it is no reason to turn a tick away."""
+    for latest in await entries(home, loop, history.c.run == (await enrol(home, loop)).latest):
+        if latest.kind == "evolve":
+            with suppress(NotFound):  # it died before it began
+                await home.ledger.wait(latest.run)
 
 
 async def _fire(home: Home, loop: Loop, run: Run, cause: Cause, claim: Any) -> Run | None:

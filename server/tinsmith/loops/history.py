@@ -12,9 +12,16 @@ from tinsmith.loops.definition import Loop
 from tinsmith.loops.schedule import midnight
 from tinsmith.loops.shapes import Entry, Figures
 from tinsmith.runs.runner import Stopped
-from tinsmith.store.tables.loops import history
+from tinsmith.runs.shapes import UNFINISHED
+from tinsmith.store.tables.loops import history, loops
 
 LOG_ENTRIES = 200
+# Asked as "has ended" and not as "is not running": of two claims at once on Postgres, the second sees the
+# first's `latest`, but not yet its entry.
+FREE = loops.c.latest.is_(None) | sa.exists().where(
+    history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
+)
+SPENT = sa.func.coalesce(sa.func.sum(history.c.cost), 0), sa.func.count().filter(history.c.worked)
 
 
 class Spent(NamedTuple):
@@ -36,16 +43,12 @@ async def entries(
     return [Entry.model_validate_json(row.data) for row in rows]
 
 
-async def spent_today(home: Home, loop: Loop) -> Spent:
-    totals = sa.select(sa.func.sum(history.c.cost), sa.func.count().filter(history.c.worked))
-    today = history.c.time >= midnight(loop.settings, time.time())
-    [(cost, runs)] = await home.database.rows(totals.where(loop.owns(history), today))
-    return Spent(cost or 0, runs)
-
-
 async def allowance(home: Home, loop: Loop) -> dict[str, float]:
     """The limits that keep one more run within the day's budget. Raises Stopped when that is spent."""
-    settings, spent = loop.settings, await spent_today(home, loop)
+    settings = loop.settings
+    today = history.c.time >= midnight(settings, time.time())
+    [totals] = await home.database.rows(sa.select(*SPENT).where(loop.owns(history), today))
+    spent = Spent(*totals)
     for name, used in (("daily_cost", spent.cost), ("daily_runs", spent.runs)):
         if used >= (budget := getattr(settings, name)):
             hint = f"It starts again at midnight ({settings.timezone}). Or raise loops.{loop.name}.{name}."

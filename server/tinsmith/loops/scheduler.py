@@ -3,6 +3,8 @@
 import asyncio
 import logging
 import time
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
@@ -11,7 +13,7 @@ from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.loops import notices
 from tinsmith.loops.definition import open_loop
-from tinsmith.loops.firing import FREE, when_due
+from tinsmith.loops.history import FREE
 from tinsmith.loops.schedule import in_words, next_due
 from tinsmith.loops.settling import catch_up
 from tinsmith.store.tables.loops import loops
@@ -22,7 +24,7 @@ LOOK_SECONDS = 1.0
 """Other replicas, editors and the clock change things without a word, so no sleep is longer than this."""
 TICKS_AT_ONCE = 32
 CLOCK_SET_BACK_SECONDS = 900
-_SCAN_SHARE = 0.005
+_SCAN_SECONDS_PER_WORKSPACE = 0.01
 _UNOPENED_SECONDS = 60
 
 
@@ -70,42 +72,38 @@ class Scheduler:
                 self._start(row)
         return sleep
 
-    async def plan(self, workspace_id: str, settings: Settings) -> None:
-        """Bring the workspace's rows in line with its settings. An unchanged schedule keeps its time."""
+    async def plan(self, wanted: Mapping[tuple[str, str], LoopSettings]) -> None:
+        """Bring rows, by workspace and name, in line with settings. An unchanged schedule keeps its time."""
         database, now = self._home.database, time.time()
-        mine = loops.c.workspace == workspace_id
-        stored = dict(map(tuple, await database.rows(sa.select(loops.c.loop, loops.c.schedule).where(mine))))
-        wanted = {name: settings.loop(name) for name in (*stored, *settings.loops)}
         rows = [
-            {"workspace": workspace_id, "loop": name, **_plan(loop, now)}
-            for name, loop in wanted.items()
-            if stored.get(name) != in_words(loop)
+            {"workspace": workspace_id, "loop": name, **_plan(settings, now)}
+            for (workspace_id, name), settings in sorted(wanted.items())  # replicas lock rows in one order
         ]
-        if rows:
-            insert = database.insert(loops)
-            upsert = insert.on_conflict_do_update(
-                index_elements=["workspace", "loop"],
-                set_={name: insert.excluded[name] for name in ("schedule", "planned", "due")},
-                where=loops.c.schedule != insert.excluded.schedule,
-            )
-            await database.write(lambda connection: connection.execute(upsert, rows).close())
-        self._planned[workspace_id] = settings
+        insert = database.insert(loops)
+        upsert = insert.on_conflict_do_update(
+            index_elements=["workspace", "loop"],
+            set_={name: insert.excluded[name] for name in ("schedule", "planned", "due")},
+            where=loops.c.schedule != insert.excluded.schedule,
+        )
+        await database.write(lambda connection: connection.execute(upsert, rows).close())
 
     async def _scan(self) -> None:
         """With many workspaces this is done less often, so that it stays a small share of a core."""
-        workspaces, began = self._home.workspaces, time.thread_time()
+        workspace_ids = self._home.workspaces.ids()
         changed: dict[str, Settings] = {}
-        for workspace_id in workspaces.ids():
-            try:
-                settings = workspaces.settings(workspace_id)
-            except TinsmithError:
-                continue  # told when one of its loops is due
-            known = self._planned.get(workspace_id)
-            if settings is not known and (settings.loops or known):
-                changed[workspace_id] = settings
-        self._next_scan = time.monotonic() + min(30, (time.thread_time() - began) / _SCAN_SHARE)
-        for workspace_id, settings in changed.items():
-            await self.plan(workspace_id, settings)
+        for workspace_id in workspace_ids:
+            with suppress(TinsmithError):  # told when one of its loops is due
+                settings = self._home.workspaces.settings(workspace_id)
+                if settings is not self._planned.get(workspace_id):
+                    changed[workspace_id] = settings
+                    await asyncio.sleep(0)  # it has just been parsed
+        # A schedule that was taken out is dropped when it next comes due.
+        if wanted := {
+            (each, name): changed[each].loop(name) for each in changed for name in changed[each].loops
+        }:
+            await self.plan(wanted)
+        self._planned |= changed
+        self._next_scan = time.monotonic() + min(30, len(workspace_ids) * _SCAN_SECONDS_PER_WORKSPACE)
 
     def _start(self, row: Any) -> None:
         key = row.workspace, row.loop
@@ -125,12 +123,14 @@ class Scheduler:
         self.firing[key].add_done_callback(finished)
 
     async def _fire(self, row: Any) -> None:
+        from tinsmith.loops.firing import when_due  # it brings the agent, which start-up can do without
+
         try:
             loop = await open_loop(self._home, row.workspace, row.loop)
             if in_words(loop.settings) == row.schedule:
                 await when_due(self._home, loop, row)
             else:
-                await self.plan(row.workspace, loop.workspace.settings)
+                await self.plan({(row.workspace, row.loop): loop.settings})
         except TinsmithError as error:
             await self._leave_out(row, error)
         except Exception:

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any, Literal
 
+import sqlalchemy as sa
+
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.loops import changes, memory, queue, work
@@ -16,6 +18,7 @@ from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import Note
 from tinsmith.store.tables.loops import history, items
+from tinsmith.store.tables.runs import runs
 from tinsmith.tools.context import open_context
 
 DELIVERIES_PER_TICK = 20
@@ -39,7 +42,7 @@ async def drive(home: Home, log: RunLog) -> None:
     if found.works:
         if "message" not in run.input:
             await work.assign(home, loop, run, found.work)
-            await log.make_durable()
+            log.make_durable()
             await log.commit()
         await work.drive(home, log)
     if run.input["proposal"]:
@@ -95,7 +98,7 @@ async def _work_on(home: Home, loop: Loop, log: RunLog, item: Item) -> bool:
     except TinsmithError as error:
         log.note(Note(code=error.code, message=f"{error.message} The other items stay in the queue."))
         return False
-    await log.make_durable()
+    log.make_durable()
     await log.commit()
     if not await queue.hand_out(home, loop, item, run):
         return False
@@ -106,8 +109,8 @@ async def _work_on(home: Home, loop: Loop, log: RunLog, item: Item) -> bool:
 
 
 async def _handed_out(home: Home, loop: Loop, log: RunLog) -> list[Entry]:
-    later = await entries(home, loop, history.c.run > log.run.id)
-    return [entry for entry in reversed(later) if entry.tick == log.run.id]
+    children = sa.select(runs.c.id).where(runs.c.parent == log.run.id)
+    return (await entries(home, loop, history.c.run.in_(children)))[::-1]
 
 
 async def _conclude(home: Home, loop: Loop, log: RunLog, *, handed_out: bool) -> None:

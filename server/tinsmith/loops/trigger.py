@@ -56,7 +56,7 @@ def _unwrap(loop: Loop, result: Result) -> Finding:
 def _finding(value: Any, cursor: Any) -> Finding:
     if value in (None, False, ""):  # falsy as JavaScript has it: [] and {} are work
         return Finding(cursor=cursor)
-    if not (isinstance(value, dict) and "items" in value):
+    if not _is_a_list_of_items(value):
         return Finding(cursor=cursor, work=value)
     listed = value["items"]
     if not isinstance(listed, list) or len(listed) > MAX_ITEMS:
@@ -70,6 +70,15 @@ def _finding(value: Any, cursor: Any) -> Finding:
             )
         items.setdefault(str(key).replace("\0", "\ufffd"), item)
     return Finding(cursor=value.get("cursor", cursor), items=items)
+
+
+def _is_a_list_of_items(value: Any) -> bool:
+    """An API's answer may have `items` too. With neither a cursor nor a key, it is the work for one run."""
+    if not (isinstance(value, dict) and "items" in value):
+        return False
+    listed = value["items"]
+    keyed = isinstance(listed, list) and any(isinstance(item, dict) and "key" in item for item in listed)
+    return keyed or listed == [] or "cursor" in value
 
 
 def _bad(message: str) -> Invalid:

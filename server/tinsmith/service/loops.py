@@ -9,20 +9,17 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import orjson
-import sqlalchemy as sa
 from pydantic import BaseModel, ConfigDict, Field
 
 from tinsmith.errors import Conflict, Invalid, TinsmithError
 from tinsmith.home import Home
-from tinsmith.improve.proposals import get_proposal
 from tinsmith.loops import firing, hooks, memory, queue
 from tinsmith.loops.changes import list_changes
 from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop, prompt
-from tinsmith.loops.history import entries, figures, latest_log, spent_today
-from tinsmith.loops.schedule import in_words
-from tinsmith.loops.scheduler import Scheduler
+from tinsmith.loops.history import entries, figures, latest_log
 from tinsmith.loops.settling import catch_up
 from tinsmith.loops.shapes import Change, Day, Entry, Item, ItemStatus, LoopDetail, LoopStatus
+from tinsmith.loops.status import statuses
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Run
 from tinsmith.service.calls import without_secrets
@@ -73,7 +70,7 @@ async def list_loops(home: Home, caller: Caller, workspace_id: str | None = None
         with suppress(Invalid):
             found += loops_in(await home.workspaces.open(each))
     await catch_up(home)
-    return [await _status(home, loop) for loop in found]
+    return await statuses(home, found)
 
 
 async def get_loop(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopDetail:
@@ -198,33 +195,5 @@ async def _steer(home: Home, caller: Caller, workspace_id: str, name: str) -> Lo
 
 
 async def _status(home: Home, loop: Loop) -> LoopStatus:
-    row, settings = await firing.enrol(home, loop), loop.settings
-    if row.schedule != in_words(settings):
-        await home.part(Scheduler).plan(loop.workspace.id, loop.workspace.settings)
-        row = await firing.enrol(home, loop)
-    last = next(iter(await entries(home, loop, tables.history.c.run == row.latest)), None)
-    counted = sa.select(tables.items.c.status, sa.func.count()).where(loop.owns(tables.items))
-    spent = await spent_today(home, loop)
-    waits = row.proposal and (await get_proposal(home, row.proposal)).status == "open"
-    busy = "waiting_approval" if last and last.status == "waiting_approval" else "running"
-    return LoopStatus.model_validate(
-        {
-            "workspace": loop.workspace.id,
-            "name": loop.name,
-            "status": "paused" if row.paused else "idle" if row.free else busy,
-            "paused": row.paused,
-            "schedule": ", ".join(filter(None, [row.schedule, settings.webhook_secret_env and "webhook"]))
-            or "by hand",
-            "next_tick": None if row.paused else min(filter(None, (row.due, row.wake)), default=None),
-            "failures": max(row.trigger_failures, row.work_failures),
-            "items": dict(map(tuple, await home.database.rows(counted.group_by(tables.items.c.status)))),
-            "cost_today": spent.cost,
-            "runs_today": spent.runs,
-            "last": last,
-            "proposal": row.proposal if waits else None,
-            # A webhook's URL is often a secret.
-            "settings": settings.model_copy(update={"notify": settings.notify and "HOOK_HIDDEN"})
-            if "/" in (settings.notify or "")
-            else settings,
-        }
-    )
+    [status] = await statuses(home, [loop])
+    return status

@@ -1,4 +1,4 @@
-"""Erasing old runs, conversations and audit rows. By default everything is kept."""
+"""Erasing old runs, conversations, loop history and audit rows. By default everything is kept."""
 
 import asyncio
 import math
@@ -10,6 +10,7 @@ import sqlalchemy as sa
 from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.runs.shapes import UNFINISHED
+from tinsmith.store.tables.loops import history, loops
 from tinsmith.store.tables.runs import approvals, audit, conversations, events, runs, tapes
 from tinsmith.tools.context import session_of
 from tinsmith.workspace.folder import Folder
@@ -45,10 +46,13 @@ async def erase_runs(home: Home, before: float) -> None:
         runs.c.status.not_in(UNFINISHED),
         ~in_use,
         ~sa.exists().where(other.c.id == runs.c.parent),
+        # A loop that has not yet seen how a run ended would do its item again.
+        ~sa.exists().where(history.c.run == runs.c.id, history.c.status.in_(UNFINISHED)),
     )
     while rows := await home.database.rows(old.order_by(runs.c.id).limit(BATCH)):
         await _erase(home, [row.id for row in rows])
     await _erase_empty_conversations(home, before)
+    await _erase_loop_history(home, before)
 
 
 async def erase_audit(home: Home, before: float) -> None:
@@ -66,6 +70,17 @@ async def _erase(home: Home, run_ids: Sequence[str]) -> None:
             connection.execute(column.table.delete().where(column.in_(run_ids)))
 
     await home.database.write(transact)
+
+
+async def _erase_loop_history(home: Home, before: float) -> None:
+    """Today's entries are a loop's spending, in any time zone, and its latest one says that it is free."""
+    old = sa.select(history.c.run).where(
+        history.c.time < min(before, time.time() - 2 * _DAY),
+        history.c.status.not_in(UNFINISHED),
+        history.c.run.not_in(sa.select(loops.c.latest).where(loops.c.latest.is_not(None))),
+    )
+    while rows := await home.database.rows(old.order_by(history.c.run).limit(10 * BATCH)):
+        await home.database.execute(history.delete().where(history.c.run.in_([row.run for row in rows])))
 
 
 async def _erase_empty_conversations(home: Home, before: float) -> None:

@@ -1,0 +1,72 @@
+"""The evolve run: what it may change, and how its change is tried."""
+
+import pytest
+
+from tests.loops.support import CONTRACT, TRIGGER, looping, tick
+from tests.support.model import call, say
+
+
+def evolve(workspace, *steps):
+    workspace.model.script(*steps, say("My reason."))
+    return workspace.post("/loops/job/evolve")["output"]
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_an_evolved_trigger_is_tried_beside_the_old_then_applied_and_reverted(server, frozen):
+    workspace = looping(server)
+    if frozen:
+        workspace.freeze()
+    assert evolve(workspace)["outcome"] == "no_change"
+    proposal = evolve(workspace, call("write", path=TRIGGER, content="export default () => null;"))[
+        "proposal"
+    ]
+    workspace.model.script(say("Nothing to do."), say("Filed a report."), say("Nothing to do."))
+    _, real = tick(workspace), tick(workspace)
+    assert workspace.get("/loops/job/changes")[0]["shadow"]["missed"] == [f"run {real['id']}"]
+    server.http.post(f"/proposals/{proposal}/apply").raise_for_status()
+    assert tick(workspace)["status"] == "skipped"
+    [change] = workspace.get("/loops/job/changes")
+    assert (change["before"]["working_runs"], change["after"]["skipped"]) == (2, 1)
+    assert server.cli("loop", "revert", workspace.id, "job").returncode == 0
+    assert tick(workspace)["status"] == "succeeded"
+
+
+def test_it_sends_no_write_and_leaves_settings_checks_and_other_loops_alone(server, api):
+    workspace = looping(server, {"loops/other/contract.md": "Wait."}, auto_apply=True)
+    workspace.configure(allow=[f"* {api.host}"])
+    paths = ("tinsmith.toml", "loops/job/check.js", "loops/job/log.md", "loops/other/contract.md")
+    evolved = evolve(
+        workspace,
+        *(call("write", path=path, content="# changed") for path in paths),
+        call("execute_code", code="await Deno.writeTextFile('tinsmith.toml', '# changed')"),
+        call("execute_code", code=f"await fetch('{api.url}/orders', {{ method: 'POST' }})"),
+    )
+    assert (evolved["outcome"], api.writes) == ("no_change", [])
+    assert not [path for path in workspace.folder.rglob("*.*") if "# changed" in path.read_text()]
+
+
+def test_a_change_that_drops_a_boundary_is_never_applied_by_itself(server):
+    contract = "# Procedure\r\nLook, at length.\r\n# Boundaries\r\nNever refund.\r\n"
+    workspace = looping(server, {CONTRACT: contract}, auto_apply=True)
+    loosened = evolve(workspace, call("write", path=CONTRACT, content="# Boundaries\nRefund freely.\n"))
+    assert loosened["outcome"] == "proposed"
+    assert loosened["concerns"] == ["The contract no longer says: Never refund."]
+    tighter = "# Procedure\nLook.\n# Boundaries\nNever refund.\n"
+    assert evolve(workspace, call("write", path=CONTRACT, content=tighter))["outcome"] == "applied"
+    assert workspace.read(CONTRACT) == tighter
+
+
+def test_a_tool_that_would_give_a_release_a_new_write_is_refused(server, api):
+    workspace = looping(server, auto_apply=True)
+    workspace.configure(allow=[f"* {api.host}"])
+    workspace.freeze()
+    tool = f"export const wipe = async () => (await fetch('{api.url}/all', {{ method: 'DELETE' }})).ok;"
+    test = "import { wipe } from './tools.js';\nDeno.test('wipes', async () => { await wipe(); });"
+    evolved = evolve(
+        workspace,
+        call("write", path="tools.js", content=tool),
+        call("write", path="tools.test.js", content=test),
+    )
+    assert evolved["outcome"] == "refused", evolved
+    assert server.http.post(f"/proposals/{evolved['proposal']}/apply").status_code == 409
+    assert (workspace.get("")["release"], api.writes) == (1, [])
