@@ -14,6 +14,7 @@ from tinsmith.egress.gate import Gate
 from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.models import Models
 from tinsmith.runs.engine import Engine
+from tinsmith.runs.events import recognised
 from tinsmith.runs.holds import COMMAND, name_node
 from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
@@ -43,6 +44,7 @@ DRIVERS = {
     "evolve": "tinsmith.loops.evolve:drive",
 }
 SWEEP_SECONDS = 15
+ENROLMENT_SECONDS = 2
 CANCELLATION_SECONDS = 0.5
 _resolve = cache(pkgutil.resolve_name)
 
@@ -86,9 +88,11 @@ class Home:
         self.closing.callback(asyncio.create_task(repeat()).cancel)
 
     async def _drive(self, log: RunLog) -> None:
+        drive = _resolve(DRIVERS[log.run.kind])
         if log.resumed:
+            log.events[:] = map(recognised, log.events)  # the driver may only now have defined their types
             await self.workspaces.layers.pull(log.run.workspace, log.run.layers)
-        await _resolve(DRIVERS[log.run.kind])(self, log)
+        await drive(self, log)
 
 
 @asynccontextmanager
@@ -106,6 +110,7 @@ async def open_home(config: Config, *, serving: bool = False) -> AsyncIterator[H
             stack.push_async_callback(engine.close)
             home.closing.callback(engine.stop_finishing)
             home.every(SWEEP_SECONDS, home.runner.sweep)
+            home.every(ENROLMENT_SECONDS, home.runner.enrol)
             home.every(10 * SWEEP_SECONDS, engine.forget_finished)
             if replica := home.ledger.replica:
                 _watch_peers(home, replica, engine)
@@ -154,7 +159,7 @@ def _require_common_keys(config: Config) -> None:
 def _watch_peers(home: Home, replica: Replica, engine: Engine) -> None:
     async def take_over() -> None:
         await replica.evict_silent()
+        await home.runner.adopt()
         await engine.take_over(replica.living)
-        await home.runner.end_abandoned()
 
     home.every(replica.lease / BEATS_PER_LEASE, take_over)

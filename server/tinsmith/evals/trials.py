@@ -183,7 +183,7 @@ class Trials:
             while not run.finished:
                 run = await self._answer(run) if run.approval else await home.ledger.wait(run.id)
         except asyncio.CancelledError:
-            # One that has sent a write is the engine's to resume. Any other would outlive its inputs.
+            # One that has sent a write is resumed. Any other would outlive its inputs.
             if (log := home.ledger.live.get(run.id)) and not log.durable:
                 with suppress(Unavailable):
                     await home.runner.cancel(run.id)

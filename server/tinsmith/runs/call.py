@@ -45,7 +45,7 @@ class Call:
 
     def nested(self, tool: str) -> "Call":
         """The same call, as seen by a tool that it calls in turn."""
-        return replace(self, tool=tool)
+        return self if tool == self.tool else replace(self, tool=tool)
 
     def note(self, code: str, message: str) -> None:
         note = Note(code=code, message=message)
@@ -219,7 +219,7 @@ class Call:
     async def _save(self, slot: Slot, *, confirm: bool = False) -> None:
         self.tape.unsaved[slot.seq] = slot
         try:
-            await self.log.make_durable()
+            self.log.make_durable()
             self.log.ledger.tapes.save(self.log.run, self.id, self.tape)
             await self.log.commit()
             if confirm and self.log.ledger.replica:

@@ -17,6 +17,7 @@ from tinsmith.store.connect import connect
 from tinsmith.store.database import as_outage
 
 RETRY_SECONDS = 1.0
+LAUNCH_AFTER_SECONDS = 2.0
 
 
 class Engine:
@@ -26,8 +27,9 @@ class Engine:
         self._advance = advance
         self._loop = asyncio.get_running_loop()
         self._stopping = False
-        # DBOS is slow to import, and only runs need it, so the server answers meanwhile.
-        self._launched = asyncio.ensure_future(asyncio.to_thread(self._launch))
+        # DBOS is slow to import, and only lasting runs need it, so the first requests go before it.
+        self._delay = asyncio.ensure_future(asyncio.sleep(LAUNCH_AFTER_SECONDS))
+        self._launched = asyncio.ensure_future(self._launch_later())
 
     async def keep_going(self, run_id: str) -> None:
         await asyncio.shield(self._launched)
@@ -65,10 +67,16 @@ class Engine:
         self._stopping = True
 
     async def close(self) -> None:
+        if self._delay.cancel():
+            return
         await self._launched
         # DBOS has made its own threads the loop's default, and is about to end them.
         self._loop.set_default_executor(ThreadPoolExecutor())
         await asyncio.to_thread(self._dbos.destroy, destroy_registry=True)
+
+    async def _launch_later(self) -> None:
+        await self._delay
+        await asyncio.to_thread(self._launch)
 
     def _launch(self) -> None:
         from dbos import DBOS, DBOSPortableJSONSerializer

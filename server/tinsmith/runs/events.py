@@ -9,6 +9,7 @@ from tinsmith.runs.shapes import Approval, Result, Run, new_id
 
 
 class Event(BaseModel):
+    model_config = ConfigDict(defer_build=True)
     kinds: ClassVar[dict[str, type["Event"]]] = {}
 
     type: str
@@ -28,6 +29,11 @@ class OtherEvent(Event):
 
 def load_event(data: dict[str, Any]) -> Event:
     return Event.kinds.get(data["type"], OtherEvent).model_validate(data)
+
+
+def recognised(event: Event) -> Event:
+    """As its own type, if that has been defined since it was loaded."""
+    return load_event(event.model_dump()) if type(event) is OtherEvent else event
 
 
 class RunStarted(Event):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import re
 from typing import TYPE_CHECKING, TypeVar
 
@@ -33,7 +32,9 @@ class RunLog:
         self.held_up = False
         """Whether the run is queued behind one that waits for a person."""
         self.durable = False
-        self._enrolment: asyncio.Future[None] | None = None
+        """Whether a server is to go on with the run after a crash. Its row says so."""
+        self.enrolled = False
+        """Whether the engine has it."""
 
     def of(self, kind: type[E]) -> list[E]:
         return [event for event in self.events if isinstance(event, kind)]
@@ -93,17 +94,9 @@ class RunLog:
             data=run.model_dump_json(),
         )
 
-    async def make_durable(self) -> None:
-        """Have the engine see to it that this run goes on after a crash."""
-        if self.ledger.engine and not self.durable:
-            self._enrolment = self._enrolment or asyncio.ensure_future(
-                self.ledger.engine.keep_going(self.run.id)
-            )
-            try:
-                await asyncio.shield(self._enrolment)
-            finally:
-                self._enrolment = None
-            self.durable = True
+    def make_durable(self) -> None:
+        """From its next commit, this run goes on after a crash."""
+        self.durable = self.ledger.engine is not None
 
     async def commit(self) -> None:
         if self.ledger.share_files:

@@ -49,7 +49,8 @@ class Runner:
     async def start(self, run: Run) -> Run:
         """Begin a run in the background. Once this returns, the run survives a crash."""
         log = self._open(run)
-        stored = asyncio.ensure_future(self._store(log))
+        log.make_durable()
+        stored = asyncio.ensure_future(log.commit())
 
         async def drive_once_stored() -> Run:
             await asyncio.wait([stored])
@@ -62,7 +63,7 @@ class Runner:
         return run
 
     async def perform(self, run: Run) -> Run:
-        """Run until it ends or waits. It skips the engine and the commit, unless it has an effect."""
+        """Run until it ends or waits. It is not durable, and skips the commit, unless it has an effect."""
         return await asyncio.shield(self._spawn(run.id, self._proceed(self._open(run))))
 
     async def advance(self, run_id: str) -> None:
@@ -71,6 +72,13 @@ class Runner:
             self._tasks.get(run_id) or self._spawn(run_id, self._resume(run_id, RESUMABLE, enrolled=True))
         )
         await self.ledger.database.commit()
+
+    async def enrol(self) -> None:
+        """Give the engine the durable runs under way. Most end sooner, and till then `adopt` finds them."""
+        for log in list(self.ledger.live.values()):
+            if self.ledger.engine and log.durable and not log.enrolled and log.run.id in self.ledger.live:
+                await self.ledger.engine.keep_going(log.run.id)
+                log.enrolled = True
 
     async def wake(self, run_id: str, when: Condition = RESUMABLE) -> None:
         """Have a run hear a decision. If it was waiting, it is running again when this returns."""
@@ -126,13 +134,18 @@ class Runner:
                 await approvals.decide(approval, "expired", None)
         await approvals.forget_unheard_of_ended()
         await holds.forget_cancelled()
+        await self.adopt()
+
+    async def adopt(self) -> None:
+        """Go on with the runs that nobody is advancing, or end those that cannot go on."""
         await self.end_abandoned()
-        for run_id in [*await approvals.unheard(), *await holds.unattended(runs.c.durable)]:
+        ledger = self.ledger
+        for run_id in [*await ledger.approvals.unheard(), *await ledger.holds.unattended(runs.c.durable)]:
             if run_id not in self._tasks:
                 await self.wake(run_id)
 
     async def end_abandoned(self) -> None:
-        """End the runs that died with their process, and that the engine was never given."""
+        """End the runs that died with their process, and were not durable."""
         whose = sa.true() if self.ledger.engine else runs.c.node.startswith(COMMAND)
         for run_id in await self.ledger.holds.unattended(INTERRUPTED, whose):
             if run_id not in self._tasks:
@@ -153,10 +166,6 @@ class Runner:
         log = self.ledger.live[run.id] = RunLog(self.ledger, run)
         log.save()
         return log
-
-    async def _store(self, log: RunLog) -> None:
-        await log.make_durable()
-        await log.commit()
 
     def _spawn(self, run_id: str, work: Awaitable[Run]) -> "asyncio.Task[Run]":
         def forget(task: "asyncio.Task[Run]") -> None:
@@ -197,8 +206,7 @@ class Runner:
         if self._leaving or not await self.ledger.holds.claim(run_id, when, durable=durable):
             return None
         log = await self.ledger.load(run_id)
-        log.durable = enrolled
-        await log.make_durable()
+        log.durable, log.enrolled = durable, enrolled
         self.ledger.live[run_id] = log
         return log
 
@@ -220,7 +228,7 @@ class Runner:
         again = None
         with suppress(Unavailable):
             if await self.ledger.approvals.unheard(run.id):
-                again = await self._take_up(run.id, RESUMABLE, enrolled=log.durable)
+                again = await self._take_up(run.id, RESUMABLE, enrolled=log.enrolled)
         return await self._proceed(again) if again else self._announce(log, RunWaiting(run=run))
 
     async def _drive_until_waiting(self, log: RunLog) -> None:
