@@ -57,7 +57,8 @@ class Ledger:
         """Puts what a run has written to its layers in the next batch, for whichever replica is next."""
         self.live: dict[str, RunLog] = {}
         """The runs that this process is advancing."""
-        self._watchers: dict[str, set[asyncio.Queue[Event]]] = defaultdict(set)
+        self._watchers: dict[str, dict[asyncio.Queue[Event], bool]] = defaultdict(dict)
+        """For each run, the queues that hear of it, and whether each wants every event."""
 
     async def get(self, run_id: str) -> Run:
         for run in await self.select(runs.c.id == run_id):
@@ -97,12 +98,14 @@ class Ledger:
         return RunLog(self, await self.get(run_id), await self.events(run_id))
 
     def broadcast(self, run_id: str, event: Event) -> None:
-        for queue in self._watchers.get(run_id, ()):
-            queue.put_nowait(event)
+        if watchers := self._watchers.get(run_id):
+            for queue, everything in watchers.items():
+                if everything or type(event) in (RunEnded, RunWaiting):
+                    queue.put_nowait(event)
 
     async def wait(self, run_id: str, *, through_approvals: bool = False) -> Run:
         """The run, once it has ended or waits for a person."""
-        with self._watch(run_id) as queue:
+        with self._watch(run_id, everything=False) as queue:
             while True:
                 log = self.live.get(run_id)
                 run = log.run if log else await self.get(run_id)
@@ -119,7 +122,7 @@ class Ledger:
         self, run_id: str, after: int = 0, *, through_approvals: bool = False
     ) -> AsyncGenerator[Event]:
         """The run's events after number `after`, up to its end or until it waits for a person."""
-        with self._watch(run_id) as queue:
+        with self._watch(run_id, everything=True) as queue:
             log = self.live.get(run_id)
             # The text so far belongs after the events so far; the queue holds whatever comes later.
             draft, so_far = ("".join(log.draft), list(log.events)) if log else ("", None)
@@ -148,13 +151,14 @@ class Ledger:
                     draft = ""
                 ended = None
                 async for event in self._heard(run_id, queue):
+                    if type(event) is TextDelta:
+                        yield event
+                        continue
                     ended = event.run if isinstance(event, RunEnded) else None
                     # After a gap, the events that another replica wrote are in the database.
                     if isinstance(event, RunEnded | RunWaiting) or event.seq > after + 1:
                         break
-                    if isinstance(event, TextDelta):
-                        yield event
-                    elif event.seq > after:
+                    if event.seq > after:
                         # A number that a client has seen must not be given out again after a crash.
                         await self.database.commit()
                         after = event.seq
@@ -172,15 +176,17 @@ class Ledger:
                     return
             else:
                 yield event
+                while not queue.empty():
+                    yield queue.get_nowait()
 
     @contextmanager
-    def _watch(self, run_id: str) -> Iterator[asyncio.Queue[Event]]:
+    def _watch(self, run_id: str, *, everything: bool) -> Iterator[asyncio.Queue[Event]]:
         queue: asyncio.Queue[Event] = asyncio.Queue()
-        self._watchers[run_id].add(queue)
+        self._watchers[run_id][queue] = everything
         try:
             yield queue
         finally:
-            self._watchers[run_id].discard(queue)
+            del self._watchers[run_id][queue]
             if not self._watchers[run_id]:
                 del self._watchers[run_id]
 
