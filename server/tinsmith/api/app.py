@@ -1,5 +1,6 @@
 """The application: every router, behind the guard."""
 
+import asyncio
 from importlib.metadata import version
 from typing import Any
 
@@ -9,8 +10,10 @@ from tinsmith.api.dispatch import BUSIEST, Dispatch, include_other_routers
 from tinsmith.api.errors import Failure, explain_errors
 from tinsmith.api.guard import Guard
 from tinsmith.home import Home
-from tinsmith.loops.scheduler import Scheduler
 from tinsmith.people.identity import Identities
+
+LOOPS_AFTER_SECONDS = 1
+"""Loops are slow to import, so the requests that wait for a starting server go before them."""
 
 
 class _Application(FastAPI):
@@ -29,10 +32,17 @@ class _Application(FastAPI):
         return document
 
 
+def _start_loops(home: Home) -> None:
+    from tinsmith.loops.scheduler import Scheduler
+
+    home.part(Scheduler).start()
+
+
 def create_app(home: Home) -> FastAPI:
     home.part(Identities)  # so that a bad environment fails at start
     if home.serving:
-        home.part(Scheduler).start()
+        later = asyncio.get_running_loop().call_later(LOOPS_AFTER_SECONDS, _start_loops, home)
+        home.closing.callback(later.cancel)
     app = _Application(
         title="Tinsmith",
         summary="A server where an agent writes, tests and freezes its own API tools.",

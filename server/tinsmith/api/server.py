@@ -1,7 +1,6 @@
 """Serving a home: for everyone, or privately for the length of one command."""
 
 import asyncio
-import gc
 import resource
 import socket
 import threading
@@ -38,7 +37,6 @@ def serve(config: Config, host: str, port: int, ready: Ready) -> None:
             async with open_home(config, serving=True) as home:
                 server = _server(home, listener, DRAIN_SECONDS)
                 await ready(home, _url(listener))
-                gc.freeze()  # what has been imported need not be scanned again
                 await _serve_until_evicted(home, server, listener)
 
         uvloop.run(main())
