@@ -150,6 +150,8 @@ def _decode(text: str) -> str:
 
 def _path_matches(globs: Sequence[Glob], segments: Sequence[str]) -> bool:
     """Tracks every position that the rule could have reached, so no path makes it backtrack."""
+    if _ANY_DEPTH not in globs:
+        return len(globs) == len(segments) and all(map(_segment_matches, globs, map(_decode, segments)))
     reached = _skip_any_depth(globs, {0})
     for segment in segments:
         text = _decode(segment)

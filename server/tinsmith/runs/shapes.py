@@ -115,9 +115,9 @@ class Run(BaseModel):
     error: Problem | None = None
     verdict: Verdict = "unchecked"
     approval: Approval | None = None
-    notes: list[Note] = []
-    logs: list[str] = []
-    plan: list[Question] = Field([], description="The writes that were rehearsed, not sent")
+    notes: list[Note] = Field(default_factory=list)
+    logs: list[str] = Field(default_factory=list)
+    plan: list[Question] = Field(default_factory=list, description="The writes that were rehearsed, not sent")
     usage: Usage = Field(default_factory=Usage)
     created: float = Field(default_factory=time.time)
     ended: float | None = None
@@ -139,5 +139,5 @@ class Result(BaseModel):
     ok: bool
     result: Any = None
     error: Problem | None = None
-    logs: list[str] = []
-    notes: list[Note] = []
+    logs: list[str] = Field(default_factory=list)
+    notes: list[Note] = Field(default_factory=list)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections import OrderedDict
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -114,7 +114,7 @@ def stand_ins(tools: Collection[Tool]) -> RemoteTools:
     )
 
 
-async def call_own(context: Context, name: str, arguments: list[Any], others: tuple[str, ...] = ()) -> Any:
+async def call_own(context: Context, name: str, arguments: list[Any], others: Iterable[str] = ()) -> Any:
     """Run an own tool under its contract and, in a release, its own grants."""
     tools = {tool.name: tool for tool in await own_tools(context)}
     if name not in tools:

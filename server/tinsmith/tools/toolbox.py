@@ -1,7 +1,7 @@
 """Which tools are on offer, and calling one by name."""
 
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import Any
 
 import orjson
@@ -17,7 +17,7 @@ from tinsmith.tools.primitives import CONTRACTS, PRIMITIVES
 from tinsmith.workspace.release import Tool
 
 
-def primitives_on_offer(context: Context) -> list[str]:
+def primitives_on_offer(context: Context) -> Iterator[str]:
     kinds = {"reads"}
     if not context.access.frozen:
         kinds |= {"writes", "executes"}
@@ -25,11 +25,9 @@ def primitives_on_offer(context: Context) -> list[str]:
         kinds.add("executes")
     if context.run.terms.writable and context.access.only:  # a frozen loop still keeps its state
         kinds.add("writes")
-    return [
-        name
-        for name, primitive in PRIMITIVES.items()
-        if primitive.kind in kinds and is_enabled(context, name)
-    ]
+    for name, primitive in PRIMITIVES.items():
+        if primitive.kind in kinds and is_enabled(context, name):
+            yield name
 
 
 async def tools_on_offer(context: Context) -> list[Tool]:
@@ -91,7 +89,7 @@ async def settled(context: Context, work: Callable[[], Awaitable[Any]]) -> Resul
 async def _dispatch(context: Context, arguments: Any) -> Any:
     name = context.call.tool
     offered = primitives_on_offer(context)
-    if name in offered:
+    if name in PRIMITIVES and name in offered:
         return await PRIMITIVES[name].call(context, _object(arguments))
     if name in PRIMITIVES or context.run.terms.tools == "reading":
         code, why = (
@@ -100,7 +98,7 @@ async def _dispatch(context: Context, arguments: Any) -> Any:
             else ("tool_disabled", "It is off")
         )
         raise Conflict(code, f"{why}, so {name} cannot be used.", "Use the tools on offer, or tell the user.")
-    return await call_own(context, name, [_object(arguments)], others=tuple(offered))
+    return await call_own(context, name, [_object(arguments)], others=offered)
 
 
 def _object(arguments: Any) -> dict[str, Any]:

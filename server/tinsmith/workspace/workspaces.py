@@ -5,6 +5,7 @@ import time
 from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 
 import sqlalchemy as sa
@@ -90,8 +91,11 @@ class Workspaces:
         return folder
 
     def settings(self, workspace_id: str) -> Settings:
-        folder = self.folder(workspace_id)
-        entry = folder.stat(SETTINGS_FILE)
+        folder = self._folders.get(workspace_id)
+        entry = folder and folder.stat(SETTINGS_FILE)
+        if not (folder and entry):  # where the file is, the folder is too
+            folder = self.folder(workspace_id)
+            entry = folder.stat(SETTINGS_FILE)
         version = entry.version if entry else ""
         known = self._settings.get(workspace_id)
         if known is None or known[0] != version:
@@ -156,10 +160,10 @@ class Workspaces:
         files = workspace.files
         for name in layers:
             files = self.layer(workspace.id, name, files)
-        return replace(workspace, files=files, layers=(*workspace.layers, *layers))
+        return replace(workspace, files=files, layers=(*workspace.layers, *layers)) if layers else workspace
 
     def layer(self, workspace_id: str, name: str, base: Files) -> Layer:
-        return Layer(base, self.layers.root / layer_key(workspace_id, name), self.layers.note_discarded)
+        return Layer(base, _place_of(self.layers.root, workspace_id, name), self.layers.note_discarded)
 
     async def catalog(self, workspace: Workspace) -> Catalog:
         """Layers cannot hold specs, and a release has its own copies of the shared ones."""
@@ -246,6 +250,11 @@ class Workspaces:
         )
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=fields)
         return State(**connection.execute(upsert.returning(tables.workspaces)).one()._mapping)
+
+
+@lru_cache(maxsize=1024)
+def _place_of(root: Path, workspace_id: str, layer: str) -> Path:
+    return root / layer_key(workspace_id, layer)
 
 
 def frozen(workspace_id: str) -> Conflict:
