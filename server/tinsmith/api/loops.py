@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 
 from tinsmith.api.calls import WAITING
+from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, asker, json_response, link_next, new_router, read_body
 from tinsmith.loops.hooks import MAX_BODY_BYTES
 from tinsmith.loops.shapes import Change, Day, Entry, Item, ItemStatus, LoopDetail, LoopStatus
@@ -23,13 +24,13 @@ async def tick_loop(request: Request, id: str, name: str) -> Response:
 
 
 @router.get("/loops")
-async def list_all_loops(request: Request) -> list[LoopStatus]:
-    return await loops.list_loops(*asker(request))
+async def list_all_loops(request: Request, page: Page) -> list[LoopStatus]:
+    return page.of(await loops.list_loops(*asker(request)))
 
 
 @router.get("/workspaces/{id}/loops")
-async def list_loops(request: Request, id: str) -> list[LoopStatus]:
-    return await loops.list_loops(*asker(request), id)
+async def list_loops(request: Request, id: str, page: Page) -> list[LoopStatus]:
+    return page.of(await loops.list_loops(*asker(request), id))
 
 
 @router.post("/workspaces/{id}/loops", status_code=201)
@@ -54,16 +55,16 @@ async def get_loop_history(
 
 @router.get(f"{_LOOP}/days")
 async def get_loop_days(
-    request: Request, id: str, name: str, days: Annotated[int, Query(ge=1, le=366)] = 30
+    request: Request, id: str, name: str, page: Page, days: Annotated[int, Query(ge=1, le=366)] = 30
 ) -> list[Day]:
     """Cost and verdicts for each day, oldest first."""
-    return await loops.days(*asker(request), id, name, days=days)
+    return page.of(await loops.days(*asker(request), id, name, days=days))
 
 
 @router.get(f"{_LOOP}/changes")
-async def list_loop_changes(request: Request, id: str, name: str) -> list[Change]:
+async def list_loop_changes(request: Request, id: str, name: str, page: Page) -> list[Change]:
     """What evolve runs proposed, with cost and verdicts before and after."""
-    return await loops.changes(*asker(request), id, name)
+    return page.of(await loops.changes(*asker(request), id, name))
 
 
 @router.get(f"{_LOOP}/items")
