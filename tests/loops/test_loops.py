@@ -122,3 +122,14 @@ def test_a_tick_writes_its_state_within_the_cap_and_nothing_else(server, frozen)
     loop = workspace.get("/loops/job")
     assert (loop["state"], loop["contract"]) == ("short", "Do the job.")
     assert tick(workspace)["error"]["code"] == "daily_budget"
+
+
+def test_a_release_names_the_loop_only_while_it_is_served(server):
+    workspace = looping(server)
+    workspace.model.respond = say("Done.")
+    workspace.freeze()
+    live = f"{workspace.path}@live/loops/job/tick"
+
+    assert server.http.post(live).json()["release"] == 1
+    workspace.post("/unfreeze")
+    assert server.http.post(live).status_code == 422

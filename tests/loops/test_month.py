@@ -59,6 +59,14 @@ async def test_missed_ticks_collapse_and_a_paused_or_deleted_loop_never_fires(st
     assert await ticks(DAY, DAY) == 0
 
 
+async def test_a_loop_holds_no_process_until_its_next_tick(stage):
+    workspace = looping(stage.place, {TRIGGER: "export default () => null;"}, every="30m")
+    await stage.after(0)
+    await stage.after(1800)
+    assert (await loops.get_loop(stage.home, ADMIN, workspace.id, "job")).last.status == "skipped"
+    assert stage.home.pool.process_count == 0
+
+
 async def test_a_tick_knows_its_items_though_the_clock_is_set_back_meanwhile(stage, monkeypatch):
     workspace = looping(stage.place, {TRIGGER: "export default () => ({ items: [{ key: 1 }, { key: 2 }] });"})
     real, real_ns = time.time, time.time_ns

@@ -119,8 +119,8 @@ async def _fire(home: Home, loop: Loop, run: Run, cause: Cause, claim: Any) -> R
         "cursor": orjson.loads(found.cursor),
         "backlog": bool(found.backlog),
         "proposal": found.proposal,
+        "cause": cause,
     }
-    run.input["woken"] = cause == "wake"
     run = await home.runner.perform(run)
     if run.status == "skipped" and not (found.trigger_failures or found.backlog):
         # Nothing follows from it, so the commonest tick of all needs no second transaction.

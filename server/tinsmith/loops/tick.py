@@ -62,7 +62,7 @@ async def _trigger(home: Home, loop: Loop, log: RunLog) -> Triggered:
     shadow = await changes.look_beside(home, loop, log, bodies) if run.input["proposal"] else None
     if not loop.has(TRIGGER):
         woken_for_items = run.input["backlog"] and (
-            await queue.requeue(home, loop, "delivered") or run.input["woken"]
+            await queue.requeue(home, loop, "delivered") or run.input["cause"] == "wake"
         )
         return Triggered(keys=[], works=not woken_for_items, shadow=shadow)
     found = await run_trigger(await open_context(home, log, "trigger", TRIGGER), loop, cursor, bodies)

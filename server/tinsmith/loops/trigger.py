@@ -1,5 +1,6 @@
 """Running trigger.js, which may read from APIs and files, and has no model."""
 
+import time
 from dataclasses import replace
 from typing import Any
 
@@ -7,11 +8,13 @@ from pydantic import BaseModel
 
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.loops.definition import TRIGGER, Loop
+from tinsmith.loops.schedule import next_due
 from tinsmith.runs.shapes import Result
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
-from tinsmith.tools.sandbox import run_job, value_of
+from tinsmith.tools.sandbox import end_processes, run_job, value_of
 from tinsmith.tools.toolbox import settled
 from tinsmith_sandbox import Invoke
+from tinsmith_sandbox.pool import IDLE_SECONDS
 
 MAX_ITEMS = 10_000
 MAX_KEY_CHARACTERS = 300
@@ -38,9 +41,17 @@ async def run_trigger(context: Context, loop: Loop, cursor: Any, deliveries: lis
         return _finding(value_of(reading, outcome), cursor)
 
     result = await settled(reading, invoke)
+    if context.run.input["cause"] == "schedule" and not _ticks_again_soon(loop):
+        end_processes(reading, ["trigger"])
     context.call.log.note(*result.notes)
     context.run.logs += result.logs
     return _unwrap(loop, result)
+
+
+def _ticks_again_soon(loop: Loop) -> bool:
+    """Soon enough to find the trigger's process still in the pool."""
+    now = time.time()
+    return (next_due(loop.settings, now) or now) - now < IDLE_SECONDS
 
 
 def _unwrap(loop: Loop, result: Result) -> Finding:
