@@ -7,7 +7,6 @@ from email import message_from_bytes
 import pytest
 
 from tinsmith.config import Config
-from tinsmith.egress.rules import rule_for
 from tinsmith.home import open_home
 from tinsmith.people.caller import ADMIN
 from tinsmith.service.calls import call_tool
@@ -84,10 +83,10 @@ async def test_the_spec_names_the_rule_rehearses_the_write_and_advises(run, api)
     rehearsed = await run(write % "PUT", rehearse=True)
     assert api.requests == []
     failed = await run(write % "PATCH")
+    encoded = await run(write.replace("/7", "/a%%2Fb") % "PUT")
 
-    catalog = await run.home.workspaces.catalog(await run.home.workspaces.open("pets"))
-    assert asked.approval.rule == rule_for("PUT", f"{api.url}/pets/8", catalog) == f"PUT {api.host}/pets/*"
-    assert rule_for("PUT", f"{api.url}/pets/a%2Fb", catalog) == f"PUT {api.host}/pets/a%2Fb"
+    assert asked.approval.rule == f"PUT {api.host}/pets/*"
+    assert encoded.approval.rule == f"PUT {api.host}/pets/a%2Fb"
     assert json.loads(rehearsed.result) == {"name": "Example"}
     notes = {note.code: note.message for note in failed.notes}
     assert "422" in notes["request_failed"] and "name" in notes["spec_advice"]

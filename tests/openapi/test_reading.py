@@ -24,7 +24,7 @@ from tinsmith.errors import TinsmithError
 from tinsmith.openapi import parsing
 from tinsmith.openapi.bundle import bundle_spec
 from tinsmith.openapi.check import check_spec
-from tinsmith.openapi.spec import base_url_for, load_spec, read_spec
+from tinsmith.openapi.spec import base_url_for, load_spec
 
 TEXT = LIBRARY.read_text(encoding="utf-8")
 AS_SAVED = {
@@ -143,7 +143,7 @@ def split_spec(folder):
 
 async def test_a_split_spec_reads_the_same_from_a_folder_an_archive_and_a_bundle(tmp_path):
     entry = split_spec(tmp_path / "split")
-    card = only_card(await read_spec(entry))
+    card = only_card(load_spec(entry))
     assert "- girth: integer\n- grafts: Tree[]" in card
     with tarfile.open(tmp_path / "api.tar.gz", "w:gz") as archive:
         archive.add(entry.parent, "./trees")

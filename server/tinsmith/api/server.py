@@ -14,9 +14,10 @@ import uvloop
 from tinsmith import telemetry
 from tinsmith.api.app import create_app
 from tinsmith.config import Config
-from tinsmith.errors import Conflict
+from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.home import Home, open_home
 from tinsmith.store.database import Evicted
+from tinsmith.workspace.settings import Settings
 
 DRAIN_SECONDS = 10
 Ready = Callable[[Home, str], Awaitable[None]]
@@ -37,6 +38,8 @@ def serve(config: Config, host: str, port: int, ready: Ready) -> None:
             async with open_home(config, serving=True) as home:
                 server = _server(home, listener, DRAIN_SECONDS)
                 await ready(home, _url(listener))
+                with suppress(TinsmithError):  # no default model is set
+                    home.models.warm_up(home.models.names(Settings()))
                 await _serve_until_evicted(home, server, listener)
 
         uvloop.run(main())

@@ -4,14 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
 from tinsmith.egress.target import DEFAULT_PORTS, Target, parse_host, parse_target, spell_authority
 from tinsmith.errors import Invalid
-
-if TYPE_CHECKING:
-    from tinsmith.workspace.catalog import Catalog
 
 ANY_METHOD = "*"
 READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
@@ -111,13 +107,6 @@ def grants(rules: Iterable[Rule], method: str, target: Target, fields: Iterable[
         return True
     wanted = set(fields)
     return bool(wanted) and wanted <= {field for rule in matching for field in rule.fields}
-
-
-def rule_for(method: str, url: str, catalog: "Catalog | None", fields: Iterable[str] = ()) -> str:
-    """The rule that grants this request's operation, or else just its path."""
-    target = parse_target(url)
-    match = catalog.match(method, target.url) if catalog else None
-    return spell_rule(method, target, match.url_template if match else None, fields)
 
 
 def spell_rule(method: str, target: Target, template: str | None, fields: Iterable[str] = ()) -> str:

@@ -1,6 +1,5 @@
 """A spec: the `Api` that its content decides, with the name and base URL that a workspace gives it."""
 
-import asyncio
 import re
 from collections import Counter
 from dataclasses import replace
@@ -182,10 +181,6 @@ def load_spec(path: Path, base_url: str | None = None, *, whole: bool = False) -
         raise NotFound("not_found", f"There is no file {str(path)!r}.", "Name the spec's main file.")
     api = load_api(path.as_posix(), _read_limited(path), _folder_reader(path.parent), whole=whole)
     return Spec(spec_name(path.name), api, base_url)
-
-
-async def read_spec(path: Path, base_url: str | None = None) -> Spec:
-    return await asyncio.to_thread(load_spec, path, base_url)
 
 
 def _folder_reader(folder: Path) -> ReadPart:
