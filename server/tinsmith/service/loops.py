@@ -65,7 +65,7 @@ async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) 
 async def list_loops(home: Home, caller: Caller, workspace_id: str | None = None) -> list[LoopStatus]:
     """With no workspace, those of every workspace whose settings can be read."""
     caller.require("admin", "approver")
-    found = loops_in(await home.workspaces.open(_own(workspace_id))) if workspace_id else []
+    found = loops_in(await home.workspaces.open(await _own(home, workspace_id))) if workspace_id else []
     for each in () if workspace_id else home.workspaces.ids():
         with suppress(Invalid):
             found += loops_in(await home.workspaces.open(each))
@@ -163,7 +163,7 @@ async def receive_hook(
 ) -> str:
     """There is no caller: the signature is the proof. Gives the delivery's key."""
     try:
-        loop = await open_loop(home, _own(workspace_id), name)
+        loop = await open_loop(home, await _own(home, workspace_id), name)
     except TinsmithError as error:
         raise error if error.status >= 500 else hooks.unsigned() from None
     key = hooks.delivery_key(home, loop, headers, body)
@@ -175,23 +175,25 @@ async def receive_hook(
     return key
 
 
-def _own(ref: str) -> str:
-    if "@" in ref:
+async def _own(home: Home, ref: str) -> str:
+    """The workspace's id. A release may be named while it is the one that is served."""
+    workspace_id, at, _ = ref.partition("@")
+    if at and (await home.workspaces.open(ref)).release != (await home.workspaces.open(workspace_id)).release:
         message = "A loop belongs to its workspace, and runs on whichever version is served."
-        raise Invalid("bad_request", message, f"Name {ref.partition('@')[0][:100]}, with no release.")
-    return ref
+        raise Invalid("bad_request", message, f"Name {workspace_id[:100]}, with no release.")
+    return workspace_id
 
 
 async def _read(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
     caller.require("admin", "approver")
-    loop = await open_loop(home, _own(workspace_id), name)
+    loop = await open_loop(home, await _own(home, workspace_id), name)
     await catch_up(home, loop)
     return loop
 
 
 async def _steer(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
     caller.require("admin")
-    return await open_loop(home, _own(workspace_id), name)
+    return await open_loop(home, await _own(home, workspace_id), name)
 
 
 async def _status(home: Home, loop: Loop) -> LoopStatus:
