@@ -2,9 +2,11 @@
 
 import json
 import time
+from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Any, Literal
 
+import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from tinsmith.errors import TinsmithError
@@ -14,6 +16,7 @@ from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.workspace.release import Tool
 
 FOLDER = "@library"
+_OWNERS = sa.select(library.c.workspace).where(library.c.listed).distinct()
 
 
 class Provenance(BaseModel):
@@ -55,16 +58,10 @@ class LibraryTool(BaseModel):
 
 async def shelf(home: Home, workspace_id: str) -> dict[str, LibraryTool]:
     """By the path to import. Where workspaces use one name, it goes to this one, or else carries theirs."""
-    query = library.select().where(library.c.listed).order_by(library.c.name, library.c.workspace)
-    rows = await home.database.rows(query, flush=False)
-    sharing = {owner for owner in {row.workspace for row in rows} if _shares(home, owner)}
     by_name: dict[str, list[LibraryTool]] = {}
-    for row in rows:
-        if row.workspace == workspace_id or row.workspace in sharing:
-            entry = _parsed(row.data)
-            by_name.setdefault(row.name, []).append(
-                entry if row.workspace == workspace_id else entry.for_others()
-            )
+    for row in await _rows_on_offer(home, workspace_id):
+        parse = _parsed if row.workspace == workspace_id else _parsed_for_others
+        by_name.setdefault(row.name, []).append(parse(row.data))
     return {
         _path(entry, alone=len(namesakes) == 1 or entry.provenance.workspace == workspace_id): entry
         for namesakes in by_name.values()
@@ -76,6 +73,15 @@ async def versions(home: Home, workspace_id: str, name: str) -> list[LibraryTool
     """Of a workspace's own tool, the newest first."""
     query = library.select().where(library.c.workspace == workspace_id, library.c.name == name)
     return [_parsed(row.data) for row in await home.database.rows(query.order_by(library.c.version.desc()))]
+
+
+async def _rows_on_offer(home: Home, workspace_id: str) -> Sequence[Any]:
+    """Every message asks, so the tools that other workspaces keep to themselves are never read."""
+    owners = [row.workspace for row in await home.database.rows(_OWNERS, flush=False)]
+    if not (offering := [owner for owner in owners if owner == workspace_id or _shares(home, owner)]):
+        return []
+    query = library.select().where(library.c.listed, library.c.workspace.in_(offering))
+    return await home.database.rows(query.order_by(library.c.name, library.c.workspace), flush=False)
 
 
 def _path(entry: LibraryTool, *, alone: bool) -> str:
@@ -93,3 +99,8 @@ def _shares(home: Home, workspace_id: str) -> bool:
 @lru_cache(maxsize=4096)
 def _parsed(data: str) -> LibraryTool:
     return LibraryTool.model_validate_json(data)
+
+
+@lru_cache(maxsize=4096)
+def _parsed_for_others(data: str) -> LibraryTool:
+    return _parsed(data).for_others()
