@@ -83,10 +83,8 @@ async def test_the_spec_names_the_rule_rehearses_the_write_and_advises(run, api)
     rehearsed = await run(write % "PUT", rehearse=True)
     assert api.requests == []
     failed = await run(write % "PATCH")
-    encoded = await run(write.replace("/7", "/a%%2Fb") % "PUT")
 
     assert asked.approval.rule == f"PUT {api.host}/pets/*"
-    assert encoded.approval.rule == f"PUT {api.host}/pets/a%2Fb"
     assert json.loads(rehearsed.result) == {"name": "Example"}
     notes = {note.code: note.message for note in failed.notes}
     assert "422" in notes["request_failed"] and "name" in notes["spec_advice"]
@@ -96,3 +94,5 @@ async def test_the_spec_names_the_rule_rehearses_the_write_and_advises(run, api)
         ("renamePet", "asked"),
         ("renamePet", "rehearsed"),
     ]
+    encoded = await run(write.replace("/7", "/a%%2Fb") % "PUT")
+    assert encoded.approval.rule == f"PUT {api.host}/pets/a%2Fb"
