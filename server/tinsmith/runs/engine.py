@@ -92,6 +92,8 @@ class Engine:
                 "executor_id": self._node,
                 "serializer": DBOSPortableJSONSerializer(),
                 "use_listen_notify": False,
+                # They serve the whole loop's `to_thread`. Unbounded, a burst leaves hundreds behind.
+                "max_executor_threads": 32,
                 "log_level": "ERROR",
             }
         )
