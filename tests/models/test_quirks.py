@@ -1,5 +1,6 @@
 """Servers that call themselves OpenAI-compatible, and are so only loosely."""
 
+import asyncio
 import json
 
 import pytest
@@ -186,3 +187,22 @@ async def test_where_the_network_cuts_a_stream_does_not_matter(texts, size):
             yield body[start : start + size]
 
     assert [each async for each in direct.parse_chunks(packets())] == [*sent, direct.END]
+
+
+async def test_a_proxy_asked_for_a_tunnel_is_not_shown_the_key(connect):
+    asked = []
+
+    async def refuse(reader, writer):
+        asked.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(refuse, "127.0.0.1", 0) as proxy:
+        address = f"127.0.0.1:{proxy.sockets[0].getsockname()[1]}"
+        for login in ("", "me:hunter2@"):
+            environ = {"OPENAI_BASE_URL": "https://models.invalid/v1", "HTTPS_PROXY": login + address}
+            with pytest.raises(TinsmithError, match="could not be reached") as failure:
+                await connect({**environ, "OPENAI_API_KEY": "the-key"})(MODEL)
+            assert "hunter2" not in str(failure.value.as_dict())
+
+    assert asked and not any(b"the-key" in request for request in asked)
