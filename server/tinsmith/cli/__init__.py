@@ -1,5 +1,6 @@
 """The `tinsmith` command. Its modules import the server only inside commands, so that `--help` is quick."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -65,6 +66,7 @@ def choose_home(
 
 
 def main() -> None:
+    gc.freeze()  # what has been imported is never garbage
     try:
         app(prog_name="tinsmith")
     except TinsmithError as error:
