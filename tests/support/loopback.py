@@ -20,6 +20,11 @@ class LoopbackServer:
     async def handle(self, request: web.Request) -> web.StreamResponse:
         raise NotImplementedError
 
+    def application(self) -> web.Application:
+        app = web.Application(client_max_size=2**31)
+        app.router.add_route("*", "/{path:.*}", self.handle)
+        return app
+
     def __enter__(self) -> Self:
         ready = threading.Event()
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(ready),), daemon=True)
@@ -37,9 +42,7 @@ class LoopbackServer:
 
     async def _serve(self, ready):
         self._loop, self._stopping = asyncio.get_running_loop(), asyncio.Event()
-        app = web.Application(client_max_size=2**31)
-        app.router.add_route("*", "/{path:.*}", self.handle)
-        runner = web.AppRunner(app, access_log=None, shutdown_timeout=0.01)
+        runner = web.AppRunner(self.application(), access_log=None, shutdown_timeout=0.01)
         await runner.setup()
         await web.SockSite(runner, self._socket, backlog=1024).start()
         ready.set()
