@@ -56,7 +56,7 @@ def _idle(server: Server) -> list[Ratio]:
     began = time.perf_counter()
     listed = server.http.get("/loops").json()
     listing = time.perf_counter() - began
-    assert sum(bool(loop["next_tick"]) for loop in listed) == IDLE_LOOPS
+    assert sum(loop["schedule"] == "every 1d" and bool(loop["next_tick"]) for loop in listed) == IDLE_LOOPS
     before = _cpu_seconds(server.process.pid)
     time.sleep(IDLE_SECONDS)
     share = 100 * (_cpu_seconds(server.process.pid) - before) / IDLE_SECONDS

@@ -1,9 +1,12 @@
 """The evolve run: what it may change, and how its change is tried."""
 
+import json
+import re
+
 import pytest
 
-from tests.loops.support import CONTRACT, TRIGGER, looping, tick
-from tests.support.model import call, say
+from tests.loops.support import CONTRACT, STATE, TRIGGER, looping, tick
+from tests.support.model import call, fail, say
 
 
 def evolve(workspace, *steps):
@@ -29,6 +32,21 @@ def test_an_evolved_trigger_is_tried_beside_the_old_then_applied_and_reverted(se
     assert (change["before"]["working_runs"], change["after"]["skipped"]) == (2, 1)
     assert server.cli("loop", "revert", workspace.id, "job").returncode == 0
     assert tick(workspace)["status"] == "succeeded"
+
+
+def test_it_is_given_the_counts_and_transcripts_to_search(server):
+    trigger = "export default () => ({ items: ['a1', 'a2', 'a3'].map((key) => ({ key })) });"
+    workspace = looping(server, {TRIGGER: trigger, STATE: "a1 is done.\na3 is done.\n"})
+    first, second = (call("execute_code", code=f"'page {number}'") for number in (1, 2))
+    workspace.model.script(first, say("Filed."), second, say("Nothing to do."), fail(400))
+    tick(workspace)
+    evolve(workspace, call("grep", pattern="answer: Filed", path="data/evolve"))
+    _, task, _, found = (message["content"] for message in workspace.model.requests[-1]["messages"])
+    counts = json.loads(re.search("<counts>(.*)</counts>", task, re.DOTALL)[1])
+    assert (counts["working_runs"], counts["empty_wakeups"], counts["failed"]) == (3, 1, 1)
+    assert [(step["runs"], "page N" in step["step"]) for step in counts["repeated_steps"]] == [(2, True)]
+    assert counts["contradicted_claims"] == [{"claim": "a3 is done.", "log": "item a3 is queued"}]
+    assert "answer: Filed." in found
 
 
 def test_it_sends_no_write_and_leaves_settings_checks_and_other_loops_alone(server, api):

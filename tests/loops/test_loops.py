@@ -13,13 +13,15 @@ ITEMS = "export default ({ cursor }) => ({ items: cursor ? [] : [{ key: 'a' }, {
 
 
 def test_a_falsy_trigger_skips_and_one_that_throws_pauses(server):
-    workspace = looping(server, {TRIGGER: "export default () => null;"}, pause_after=2)
+    files = {TRIGGER: "export default () => null;", "loops/job/log.md": "# Log"}
+    workspace = looping(server, files, pause_after=2)
     assert [tick(workspace)["status"] for _ in range(2)] == ["skipped"] * 2
     workspace.write({TRIGGER: "export default () => { throw new Error('down'); };"})
     assert [tick(workspace)["error"]["code"] for _ in range(2)] == ["trigger_failed"] * 2
     assert server.http.post(f"{workspace.path}/loops/job/tick").json()["error"]["code"] == "loop_paused"
     assert workspace.model.requests == []
-    assert "down" in workspace.read("loops/job/log.md")
+    heading, *lines = workspace.read("loops/job/log.md").splitlines()
+    assert (heading, [line.endswith("down") for line in lines]) == ("# Log", [True, True])
     assert "paused" in server.cli("loop", "list", workspace.id).stdout
 
 
@@ -98,8 +100,10 @@ def test_the_list_gives_each_loop_its_own_figures(server):
     assert listed[second.id, "job"] == ({}, 2, True)
 
 
-def test_a_failed_item_outlives_the_cursor_and_a_waiting_one_holds_up_nothing(server):
+def test_a_failed_item_outlives_the_cursor_and_a_waiting_one_holds_up_nothing(server, api):
+    api.route("POST", "/told", json={})
     workspace = looping(server, {TRIGGER: ITEMS, "loops/job/check.js": "export default ({ work }) => work;"})
+    workspace.configure(allow=[api.host], loops={"job": {"notify": f"{api.url}/told"}})
     workspace.model.script(call("execute_code", code="await tinsmith.confirm('Sure?')"), fail(400))
     waiting, failed = tick(workspace)["output"]["items"]
     assert (waiting["status"], failed["status"]) == ("waiting_approval", "failed")
@@ -109,6 +113,7 @@ def test_a_failed_item_outlives_the_cursor_and_a_waiting_one_holds_up_nothing(se
     assert server.decide(server.run(waiting["run"])["approval"])["verdict"] == "approved"
     assert tick(workspace)["status"] == "skipped"
     assert workspace.get("/loops/job")["items"] == {"done": 2}
+    assert eventually(lambda: api.writes)[0].json["event"] == "approval"
 
 
 @pytest.mark.parametrize("frozen", [False, True])

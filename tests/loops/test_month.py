@@ -12,6 +12,8 @@ from tests.support.model import call, say
 from tests.support.server import Server
 from tinsmith.config import Config
 from tinsmith.home import open_home
+from tinsmith.loops import hooks
+from tinsmith.loops.definition import open_loop
 from tinsmith.loops.scheduler import Scheduler
 from tinsmith.people.caller import ADMIN
 from tinsmith.service import loops
@@ -57,6 +59,24 @@ async def test_missed_ticks_collapse_and_a_paused_or_deleted_loop_never_fires(st
     assert await ticks(0, 0) == 1
     (workspace.folder / "loops/job/contract.md").unlink()
     assert await ticks(DAY, DAY) == 0
+
+
+@pytest.mark.parametrize("items_per_tick", [1, 50])
+@pytest.mark.parametrize(
+    "files", [{}, {TRIGGER: "export default ({ deliveries: [a, b] }) => ({ items: [a, b] });"}]
+)
+async def test_a_burst_of_webhooks_wakes_the_agent_for_each_and_for_nothing_else(
+    stage, files, items_per_tick
+):
+    workspace = looping(stage.place, files, webhook_secret_env="HOOK_JOB", items_per_tick=items_per_tick)
+    workspace.model.respond = say("Done.")
+    loop = await open_loop(stage.home, workspace.id, "job")
+    for key in "ab":
+        await hooks.receive(stage.home, loop, f"hook:{key}", {"key": key})
+    for _ in range(4):
+        await stage.after(600)
+    status = await loops.get_loop(stage.home, ADMIN, workspace.id, "job")
+    assert (len(workspace.model.requests), status.failures, status.next_tick) == (2, 0, None)
 
 
 async def test_a_loop_holds_no_process_until_its_next_tick(stage):

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from tests.loops.support import TRIGGER, looping
+from tests.loops.support import TRIGGER, looping, tick
 from tests.replicas.support import Replica, post, running
 from tests.support.model import call, say
 from tests.support.postgres import postgres_database
@@ -109,9 +109,13 @@ def test_a_server_killed_in_the_middle_of_a_tick_loses_no_item_and_repeats_none(
         workspace.write({TRIGGER: once})
         workspace.configure(allow=[f"* {api.host}"], loops={"job": {"every": "1s"}})
         eventually(lambda: len(workspace.model.requests) == 4)
+        quiet = looping(server, {TRIGGER: "export default () => null;"})
+        for _ in range(2):  # the second is killed before its end is stored
+            tick(quiet)
         server.kill()
         killed.set()
         server.start()
+        assert tick(quiet)["status"] == "skipped"
         eventually(lambda: workspace.get("/loops/job")["last"]["status"] == "skipped")
         assert workspace.get("/loops/job")["items"] == {"done": 3}
     assert [write.path for write in api.writes] == ["/a", "/b", "/c"]

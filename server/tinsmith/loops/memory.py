@@ -64,6 +64,8 @@ def write_to_folder(home: Home, loop: Loop, file: str, text: str, *, append: boo
     try:
         folder = home.workspaces.folder(loop.workspace.id)
         if loop.workspace.id not in home.workspaces.mounted and folder.stat(f"loops/{loop.name}"):
+            if append and _ends_mid_line(folder, loop.path(file)):
+                text = "\n" + text
             folder.write(loop.path(file), text.encode(errors="replace"), append=append)
     except TinsmithError as error:
         logger.debug("%s was not written: %s", loop.path(file), error.message)
@@ -83,6 +85,11 @@ async def _take_back(home: Home, loop: Loop) -> None:
 
 def _scratch(home: Home, loop: Loop) -> Layer:
     return home.workspaces.layer(loop.workspace.id, session_of(loop.caller, None), loop.workspace.files)
+
+
+def _ends_mid_line(folder: Folder, path: str) -> bool:
+    entry = folder.stat(path)
+    return bool(entry and entry.size and folder.read(path, entry.size - 1) != b"\n")
 
 
 def _text(files: Files, path: str) -> str:

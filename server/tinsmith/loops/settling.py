@@ -25,6 +25,7 @@ from tinsmith.workspace.workspaces import Workspace
 START_SECONDS = 60
 """A run that was claimed this long ago and never stored died with its process."""
 LEFTOVER_SECONDS = 300
+_LOADED = time.time()
 _SUMMARY_CHARACTERS = 300
 _NOT_ITS_FAULT = ("daily_budget", "interrupted", "shutting_down")
 _OPEN = history.c.status.in_(UNFINISHED)
@@ -42,7 +43,7 @@ async def catch_up(home: Home, loop: Loop | None = None) -> None:
         entry = Entry.model_validate_json(row.data)
         if row.stored:
             await settle(home, Run.model_validate_json(row.stored), entry)
-        elif abs(time.time() - entry.time) > START_SECONDS:
+        elif _died_unstored(home, entry):
             lost = Run(id=entry.run, kind=entry.kind, workspace=row.workspace, caller="", status="failed")
             lost.input["loop"] = row.loop
             lost.error = Problem(code="interrupted", message="The server ended before this run began.")
@@ -66,6 +67,12 @@ async def settle(home: Home, run: Run, begun: Entry) -> None:
 
     if await home.database.write(transact) and entry.status != "skipped":
         write_to_folder(home, loop, LOG, log_line(entry), append=True)
+
+
+def _died_unstored(home: Home, entry: Entry) -> bool:
+    """The only server of a database need not wait to know that the one before it is gone."""
+    alone = home.serving and not home.database.shared
+    return (alone and entry.time < _LOADED) or abs(time.time() - entry.time) > START_SECONDS
 
 
 def _entry(begun: Entry, run: Run, verified: Verified | None) -> Entry:
@@ -157,7 +164,10 @@ class _Consequences:
         """A loop that only a webhook wakes has no next tick of its own."""
         settings = self._loop.settings
         clocked = settings.every or settings.cron
-        if self._code == "interrupted" and self._entry.cause in ("schedule", "wake"):
+        interrupted = self._entry.cause if self._code == "interrupted" else None
+        if interrupted == "schedule" and clocked:
+            self._change(due=time.time())
+        elif interrupted == "wake":
             self._change(wake=time.time())
         elif settings.webhook_secret_env and queue.count(self._connection, self._loop, "delivered"):
             unread = 0 if self._entry.status in ("succeeded", "skipped") else LEFTOVER_SECONDS

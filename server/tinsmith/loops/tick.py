@@ -57,14 +57,16 @@ async def _trigger(home: Home, loop: Loop, log: RunLog) -> Triggered:
     if run.input["backlog"]:
         await catch_up(home, loop)
         delivered = await queue.select(home, loop, items.c.status == "delivered", limit=DELIVERIES_PER_TICK)
+    woken = run.input["cause"] == "wake"
+    if woken and not delivered:  # for items that were left over, or for nothing any more
+        return Triggered(keys=[], works=False)
     bodies, cursor = [each.work for each in delivered], run.input["cursor"]
     await memory.lend(home, loop)
     shadow = await changes.look_beside(home, loop, log, bodies) if run.input["proposal"] else None
     if not loop.has(TRIGGER):
-        woken_for_items = run.input["backlog"] and (
-            await queue.requeue(home, loop, "delivered") or run.input["cause"] == "wake"
-        )
-        return Triggered(keys=[], works=not woken_for_items, shadow=shadow)
+        if delivered:
+            await queue.requeue(home, loop, "delivered")
+        return Triggered(keys=[], works=not delivered, shadow=shadow)
     found = await run_trigger(await open_context(home, log, "trigger", TRIGGER), loop, cursor, bodies)
     if delivered and found.work is not None:
         # The webhook will not call again, so this work must be an item, to be kept if it fails.
