@@ -1,0 +1,87 @@
+"""Far more at once than the pool has processes, on a server with default settings."""
+
+import asyncio
+import os
+import resource
+import sys
+import threading
+from collections import Counter
+
+import aiohttp
+import pytest
+
+from tests.releases.tracker import workspace_for
+from tests.support.model import call, say
+from tests.support.server import TINSMITH, TOKEN, Server, eventually
+
+pytestmark = [
+    pytest.mark.stress,
+    pytest.mark.timeout(900),
+    pytest.mark.skipif(sys.platform != "linux", reason="Threads are counted in Linux's /proc."),
+]
+CONVERSATIONS = 1000
+# The soft limit that systemd and most shells give. Each conversation holds two sockets.
+WITH_FEW_DESCRIPTORS = ["sh", "-c", 'ulimit -Sn 1024 && exec "$@"', "sh", *TINSMITH, "serve"]
+
+
+@pytest.fixture
+def server(tmp_path, models):
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (min(most, 10_000), most))  # for our own ends of the sockets
+    with Server(tmp_path / "home", models, command=WITH_FEW_DESCRIPTORS, NL_TOKEN="a-token-value") as server:
+        yield server
+    assert "Traceback" not in server.log, server.log[:5000]
+
+
+def echoing(server, api, hold=None):
+    """Its agent runs code that calls a tool, and answers with the message and what the tool counted."""
+
+    def respond(request):
+        last = request["messages"][-1]
+        if last["role"] == "tool":
+            return say(last["content"].strip('"'))
+        return call("execute_code", code=f"'{last['content']} ' + await count({{}})").paced(hold=hold)
+
+    workspace = workspace_for(server, api, "count")
+    workspace.model.respond = respond
+    return workspace
+
+
+async def test_a_thousand_conversations_all_get_their_own_answer_and_starve_nobody(server, api):
+    all_have_begun = threading.Event()
+    draft, frozen = echoing(server, api, all_have_begun), echoing(server, api, all_have_begun)
+    bystander = echoing(server, api)
+    frozen.freeze()
+    bystander.freeze()
+    api.requests.clear()
+    answers = []
+
+    async def converse(http, workspace, message):
+        async with http.post(f"{workspace.path}/chat", json={"message": message}) as response:
+            run = await response.json()
+        answers.append("right" if run.get("output") == f"{message} 1" else str(run.get("error") or run))
+
+    def begun():
+        return len(draft.model.requests) + len(frozen.model.requests) + len(answers) >= CONVERSATIONS
+
+    async with aiohttp.ClientSession(
+        server.url,
+        headers={"Authorization": f"Bearer {TOKEN}"},
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(),
+    ) as http:
+        crowd = asyncio.gather(
+            *(converse(http, draft if n % 2 else frozen, f"number {n}") for n in range(CONVERSATIONS))
+        )
+        await asyncio.to_thread(eventually, begun, 300)
+        all_have_begun.set()
+        await asyncio.to_thread(eventually, lambda: len(answers) >= 50, 300)
+        await converse(http, bystander, "me too")
+        ahead_of_the_bystander = len(answers)
+        await crowd
+
+    assert Counter(answers) == {"right": CONVERSATIONS + 1}
+    assert len(api.requests) == CONVERSATIONS + 1
+    assert ahead_of_the_bystander < CONVERSATIONS / 3
+    assert len(os.listdir(f"/proc/{server.process.pid}/task")) < 100
+    assert server.http.get("/runs", params={"status": "running"}).json() == []
