@@ -1,6 +1,5 @@
 """Each page with 100,000 runs stored, against 100; and a trace of 500 steps, in a real browser."""
 
-import json
 import sqlite3
 import statistics
 import time
@@ -9,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from bench._stored_runs import copy_chat
 from bench.harness import Ratio, medians
 from tests.support.api import MockApi
 from tests.support.model import ModelServer, call, say
@@ -64,7 +64,7 @@ def _filled(server: Server, api: MockApi, total: int) -> dict[str, str]:
     pages = furnish(server, api, "Which issues are open?")
     server.stop()
     with closing(sqlite3.connect(server.home / ".tinsmith/tinsmith.db")) as database, database:
-        _copy_chat(database, pages["trace"].rpartition("/")[2], total)
+        copy_chat(database, pages["trace"].rpartition("/")[2], total)
     server.start()
     return pages | {
         "all runs": "/ui/runs",
@@ -72,25 +72,6 @@ def _filled(server: Server, api: MockApi, total: int) -> dict[str, str]:
         "runs of a rare status": f"{pages['runs']}&status=waiting_approval",
         "audit of a rare host": "/ui/audit?host=absent.test",
     }
-
-
-def _copy_chat(database: sqlite3.Connection, run: str, total: int) -> None:
-    """Each copy has a conversation, an event and a request of its own."""
-    database.row_factory = sqlite3.Row
-    numbers = range(total - database.execute("SELECT count(*) FROM runs").fetchone()[0])
-
-    def copy(table: str, column: str, value: str, **patterns: str) -> dict[str, str]:
-        row = dict(database.execute(f"SELECT * FROM {table} WHERE {column} = ?", [value]).fetchone())
-        database.executemany(
-            f"INSERT INTO {table} ({', '.join(map(json.dumps, row))}) VALUES ({', '.join('?' * len(row))})",
-            ([*(row | {name: text % n for name, text in patterns.items()}).values()] for n in numbers),
-        )
-        return row
-
-    chat = copy("runs", "id", run, id="run_%019d", conversation="conv_%019d")
-    copy("conversations", "id", chat["conversation"], id="conv_%019d")
-    copy("audit", "run", run, id="req_%019d", run="run_%019d")
-    copy("events", "type", "message", run="run_%019d")
 
 
 def _long_trace(server: Server) -> list[Ratio]:
