@@ -14,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.shapes import Problem
 
+FAULT = TinsmithError("internal_error", "Tinsmith failed.", "The server's log has the cause.")
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE")
 _OPENAI_TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
 
@@ -88,6 +89,4 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def fault(_request: Request, _error: Exception) -> Response:
-        return error_response(
-            TinsmithError("internal_error", "Tinsmith failed.", "The server's log has the cause."), 500
-        )
+        return error_response(FAULT, 500)
