@@ -1,8 +1,12 @@
 """Every page, unfolded, with markup in all that it shows."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 from tests.support.api import MockApi
+from tests.support.server import Server
 from tests.web.browser import MARKUP, PHONE
 from tests.web.furnished import furnish
 
@@ -114,3 +118,16 @@ def test_an_error_is_a_page(server, address, status, words):
 
     assert (answer.status_code, answer.headers["content-type"]) == (status, "text/html; charset=utf-8")
     assert words in answer.text
+
+
+def test_a_fault_of_the_servers_own_is_a_page_and_its_cause_is_only_in_the_log(tmp_path):
+    with Server(tmp_path / "home") as server:
+        with closing(sqlite3.connect(server.home / ".tinsmith/tinsmith.db", timeout=60)) as database:
+            database.execute("DROP TABLE proposals")
+        answers = [server.http.get(address) for address in ("/", "/ui/absent")]
+        assert server.http.get("/ui/static/absent.js").status_code == 404
+
+    for answer in answers:
+        assert (answer.status_code, answer.headers["content-type"]) == (500, "text/html; charset=utf-8")
+        assert ("Tinsmith failed." in answer.text, "no such table" in answer.text) == (True, False)
+    assert "no such table: proposals" in server.log

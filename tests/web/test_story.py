@@ -12,9 +12,9 @@ from tests.support.server import Server
 from tests.web.browser import MARKUP
 
 SECRET = "s3cret-value-of-the-token"
-DROP = """([name, text]) => {
+DROP = """(files) => {
   const dataTransfer = new DataTransfer();
-  dataTransfer.items.add(new File([text], name));
+  for (const [name, text] of files) dataTransfer.items.add(new File([text], name));
   document.body.dispatchEvent(new DragEvent("drop", { dataTransfer, bubbles: true }));
 }"""
 
@@ -33,10 +33,9 @@ def test_from_an_empty_home_to_a_frozen_agent(tmp_path, models, api, open_tab):
 
         page.keyboard.type("issues\n")
         page.wait_for_url("**/ui/w/issues/setup")
-        page.evaluate(DROP, ["broken.yaml", "openapi: ["])
+        page.evaluate(DROP, [["broken.yaml", "openapi: ["], ["tracker.json", json.dumps(tracker.spec(api))]])
         expect(page.get_by_role("alert")).to_contain_text("broken")
         tab.was_refused(422)
-        page.evaluate(DROP, ["tracker.json", json.dumps(tracker.spec(api))])
         tab.sees("4 operations")
         tab.press(f"Allow {api.host}")
         page.get_by_label("Variable").fill("NL_TOKEN")

@@ -1,6 +1,7 @@
 """What every page shares: its frame, its security headers, and errors that are pages too."""
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, TypeVar
 
@@ -8,7 +9,9 @@ from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import HTMLResponse
 from fastapi.routing import APIRoute
+from starlette.exceptions import HTTPException
 
+from tinsmith.api.errors import FAULT
 from tinsmith.api.routing import asker, new_router
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.shapes import Problem
@@ -17,6 +20,8 @@ from tinsmith.service import approvals, proposals, workspaces
 T = TypeVar("T")
 PAGE_SIZE = 50
 _MOST_COUNTED = 100
+_BARE_FRAME: dict[str, Any] = {"workspaces": [], "workspace": None, "waiting": 0}
+logger = logging.getLogger(__name__)
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -42,11 +47,24 @@ class _Page(APIRoute):
                 error: TinsmithError = Invalid("bad_request", f"{first['loc'][-1]}: {first['msg']}")
             except TinsmithError as ours:
                 error = ours
-            response = await page(request, "error.html", error=Problem.of(error), status=error.status)
-            response.status_code = error.status
-            return response
+            return await _error_page(request, error, error.status, await _frame(request))
 
-        return explained
+        async def guarded(request: Request) -> Response:
+            try:
+                return await explained(request)
+            except HTTPException:  # a static file that is not there
+                raise
+            except Exception:
+                logger.exception("The page %r failed.", request.url.path)
+                # The frame is bare, since filling it may be what failed.
+                return await _error_page(request, FAULT, 500, _BARE_FRAME)
+
+        return guarded
+
+
+async def _error_page(request: Request, error: TinsmithError, status: int, frame: dict[str, Any]) -> Response:
+    html = await render(request, "error.html", error=Problem.of(error), status=status, **frame)
+    return HTMLResponse(html, status, HEADERS)
 
 
 def page_router(prefix: str = "") -> APIRouter:
@@ -102,7 +120,7 @@ def require_staff(request: Request) -> None:
 
 async def _frame(request: Request) -> dict[str, Any]:
     if "caller" not in request.scope:
-        return {"workspaces": [], "workspace": None, "waiting": 0}
+        return _BARE_FRAME
     home, caller = asker(request)
     states = await workspaces.list_workspaces(home, caller)
     named = request.path_params.get("ref", "").partition("@")[0]

@@ -4,6 +4,7 @@
 // data-then     Where to go next, filled in from the answer. Without it, the page is refreshed.
 // data-into     The id of a region that shows `then` in place. data-also names a part to refresh with it.
 // data-leave    The field of the answer that holds another site's address, to go to.
+// data-reveal   The field of the answer to show in the form's `data-revealed` snippet.
 
 import { all, load, refresh } from "./regions.js";
 import { Problem, report, request } from "./server.js";
@@ -38,6 +39,13 @@ function bodyOf(form, /** @type {HTMLElement | null} */ submitter) {
   return body;
 }
 
+/** @param {HTMLFormElement} form @param {string} text */
+function reveal(form, text) {
+  const [place] = all(form, "[data-revealed]");
+  all(place, ".code")[0].textContent = text;
+  place.hidden = false;
+}
+
 /** @param {HTMLFormElement} form @param {HTMLElement | null} submitter */
 async function send(form, submitter) {
   // By attribute: a field named "dataset" or "id" would hide the form's own property.
@@ -52,6 +60,7 @@ async function send(form, submitter) {
   const then = setting("then").replace(/{(\w+)}/g, (_, name) => encodeURIComponent(answer[name]));
   const into = document.getElementById(setting("into"));
   if (setting("leave")) location.assign(answer[setting("leave")]);
+  else if (setting("reveal")) reveal(form, answer[setting("reveal")]);
   else if (into) await Promise.all([load(into, then), setting("also") && refresh([setting("also")])]);
   else if (then) location.assign(then);
   else if (!updatesItself) await refresh();

@@ -2,7 +2,7 @@
 
 import { busy } from "./forms.js";
 import { all, refresh } from "./regions.js";
-import { element, upload } from "./server.js";
+import { element, Problem, upload } from "./server.js";
 
 /** @param {(files: File[]) => void} receive */
 export function onFiles(receive) {
@@ -42,12 +42,17 @@ export async function sendFile(place, route, file) {
   }
 }
 
-if (document.querySelector("[data-upload]")) {
-  onFiles((files) => {
-    const [zone] = all(document, "[data-upload]");
-    busy(zone, async () => {
-      for (const file of files) await sendFile(zone, zone.dataset.upload ?? "", file);
-      await refresh();
-    });
-  });
+/** A file that is refused does not hold back the others. @param {HTMLElement} zone @param {File[]} files */
+async function sendEach(zone, files) {
+  /** @type {Problem[]} */
+  const refused = [];
+  for (const file of files) {
+    await sendFile(zone, zone.dataset.upload ?? "", file).catch((problem) => refused.push(problem));
+  }
+  await refresh();
+  if (!refused.length) return;
+  throw new Problem({ message: refused.map(({ message }) => message).join("\n"), hint: refused[0].hint });
 }
+
+const [zone] = all(document, "[data-upload]");
+if (zone) onFiles((files) => busy(zone, () => sendEach(zone, files)));
