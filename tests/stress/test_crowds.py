@@ -1,11 +1,11 @@
 """Far more at once than the pool has processes, on a server with default settings."""
 
 import asyncio
-import os
 import resource
 import sys
 import threading
 from collections import Counter
+from pathlib import Path
 
 import aiohttp
 import pytest
@@ -83,5 +83,5 @@ async def test_a_thousand_conversations_all_get_their_own_answer_and_starve_nobo
     assert Counter(answers) == {"right": CONVERSATIONS + 1}
     assert len(api.requests) == CONVERSATIONS + 1
     assert ahead_of_the_bystander < CONVERSATIONS / 3
-    assert len(os.listdir(f"/proc/{server.process.pid}/task")) < 100
+    assert len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) < 100
     assert server.http.get("/runs", params={"status": "running"}).json() == []
