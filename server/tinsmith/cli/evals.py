@@ -51,7 +51,8 @@ def evaluate(
     workspace = workspace or (BENCHMARK if ablation else None)
     if not (workspace or resume or show or explain or past):
         raise Invalid("bad_request", "Name a workspace.", "For example: tinsmith eval benchmark --check")
-    against = {"model": against_model, "release": against_release}
+    release = int(against_release) if against_release and against_release.isdecimal() else against_release
+    against = {"model": against_model, "release": release}
     plan = {
         "names": names,
         "trials": 0 if check else trials,
@@ -59,7 +60,7 @@ def evaluate(
         "at_once": at_once,
         "model": model,
         "workflow": workflow,
-        "against": against if any(against.values()) else None,
+        "against": against if against_model or against_release else None,
         "live": live,
         "critic": critic,
         "critic_model": critic_model,
