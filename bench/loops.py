@@ -54,9 +54,9 @@ def _idle(server: Server) -> list[Ratio]:
     for _ in range(IDLE_LOOPS):
         server.workspace(FILES, loops={"job": {"every": "1d"}})
     began = time.perf_counter()
-    listed = server.http.get("/loops").json()
+    listed = server.http.get("/loops", params={"limit": 2 * IDLE_LOOPS}).json()
     listing = time.perf_counter() - began
-    assert sum(loop["schedule"] == "every 1d" and bool(loop["next_tick"]) for loop in listed) == IDLE_LOOPS
+    assert sum(loop["schedule"] == "every 1d" for loop in listed if loop["next_tick"]) == IDLE_LOOPS
     before = _cpu_seconds(server.process.pid)
     time.sleep(IDLE_SECONDS)
     share = 100 * (_cpu_seconds(server.process.pid) - before) / IDLE_SECONDS
