@@ -26,7 +26,8 @@ from tinsmith.workspace import settings
 TINSMITH = typer.main.get_command(cli.app)
 METHOD = "(?:GET|POST|PUT|PATCH|DELETE)"
 VARIABLE = re.compile(r"\bTINSMITH_[A-Z_]*[A-Z]\b")
-every_page = pytest.mark.parametrize("page", PAGES.values(), ids=PAGES)
+EXAMPLES = {path.parent.name: Page(path) for path in sorted(ROOT.glob("workspaces/*/README.md"))}
+every_page = pytest.mark.parametrize("page", (PAGES | EXAMPLES).values(), ids=PAGES | EXAMPLES)
 
 
 def blocks(language):
