@@ -28,11 +28,7 @@ def connect(url: str) -> sa.Engine:
             "TINSMITH_DATABASE_URL is not a Postgres URL.",
             "Write it as postgresql://user:password@host/database, or unset it to use SQLite.",
         )
-    engine = sa.create_engine(
-        address, hide_parameters=True, connect_args={"timeout": 10}, insertmanyvalues_page_size=64
-    )
-    # Many rows to a statement: for each statement, the writer takes the GIL back from the event loop.
-    engine.dialect.use_insertmanyvalues_wo_returning = True
+    engine = sa.create_engine(address, hide_parameters=True, connect_args={"timeout": 10})
     sa.event.listen(engine, "connect", _tune_sqlite)
     return engine
 
