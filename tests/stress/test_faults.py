@@ -24,7 +24,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="These faults ar
 def server(tmp_path_factory, models):
     with Server(tmp_path_factory.mktemp("faults") / "home", models) as server:
         yield server
-    assert "Traceback" not in server.log, server.log
+    assert server.process.returncode == 0, server.log
 
 
 @pytest.fixture
@@ -111,6 +111,29 @@ def test_a_full_disk_leaves_nothing_half_made(server, workspace, api):
     assert workspace.get("/files") == files
     assert http.post("/workspaces", json=new).status_code == 201
     assert workspace.freeze()["release"] == 1
+
+
+@pytest.mark.stress
+def test_an_engine_that_could_not_start_takes_runs_once_it_can(tmp_path, models):
+    engine = tmp_path / "home/.tinsmith/engine.db"
+    engine.mkdir(parents=True)
+
+    def has_a_workflow():
+        with closing(sqlite3.connect(engine)) as database, suppress(sqlite3.OperationalError):
+            return database.execute("SELECT 1 FROM workflow_status").fetchone()
+
+    with Server(tmp_path / "home", models) as server, ThreadPoolExecutor() as threads:
+        eventually(lambda: "has not started yet" in server.log)
+        workspace, seen = server.workspace(), threading.Event()
+        workspace.model.script(say("Hello.").paced(hold=seen))
+        chat = threads.submit(workspace.chat, "Hello")
+        engine.rmdir()
+        try:
+            eventually(has_a_workflow)
+        finally:
+            seen.set()
+        assert chat.result()["output"] == "Hello."
+    assert server.process.returncode == 0, server.log
 
 
 def test_a_write_waits_out_a_short_lock_while_reads_go_on(server, workspace, api):

@@ -6,6 +6,7 @@ until that returns. After a crash DBOS calls it again.
 
 import asyncio
 import contextvars
+import logging
 from collections.abc import Awaitable, Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -15,6 +16,8 @@ import sqlalchemy as sa
 from tinsmith.errors import NotFound, Unavailable
 from tinsmith.store.connect import connect
 from tinsmith.store.database import as_outage
+
+logger = logging.getLogger(__name__)
 
 RETRY_SECONDS = 1.0
 LAUNCH_AFTER_SECONDS = 2.0
@@ -76,7 +79,16 @@ class Engine:
 
     async def _launch_later(self) -> None:
         await self._delay
-        await asyncio.to_thread(self._launch)
+        while True:
+            try:
+                await asyncio.to_thread(self._launch)
+                return
+            except sa.exc.SQLAlchemyError as error:
+                logger.warning("The durable engine has not started yet. %s", as_outage(error).message)
+            if self._stopping:
+                return
+            await asyncio.to_thread(self._dbos.destroy, destroy_registry=True)
+            await asyncio.sleep(RETRY_SECONDS)
 
     def _launch(self) -> None:
         from dbos import DBOS, DBOSPortableJSONSerializer
