@@ -178,6 +178,17 @@ def test_a_tool_is_tried_from_its_form(tab, workspace, api):
     expect(execute.locator(".code")).to_have_text("404")
 
 
+def test_a_drafts_conversation_shows_the_tools_that_it_wrote_after_the_freeze(server, workspace):
+    workspace.model.script(call("write", path="tools.js", content=SHOUT), say("Saved."), say("Hello."))
+    forging = workspace.chat("Make a tool")["conversation"]
+    workspace.freeze()
+    using = workspace.chat("Hello")["conversation"]
+
+    pages = [server.http.get(f"/ui/w/{workspace.id}/chat/{each}").text for each in (forging, using)]
+
+    assert ["+export async function shout" in page for page in pages] == [True, False]
+
+
 def test_a_release_is_rolled_back(tab, server):
     release = released(server)
     release.post("/unfreeze")

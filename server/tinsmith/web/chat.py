@@ -150,6 +150,10 @@ async def _beside(request: Request, ref: str, conversation: str | None) -> dict[
     """A draft's files and the last change to its tools; in a release, the conversation's own files."""
     home, caller = asker(request)
     draft = (await home.workspaces.open(caller.reach(ref))).release is None
+    if not draft and conversation and caller.role == "admin" and "@" not in ref:
+        # A conversation that forged the tools still shows them after the freeze.
+        newest = await runs.list_runs(home, caller, limit=1, conversation=conversation)
+        draft = any(run.release is None for run in newest)
     entries, change = [], None
     if draft:
         entries = await files.list_files(home, caller, ref)
