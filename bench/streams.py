@@ -74,7 +74,9 @@ def measure() -> list[Ratio]:
         busy = processes.submit(health_p99, server.port).result()
         texts, seconds = zip(*reading.result(), strict=True)
     dropped = sum(text != "".join(CHUNKS) for text in texts)
-    rate = f"each got {len(CHUNKS) / statistics.median(seconds):.0f} chunks a second"
+    rate = (
+        f"each got {len(CHUNKS) / statistics.median(seconds):.0f} chunks a second, its wait to begin included"
+    )
     health = f"{busy * 1e3:.1f} ms against {idle * 1e3:.1f} ms"
     return [
         Ratio(f"of {STREAMS} streams, those that lost a chunk", dropped, rate, at_most=0, unit=""),

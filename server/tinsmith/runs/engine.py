@@ -1,7 +1,7 @@
 """The durable engine, and the one module that imports DBOS.
 
 A run's state is its event log, so a workflow here has no steps: it calls `advance` and stays pending
-until that returns. After a crash DBOS calls it again.
+until that returns. After a crash DBOS calls it again. A run comes here only if it lasts (`Runner.enrol`).
 """
 
 import asyncio
