@@ -92,5 +92,8 @@ async def test_rows_outlast_a_locked_database(tmp_path):
         await database.commit()
     other.close()
 
-    assert len(await database.rows(events.select())) == 1
+    async with asyncio.timeout(60):  # nobody asks for another commit
+        while not (stored := await database.rows(events.select())):
+            await asyncio.sleep(0.02)
+    assert [row.seq for row in stored] == [1]
     await database.close()
