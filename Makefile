@@ -24,8 +24,9 @@ lint: .venv/installed-lint
 	$(BIN)/deno check sandbox/tinsmith_sandbox/runner/main.js
 	$(BIN)/deno check --config .ci/deno.browser.json server/tinsmith/web/static/*.js
 
+# The peers are installed with bytecode, so our source must be allowed to keep its own.
 bench: .venv/installed-test .venv/installed-bench
-	$(BIN)/python -m bench $(ARGS)
+	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m bench $(ARGS)
 
 # Keeps the pins that still fit. ARGS=--upgrade moves them all.
 requirements: | $(BIN)/uv
