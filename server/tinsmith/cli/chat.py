@@ -2,14 +2,13 @@
 
 import json
 import os
-import sys
 from itertools import chain, count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from tinsmith.cli.client import Client, connect, route
+from tinsmith.cli.client import Client, connect, json_body, route
 from tinsmith.cli.output import Json, WorkspaceId, say, show_json
 from tinsmith.cli.watching import Shape, Watcher, conclude
 
@@ -74,7 +73,7 @@ def call(
     as_json: Json = False,
 ) -> None:
     """Run one tool, with no model."""
-    body = sys.stdin.buffer.read() if arguments == "-" else arguments.encode(errors="surrogateescape")
+    body = json_body(arguments)
     with connect() as client:
         path = route("workspaces", workspace, "tools", tool)
         answer = client.send("POST", path, content=body, params={"rehearse": rehearse}).json()

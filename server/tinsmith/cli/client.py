@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any
@@ -37,6 +38,11 @@ class Client:
                     raise TinsmithError(**event.json()["error"])
                 if event.data:
                     yield event.json()
+
+
+def json_body(argument: str) -> bytes:
+    """As typed, for the server to parse; "-" reads standard input."""
+    return sys.stdin.buffer.read() if argument == "-" else argument.encode(errors="surrogateescape")
 
 
 def route(*segments: object) -> str:

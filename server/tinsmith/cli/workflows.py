@@ -1,14 +1,13 @@
 """`tinsmith workflow`: list, check, run and journal."""
 
 import json
-import sys
 from collections.abc import Iterable, Iterator
 from typing import Annotated
 
 import typer
 
 from tinsmith.cli.chat import Rehearse
-from tinsmith.cli.client import connect, route
+from tinsmith.cli.client import connect, json_body, route
 from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
 from tinsmith.cli.watching import Shape, Watcher, conclude, one_line
 
@@ -59,7 +58,7 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run a workflow, and print its final context. A rejected run exits with 1."""
-    body = sys.stdin.buffer.read() if context == "-" else context.encode(errors="surrogateescape")
+    body = json_body(context)
     with connect() as client:
         path, query = (
             route("workspaces", workspace, "workflows", name),

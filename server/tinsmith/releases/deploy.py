@@ -1,7 +1,6 @@
 """Serving what was made elsewhere: importing a bundle, and `serve --frozen`."""
 
 import asyncio
-import re
 from pathlib import Path
 
 from tinsmith.home import Home
@@ -15,6 +14,7 @@ from tinsmith.releases.verify import verify
 from tinsmith.tools import history
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import as_id
 
 
 async def import_bundle(
@@ -45,7 +45,7 @@ async def serve_frozen(home: Home, source: Path, *, accept: bool = False) -> Rep
         report = await import_bundle(home, read_bundle(source), ADMIN.name, accept=accept)
         workspaces.mounted[report.workspace] = workspaces.folder(report.workspace).root
         return report
-    workspace_id = re.sub(r"[^A-Za-z0-9._-]+", "-", source.resolve().name).strip("._-")[:64] or "agent"
+    workspace_id = as_id(source.resolve().name)[:64] or "agent"
     workspaces.mounted[workspace_id] = source.resolve()
     return await report_on(home, workspace_id, await freeze(home, workspace_id, ADMIN.name))
 

@@ -1,7 +1,6 @@
 """A workspace's specs, and the operations in them."""
 
 import asyncio
-import re
 from dataclasses import replace
 
 from pydantic import BaseModel
@@ -16,7 +15,7 @@ from tinsmith.service.files import editable
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.editing import editing, table
 from tinsmith.workspace.snapshot import Snapshot
-from tinsmith.workspace.workspaces import ID
+from tinsmith.workspace.workspaces import ID, as_id
 
 
 class SpecSummary(BaseModel):
@@ -57,7 +56,7 @@ async def add_spec(
     """Save a spec under specs/, if it can be read. `url`, its origin, serves one that names no host."""
     folder = await editable(home, caller, workspace_id, "specs")
     file = file.rpartition("/")[2]
-    name = name or re.sub(r"[^A-Za-z0-9._-]+", "-", spec_name(file)).strip("._-")
+    name = name or as_id(spec_name(file))
     if not ID.fullmatch(name):
         raise Invalid("bad_id", f"{name[:100]!r} cannot be a spec's name.", "Choose one with --name.")
     # JSON is YAML too, so that suffix suits a file that came with none.

@@ -257,6 +257,11 @@ def _place_of(root: Path, workspace_id: str, layer: str) -> Path:
     return root / layer_key(workspace_id, layer)
 
 
+def as_id(name: str) -> str:
+    """A file's name, with dashes for what an id cannot hold."""
+    return re.sub(r"[^A-Za-z0-9._-]+", "-", name).strip("._-")
+
+
 def frozen(workspace_id: str) -> Conflict:
     return Conflict(
         "frozen", f"{workspace_id} is frozen, so its files cannot change.", "Unfreeze it to edit the draft."
