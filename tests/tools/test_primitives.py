@@ -24,7 +24,7 @@ def files(server):
         ("find", {"pattern": "*.{png,gif}"}, ["data/image.png"]),
         ("grep", {"pattern": "two"}, ["notes.md:2: two", "notes.md:4: two"]),
         ("grep", {"pattern": "^start$", "path": "docs"}, ["docs/deep/plan.md:1: start"]),
-        ("grep", {"pattern": "(a+)+b"}, []),
+        ("grep", {"pattern": "(a+)+b", "path": "docs"}, []),
         ("tree", {"path": "docs", "depth": 1}, "deep/ (1 entries)"),
         ("tree", {"path": "docs"}, "deep/\n  plan.md (15 B)"),
         ("execute_code", {"code": "() => [1, 2].length"}, 2),

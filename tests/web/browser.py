@@ -12,9 +12,16 @@ MARKUP = "\"'><i data-injected>&amp;"
 PHONE = {"width": 390, "height": 800}
 _PATIENCE_MS = 60_000
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
-_SERIOUS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
-  .filter(({ impact }) => ["serious", "critical"].includes(impact))
-  .map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].failureSummary}`)"""
+# Animations are held at their first frame, so that the finding does not depend on the moment.
+_SERIOUS = """async () => {
+  const moving = document.getAnimations();
+  for (const animation of moving) animation.pause(), animation.currentTime = 0;
+  const { violations } = await axe.run({ resultTypes: ["violations"] });
+  for (const animation of moving) animation.play();
+  return violations
+    .filter(({ impact }) => ["serious", "critical"].includes(impact))
+    .map(({ id, nodes }) => `${id}: ${nodes[0].html.slice(0, 200)} ${nodes[0].failureSummary}`);
+}"""
 
 
 @contextmanager
