@@ -4,6 +4,7 @@ FILES = {
     "notes.md": "one\ntwo\nthree\ntwo\n",
     "docs/deep/plan.md": "\ufeffstart\r\nend\r\n",
     "data/image.png": b"\x89PNG\0two",
+    "data/backtracks.txt": "a" * 100,
 }
 
 
@@ -24,7 +25,7 @@ def files(server):
         ("find", {"pattern": "*.{png,gif}"}, ["data/image.png"]),
         ("grep", {"pattern": "two"}, ["notes.md:2: two", "notes.md:4: two"]),
         ("grep", {"pattern": "^start$", "path": "docs"}, ["docs/deep/plan.md:1: start"]),
-        ("grep", {"pattern": "(a+)+b", "path": "docs"}, []),
+        ("grep", {"pattern": "(a+)+b", "path": "data"}, []),
         ("tree", {"path": "docs", "depth": 1}, "deep/ (1 entries)"),
         ("tree", {"path": "docs"}, "deep/\n  plan.md (15 B)"),
         ("execute_code", {"code": "() => [1, 2].length"}, 2),
