@@ -1,12 +1,12 @@
 """Own tools: the exported functions of `tools.js`, with the contracts set on them."""
 
 import math
-import time
-from collections import OrderedDict
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
+
+from cachetools import TLRUCache
 
 from tinsmith.errors import Forbidden, NotFound, TinsmithError, did_you_mean
 from tinsmith.home import Home
@@ -36,23 +36,24 @@ class Module:
     exports: list[dict[str, Any]]
     error: ScriptError | None
     sources: dict[str, str]
-    expires: float = math.inf
 
 
-class Described:
+class Described(TLRUCache[tuple[str, str], Module]):
+    """Modules that were loaded lately, by workspace and source."""
+
     def __init__(self, _home: Home) -> None:
-        self.modules: OrderedDict[tuple[str, str], Module] = OrderedDict()
+        super().__init__(
+            _MODULES_KEPT, lambda _key, module, now: now + _FATAL_KEPT_SECONDS if module.error else math.inf
+        )
 
 
 async def describe(context: Context, path: str) -> Module:
     """Load a module with no network and no writes, and list its exports."""
-    modules = context.home.part(Described).modules
+    modules = context.home.part(Described)
     key = context.workspace.id, module_source(context, path)
     with suppress(KeyError, TinsmithError):
         known = modules[key]
-        same = [await load_module(context, name) == text for name, text in known.sources.items()]
-        if all(same) and time.monotonic() < known.expires:
-            modules.move_to_end(key)
+        if all([await load_module(context, name) == text for name, text in known.sources.items()]):
             return known
     loading = replace(
         context.sealed_off(_LOADING),
@@ -64,14 +65,10 @@ async def describe(context: Context, path: str) -> Module:
     host = CodeHost(loading)
     outcome = await run_job(loading, Describe(path), host, purpose="describe", seconds=_LOAD_SECONDS)
     module = Module(outcome.value or [], outcome.error, host.sources)
-    fatal = outcome.error is not None and outcome.error.code in _FATAL
-    if outcome.error and fatal:
-        error = replace(outcome.error, file=path, hint=_LOADING)
-        module = replace(module, error=error, expires=time.monotonic() + _FATAL_KEPT_SECONDS)
-    if fatal or not module.error:
+    if outcome.error is None:
         modules[key] = module
-        if len(modules) > _MODULES_KEPT:
-            modules.popitem(last=False)
+    elif outcome.error.code in _FATAL:
+        module = modules[key] = replace(module, error=replace(outcome.error, file=path, hint=_LOADING))
     return module
 
 

@@ -2,7 +2,6 @@
 
 import re
 import time
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -62,7 +61,7 @@ class Workspaces:
         self._folders: dict[str, Folder] = {}
         self._settings: dict[str, tuple[str, Settings]] = {}
         self._states: dict[str, tuple[float, State]] = {}
-        self._releases: OrderedDict[tuple[str, int], tuple[Release, Snapshot]] = OrderedDict()
+        self._releases: LRUCache[tuple[str, int], tuple[Release, Snapshot]] = LRUCache(RELEASES_IN_MEMORY)
 
     def ids(self) -> list[str]:
         folders = {path.name for path in self.root.glob("*/") if path.is_dir() and ID.fullmatch(path.name)}
@@ -195,8 +194,7 @@ class Workspaces:
             if not found or found[0].release != number:
                 hint = f"See `tinsmith release list {workspace_id}`."
                 raise NotFound("not_found", f"{workspace_id} has no release {number}.", hint)
-            self._keep(workspace_id, found[0], await Snapshot.load(self._database, found[0].files))
-        self._releases.move_to_end(key)
+            self._releases[key] = found[0], await Snapshot.load(self._database, found[0].files)
         return self._releases[key]
 
     async def publish(
@@ -232,17 +230,12 @@ class Workspaces:
             return numbered
 
         release = await self._database.write(transact)
-        self._keep(workspace_id, release, snapshot)
+        self._releases[workspace_id, release.release] = release, snapshot
         self._states[workspace_id] = (
             time.monotonic(),
             State(id=workspace_id, frozen=True, release=release.release),
         )
         return release
-
-    def _keep(self, workspace_id: str, release: Release, snapshot: Snapshot) -> None:
-        self._releases[workspace_id, release.release] = release, snapshot
-        if len(self._releases) > RELEASES_IN_MEMORY:
-            self._releases.popitem(last=False)
 
     def _change(self, connection: sa.Connection, workspace_id: str, **fields: bool | int) -> State:
         insert = self._database.insert(tables.workspaces).values(
