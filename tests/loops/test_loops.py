@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.loops.support import STATE, TRIGGER, looping, tick
+from tests.loops.support import CONTRACT, STATE, TRIGGER, looping, tick
 from tests.support.model import call, fail, say
 from tests.support.server import eventually
 
@@ -127,6 +127,22 @@ def test_a_tick_writes_its_state_within_the_cap_and_nothing_else(server, frozen)
     loop = workspace.get("/loops/job")
     assert (loop["state"], loop["contract"]) == ("short", "Do the job.")
     assert tick(workspace)["error"]["code"] == "daily_budget"
+
+
+def test_not_even_an_admin_changes_the_log_while_its_loop_exists(server):
+    workspace = looping(server)
+    workspace.model.respond = say("Done.")
+    tick(workspace)
+    files, log = f"{workspace.path}/files", "loops/job/log.md"
+
+    refusals = [
+        server.http.put(f"{files}/{log}", content="All was well."),
+        server.http.delete(f"{files}/{log}"),
+    ]
+
+    assert [(each.status_code, each.json()["error"]["code"]) for each in refusals] == [(403, "protected")] * 2
+    assert workspace.read(log).endswith("tick succeeded: Done.\n")
+    assert [server.http.delete(f"{files}/{path}").is_success for path in (CONTRACT, log)] == [True, True]
 
 
 def test_a_release_names_the_loop_only_while_it_is_served(server):

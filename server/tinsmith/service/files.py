@@ -2,10 +2,11 @@
 
 from collections.abc import AsyncIterable, Iterator
 
-from tinsmith.errors import Conflict, TinsmithError, TooLarge
+from tinsmith.errors import Conflict, Forbidden, TinsmithError, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.tools import history
+from tinsmith.tools.access import is_loop_file
 from tinsmith.tools.context import inspection
 from tinsmith.tools.view import view
 from tinsmith.workflows.catalog import check_written, workflow_name
@@ -110,6 +111,9 @@ async def editable(home: Home, caller: Caller, ref: str, path: str) -> Folder:
         await home.workspaces.require_draft(workspace_id)
     if path.startswith("@"):
         raise read_only(path)
+    if is_loop_file(path.split("/"), "log.md") and folder.stat(f"{path.rpartition('/')[0]}/contract.md"):
+        hint = "Put notes in the loop's state.md. To remove a loop, delete its contract.md first."
+        raise Forbidden("protected", f"{path!r} is what happened, and only the server adds to it.", hint)
     return folder
 
 

@@ -32,7 +32,7 @@ class Access:
             return False
         if self.judge:
             return True
-        if resembles(names[0], "evals") or _is_loop_file(names, "check.js"):
+        if resembles(names[0], "evals") or is_loop_file(names, "check.js"):
             return False
         return not (self.frozen and (resembles(names[0], "recordings") or path.lower().endswith(".test.js")))
 
@@ -54,8 +54,8 @@ class Access:
             or not self.can_read(path)
             or any(resembles(names[0], name) for name in _OPERATORS)
             or (resembles(names[0], PROMPT_FILE) and path != PROMPT_FILE)
-            or _is_loop_file(names, "check.js")
-            or _is_loop_file(names, "log.md")
+            or is_loop_file(names, "check.js")
+            or is_loop_file(names, "log.md")
         ):
             raise operators_file(path)
 
@@ -71,7 +71,7 @@ class Access:
 
     def require_room(self, path: str, size: int) -> None:
         names = path.split("/")
-        if _is_loop_file(names, "state.md") and size > (cap := self.settings.loop(names[1]).state_bytes):
+        if is_loop_file(names, "state.md") and size > (cap := self.settings.loop(names[1]).state_bytes):
             raise TooLarge(
                 "state_too_large", f"A loop's state is at most {cap:,} bytes.", "Drop what is stale."
             )
@@ -89,5 +89,5 @@ def _is_hidden(names: list[str]) -> bool:
     return names[0] != "data" and any(name.startswith(".") for name in names)
 
 
-def _is_loop_file(names: list[str], name: str) -> bool:
+def is_loop_file(names: list[str], name: str) -> bool:
     return len(names) > 2 and resembles(names[0], "loops") and resembles(names[2], name)
