@@ -28,7 +28,7 @@ async def drive(home: Home, log: RunLog) -> None:
             _nudge(log, step)
         else:
             async with mind.in_time():
-                await call_tools(home, log, step, mind.llm, conversation.mounts)
+                await call_tools(home, log, step, mind, conversation.mounts)
             await repetition.review()
         step = await conversation.next_step(mind)
     log.run.output = step.reply.text

@@ -5,6 +5,7 @@ from importlib.resources import files
 from typing import Any
 
 from tinsmith.agent.events import Briefed
+from tinsmith.agent.workflow_tools import with_workflows
 from tinsmith.tools.access import PROMPT_FILE, TOOLS_FILE
 from tinsmith.tools.context import Context
 from tinsmith.tools.finding import find_tools, signature
@@ -17,16 +18,18 @@ LIBRARY_TOOLS_SHOWN = 3
 
 
 @cache
-def prompt_text(name: str) -> str:
-    return files("tinsmith.agent").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")
+def prompt_text(name: str, package: str = "agent") -> str:
+    return files(f"tinsmith.{package}").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")
 
 
 async def brief(context: Context) -> Briefed:
-    """A frozen agent gets its own tools as typed tools. A draft's are globals, and are only listed."""
+    """A frozen agent gets its own tools and workflows as typed tools. A draft's tools are only listed."""
     tools = await tools_on_offer(context)
     workspace_files = code_files(context)
     if context.access.frozen:
         parts = [prompt_text("frozen")]
+        if workflows := with_workflows(context):
+            tools += await workflows.offered(context)
     else:
         parts = [
             prompt_text("draft"),

@@ -6,13 +6,15 @@ from dataclasses import replace
 from itertools import groupby
 
 from tinsmith.agent.events import FilesChanged, ModelReplied
+from tinsmith.agent.mind import Mind
+from tinsmith.agent.workflow_tools import with_workflows
 from tinsmith.home import Home
 from tinsmith.models import ToolCall
 from tinsmith.runs.call import Suspended
 from tinsmith.runs.events import ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.tape import Tape
-from tinsmith.tools.context import Llm, open_context
+from tinsmith.tools.context import open_context
 from tinsmith.tools.primitives import PRIMITIVES
 from tinsmith.tools.toolbox import call_tool
 from tinsmith.workspace.files import Files
@@ -23,15 +25,19 @@ _PATHS_RECORDED = 100
 
 
 async def call_tools(
-    home: Home, log: RunLog, step: ModelReplied, llm: Llm, mounts: Mapping[str, Files]
+    home: Home, log: RunLog, step: ModelReplied, mind: Mind, mounts: Mapping[str, Files]
 ) -> None:
     """Make the step's calls that have no result yet: together, but file changes keep their order."""
     room = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def make(call_id: str, call: ToolCall) -> None:
         async with room:
-            context = await open_context(home, log, call_id, call.name, llm)
-            await call_tool(replace(context, mounts={**context.mounts, **mounts}), call.arguments)
+            context = await open_context(home, log, call_id, call.name, mind.llm)
+            context = replace(context, mounts={**context.mounts, **mounts})
+            if workflows := with_workflows(context):
+                await workflows.call(context, mind, call.arguments)
+            else:
+                await call_tool(context, call.arguments)
         if paths := _changed_by_code(context.call.tape):
             log.record(FilesChanged(call=call_id, paths=paths[:_PATHS_RECORDED]))
 

@@ -121,7 +121,9 @@ class _Tree:
             kind=kind, name=name, run=self.root.run, seq=event.seq, **{"started": event.time} | fields
         )
         call = getattr(event, "call", None)
-        self._homes.get(call if isinstance(call, str) else None, self.root).children.append(span)
+        # A workflow's state adds its own number to the id of the agent's call.
+        lineage = (call, call.rpartition(".")[0]) if isinstance(call, str) else ()
+        next(filter(None, map(self._homes.get, lineage)), self.root).children.append(span)
         return span
 
 

@@ -90,7 +90,7 @@ async def _dispatch(context: Context, arguments: Any) -> Any:
     name = context.call.tool
     offered = primitives_on_offer(context)
     if name in PRIMITIVES and name in offered:
-        return await PRIMITIVES[name].call(context, _object(arguments))
+        return await PRIMITIVES[name].call(context, as_object(arguments))
     if name in PRIMITIVES or context.run.terms.tools == "reading":
         code, why = (
             ("frozen", "This workspace is frozen")
@@ -98,10 +98,10 @@ async def _dispatch(context: Context, arguments: Any) -> Any:
             else ("tool_disabled", "It is off")
         )
         raise Conflict(code, f"{why}, so {name} cannot be used.", "Use the tools on offer, or tell the user.")
-    return await call_own(context, name, [_object(arguments)], others=offered)
+    return await call_own(context, name, [as_object(arguments)], others=offered)
 
 
-def _object(arguments: Any) -> dict[str, Any]:
+def as_object(arguments: Any) -> dict[str, Any]:
     if isinstance(arguments, str):
         try:
             arguments = orjson.loads(arguments.strip() or "{}")

@@ -44,7 +44,13 @@ def same(one: Any, other: Any) -> bool:
     )
 
 
-class WorkflowBegan(Event):
+class WorkflowEvent(Event):
+    type: str = "workflow_event"
+    call: str | None = None
+    """The agent's tool call, where the workflow is one and not a run of its own."""
+
+
+class WorkflowBegan(WorkflowEvent):
     """The run keeps to this definition, whatever happens to the file."""
 
     type: Literal["workflow"] = "workflow"
@@ -53,14 +59,17 @@ class WorkflowBegan(Event):
     context: dict[str, Any]
 
 
-class StateEntered(Event):
-    """Its number is the id of the state's tool call, and of its model calls."""
-
+class StateEntered(WorkflowEvent):
     type: Literal["state_entered"] = "state_entered"
     state: str
 
+    @property
+    def call_id(self) -> str:
+        """Of the state's tool call, or of its model calls."""
+        return f"{self.call}.{self.seq}" if self.call else str(self.seq)
 
-class Answered(Event):
+
+class Answered(WorkflowEvent):
     """A model's answer to a prompt, or to the prompt for one item. A restart does not ask for it again."""
 
     type: Literal["state_answer"] = "state_answer"
@@ -68,7 +77,7 @@ class Answered(Event):
     fields: dict[str, Any]
 
 
-class StateLeft(Event):
+class StateLeft(WorkflowEvent):
     type: Literal["state_left"] = "state_left"
     state: str
     to: str | None

@@ -11,12 +11,8 @@ from tinsmith.home import Home
 from tinsmith.runs.events import ApprovalAsked, ApprovalDecided, Event
 from tinsmith.runs.shapes import Problem, Run, Status, Usage, Verdict
 from tinsmith.workflows.events import StateEntered, StateLeft, WorkflowBegan
+from tinsmith.workflows.progress import NO_GATE
 from tinsmith.workflows.shapes import Kind, Workflow
-
-NO_GATE = (
-    "No gate judged this run, so it is unchecked. "
-    "A clean journal proves nothing: it shows that the states ran, not that the result is right."
-)
 
 
 class Transition(BaseModel):
@@ -107,7 +103,7 @@ def _transitions(run: Run, events: list[Event]) -> list[Transition]:
             stalled = changes_on_entry.get(event.state) == changes
             changes_on_entry[event.state] = changes
             transitions.append(
-                Transition(state=event.state, stalled=stalled, call=str(event.seq), began=event.time)
+                Transition(state=event.state, stalled=stalled, call=event.call_id, began=event.time)
             )
         if not transitions:
             continue
@@ -119,12 +115,8 @@ def _transitions(run: Run, events: list[Event]) -> list[Transition]:
             now.steps += 1
             now.tokens += event.reply.input_tokens + event.reply.output_tokens
         elif isinstance(event, StateLeft):
-            now.to, now.outcome, now.reason, now.changed = (
-                event.to,
-                event.outcome,
-                event.reason,
-                event.changed,
-            )
+            now.to, now.outcome = event.to, event.outcome
+            now.reason, now.changed = event.reason, event.changed
             changes += bool(event.changed)
     if working_since is not None:
         transitions[-1].seconds += (run.ended or time.time()) - working_since
@@ -151,6 +143,6 @@ def _report(run: Run, transitions: list[Transition]) -> str:
         return run.error.message if run.error else f"The run is {run.status.replace('_', ' for ')}."
     gates = [visit.state for visit in transitions if visit.outcome == "approved"]
     doubts = [note.message for note in run.notes if note.code == "unchecked"]
-    return (
-        NO_GATE if not gates else doubts[0] if doubts else f"The gate {gates[-1]} approved the final context."
-    )
+    if not gates:
+        return NO_GATE
+    return doubts[0] if doubts else f"The gate {gates[-1]} approved the final context."

@@ -9,14 +9,14 @@ import orjson
 from tinsmith.agent.mind import Mind
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.home import Home
+from tinsmith.runs.events import recognised
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import Note, Problem, Run
-from tinsmith.tools.context import open_context
+from tinsmith.runs.shapes import Note, Problem
+from tinsmith.tools.context import Context, open_context
 from tinsmith.workflows import templates
 from tinsmith.workflows.catalog import first_context, runnable_workflow
 from tinsmith.workflows.events import StateEntered, StateLeft, WorkflowBegan
-from tinsmith.workflows.journal import NO_GATE
 from tinsmith.workflows.progress import Progress, Visit
 from tinsmith.workflows.shapes import State
 from tinsmith.workflows.states import ask_model, call_state_tool
@@ -29,16 +29,21 @@ _REJECTING = ("exception", "assertion", "denied")
 
 async def drive(home: Home, log: RunLog) -> None:
     """The run's input is `{workflow, context}`. Its output is the context, however it ends."""
-    mind, progress = Mind(home, log), await _open(home, log)
+    run, progress = log.run, resumed(log) or await _begin_run(home, log)
     try:
-        async with mind.in_time():
-            while progress.next:
-                await _step(home, log, mind, progress, progress.next)
-    except TinsmithError as error:
-        log.run.output = progress.context
-        raise _placed(error, progress) from None
-    log.run.output = progress.context
-    _conclude(log, progress)
+        await advance(home, log, Mind(home, log), progress)
+    except TinsmithError:
+        run.output = progress.context
+        raise
+    run.output = progress.context
+    if progress.rejection:
+        hint = f"`tinsmith workflow journal {run.id}` shows each attempt."
+        run.status, run.verdict = "failed", "rejected"
+        run.error = Problem(code="rejected", message=progress.rejection, hint=hint)
+    elif progress.doubt:
+        log.note(Note(code="unchecked", message=progress.doubt))
+    else:
+        run.verdict = "approved"
 
 
 async def work(home: Home, log: RunLog) -> None:
@@ -48,23 +53,43 @@ async def work(home: Home, log: RunLog) -> None:
     await drive(home, log)
 
 
-async def _open(home: Home, log: RunLog) -> Progress:
-    began = next(iter(log.of(WorkflowBegan)), None) or await _begin(home, log)
-    progress = Progress(began.workflow, began.context)
-    progress.catch_up(log.events)
-    return progress
-
-
-async def _begin(home: Home, log: RunLog) -> WorkflowBegan:
-    name, given = log.run.input["workflow"], log.run.input["context"]
-    workflow = await runnable_workflow(await open_context(home, log, "workflow", ""), name)
-    began = log.record(
-        WorkflowBegan(name=name, workflow=workflow, context=first_context(name, workflow, given))
+async def begin(context: Context, name: str, given: Any, *, call: str | None = None) -> Progress:
+    workflow = await runnable_workflow(context, name)
+    began = WorkflowBegan(
+        call=call, name=name, workflow=workflow, context=first_context(name, workflow, given)
     )
+    return Progress(context.call.log.record(began))
+
+
+def resumed(log: RunLog, call: str | None = None) -> Progress | None:
+    if not log.resumed:
+        return None
+    log.events[:] = map(recognised, log.events)  # an agent's run is read back before this package is loaded
+    for began in log.of(WorkflowBegan):
+        if began.call == call:
+            progress = Progress(began)
+            progress.catch_up(log.events)
+            return progress
+    return None
+
+
+async def advance(home: Home, log: RunLog, mind: Mind, progress: Progress) -> None:
+    """From state to state, until one has no next."""
+    try:
+        async with mind.in_time():
+            while progress.next:
+                await _step(home, log, mind, progress, progress.next)
+    except TinsmithError as error:
+        raise _placed(error, progress) from None
+
+
+async def _begin_run(home: Home, log: RunLog) -> Progress:
+    name, given = log.run.input["workflow"], log.run.input["context"]
+    progress = await begin(await open_context(home, log, "workflow", ""), name, given)
     # The run's row is written again at every model call, so a large context is left to the event.
     if len(encoded := orjson.dumps(given)) > MAX_INPUT_BYTES:
         log.run.input["context"] = f"sha256:{hashlib.sha256(encoded).hexdigest()}"
-    return began
+    return progress
 
 
 async def _step(home: Home, log: RunLog, mind: Mind, progress: Progress, name: str) -> None:
@@ -74,7 +99,7 @@ async def _step(home: Home, log: RunLog, mind: Mind, progress: Progress, name: s
             raise Stopped(
                 "transition_limit", f"The run reached its ceiling on transitions: {ceiling:,}.", hint
             )
-        log.record(StateEntered(state=name))
+        log.record(StateEntered(call=progress.call, state=name))
         progress.catch_up(log.events)
     visit = progress.visit
     assert visit
@@ -95,9 +120,10 @@ async def _departure(progress: Progress, visit: Visit) -> StateLeft:
     if error:
         may_retry = len(progress.rejections.get(visit.name, ())) < state.retries
         to, reason = state.on_reject if may_retry else None, error.message[:MAX_REASON_CHARS]
-        return StateLeft(state=visit.name, to=to, outcome="rejected", reason=reason)
+        return StateLeft(call=progress.call, state=visit.name, to=to, outcome="rejected", reason=reason)
     change = visit.change(progress.context)
     return StateLeft(
+        call=progress.call,
         state=visit.name,
         to=await _branch(state, change.applied_to(progress.values())),
         outcome="approved" if state.gate else "done",
@@ -120,28 +146,3 @@ def _placed(error: TinsmithError, progress: Progress) -> TinsmithError:
         message = f"A template of state {progress.next} failed: {error.message}."
         return Invalid(error.code, message, hint, state=progress.next)
     return error
-
-
-def _conclude(log: RunLog, progress: Progress) -> None:
-    run, last = log.run, progress.judgement
-    if last is None:
-        log.note(Note(code="unchecked", message=NO_GATE))
-    elif last.outcome == "rejected":
-        _reject(run, last)
-    elif progress.unjudged:
-        fields = ", ".join(list(progress.unjudged)[:20])
-        message = (
-            f"The context changed after the gate {last.state} approved it, and nothing checked: {fields}."
-        )
-        log.note(Note(code="unchecked", message=message))
-    else:
-        run.verdict = "approved"
-
-
-def _reject(run: Run, last: StateLeft) -> None:
-    run.status, run.verdict = "failed", "rejected"
-    run.error = Problem(
-        code="rejected",
-        message=f"The gate {last.state} rejected the result: {last.reason}",
-        hint=f"`tinsmith workflow journal {run.id}` shows each attempt.",
-    )

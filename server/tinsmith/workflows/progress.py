@@ -4,10 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tinsmith.runs.events import Event, ToolReturned
-from tinsmith.runs.shapes import Result
-from tinsmith.workflows.events import Answered, Change, StateEntered, StateLeft
+from tinsmith.runs.shapes import Note, Result
+from tinsmith.workflows.events import Answered, Change, StateEntered, StateLeft, WorkflowBegan, WorkflowEvent
 from tinsmith.workflows.parsing import REJECTIONS
-from tinsmith.workflows.shapes import State, Workflow
+from tinsmith.workflows.shapes import State
+
+NO_GATE = (
+    "No gate judged this run, so it is unchecked. "
+    "A clean journal proves nothing: it shows that the states ran, not that the result is right."
+)
 
 
 @dataclass
@@ -31,10 +36,11 @@ class Visit:
 
 
 class Progress:
-    def __init__(self, workflow: Workflow, context: dict[str, Any]) -> None:
-        self.workflow = workflow
-        self.context = context
-        self.next: str | None = workflow.start
+    def __init__(self, began: WorkflowBegan) -> None:
+        self.workflow = began.workflow
+        self.call = began.call
+        self.context = began.context
+        self.next: str | None = began.workflow.start
         self.visit: Visit | None = None
         self.transitions = 0
         self.rejections: dict[str, list[str]] = {}
@@ -43,7 +49,27 @@ class Progress:
         """What the last gate said."""
         self.unjudged: dict[str, None] = {}
         """The fields that have changed since then."""
-        self._read = 0
+        self.notes: list[Note] = []
+        """Those of the states' tool calls."""
+        self._read = began.seq
+
+    @property
+    def rejection(self) -> str | None:
+        """At the end: why the result must not be used."""
+        last = self.judgement
+        if last and last.outcome == "rejected":
+            return f"The gate {last.state} rejected the result: {last.reason}"
+        return None
+
+    @property
+    def doubt(self) -> str | None:
+        """At the end: why the result is unchecked."""
+        if self.judgement is None:
+            return NO_GATE
+        if self.unjudged:
+            gate, fields = self.judgement.state, ", ".join(list(self.unjudged)[:20])
+            return f"The context changed after the gate {gate} approved it, and nothing checked: {fields}."
+        return None
 
     @property
     def reasons(self) -> list[str]:
@@ -56,10 +82,13 @@ class Progress:
     def catch_up(self, events: list[Event]) -> None:
         for event in events[self._read :]:
             match event:
+                case WorkflowEvent() if event.call != self.call:
+                    pass  # an agent may call several at once
                 case StateEntered(state=name):
-                    self.visit = Visit(name, self.workflow.states[name], str(event.seq))
+                    self.visit = Visit(name, self.workflow.states[name], event.call_id)
                 case ToolReturned() if self.visit and event.call == self.visit.call:
                     self.visit.result = event.result
+                    self.notes += event.result.notes
                 case Answered() if self.visit:
                     self.visit.answers[event.index] = event.fields
                 case StateLeft() if self.visit:

@@ -2,13 +2,12 @@
 
 import asyncio
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import orjson
 
 from tinsmith.agent.mind import Mind
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import Invalid, TooLarge
 from tinsmith.runs.log import RunLog
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
@@ -73,7 +72,7 @@ async def ask_model(mind: Mind, log: RunLog, progress: Progress, visit: Visit, p
         text = _with_reasons(await asyncio.to_thread(templates.render, prompt, seen), progress.reasons)
         value = await mind.ask(text, schema, call=visit.call)
         fields = {name: value[name] for name in state.sets} if schema else {visit.name: value}
-        log.record(Answered(index=index, fields=fields))
+        log.record(Answered(call=progress.call, index=index, fields=fields))
 
     async def work() -> None:
         # After a failure nothing new is asked, but answers on their way are paid for, so they are kept.
@@ -101,9 +100,6 @@ def _schema(sets: dict[str, Any]) -> dict[str, Any] | None:
 
 def _with_reasons(prompt: str, reasons: list[str]) -> str:
     unsaid = "\n".join(f"- {reason}" for reason in dict.fromkeys(reasons) if reason not in prompt)
-    return _rejected().format(prompt=prompt, reasons=unsaid) if unsaid else prompt
-
-
-@cache
-def _rejected() -> str:
-    return (files("tinsmith.workflows") / "prompts" / "rejected.md").read_text("utf-8").strip()
+    if not unsaid:
+        return prompt
+    return prompt_text("rejected", "workflows").format(prompt=prompt, reasons=unsaid).strip()

@@ -1,0 +1,63 @@
+"""A workflow as an agent's tool. It runs inside the agent's run, and so on its budget and its approvals."""
+
+from typing import Any
+
+import orjson
+
+from tinsmith.agent.mind import Mind
+from tinsmith.errors import TinsmithError
+from tinsmith.runs.runner import Stopped
+from tinsmith.tools.context import Context
+from tinsmith.tools.toolbox import as_object, call_tool, recorded
+from tinsmith.workflows.catalog import workflow_behind, workflow_tools
+from tinsmith.workflows.machine import advance, begin, resumed
+from tinsmith.workflows.progress import Progress
+from tinsmith.workspace.release import Tool
+
+
+async def offered(context: Context) -> list[Tool]:
+    """The prompt says that tools are globals in `execute_code`, and these are not."""
+    return [
+        tool.model_copy(update={"description": f"{tool.description}\nCall it directly, not from code."})
+        for tool in await workflow_tools(context)
+    ]
+
+
+async def call(context: Context, mind: Mind, arguments: Any) -> None:
+    """Call the workflow that the context names, or else the tool."""
+    if name := await workflow_behind(context, context.call.tool):
+        await recorded(context, arguments, lambda: _run(context, mind, name, as_object(arguments)))
+    else:
+        await call_tool(context, arguments)
+
+
+async def _run(context: Context, mind: Mind, name: str, given: dict[str, Any]) -> dict[str, Any]:
+    call = context.call
+    progress = resumed(call.log, call.id) or await begin(context, name, given, call=call.id)
+    try:
+        await advance(context.home, call.log, mind, progress)
+    except Stopped as ceiling:
+        if ceiling.code == "transition_limit":  # the workflow's own, and not the run's
+            raise TinsmithError(**ceiling.as_dict()) from None
+        raise
+    finally:
+        for note in progress.notes:
+            call.note(note.code, note.message)
+    if progress.rejection:
+        raise TinsmithError("rejected", progress.rejection, "Do not use its result. Tell the user.")
+    if progress.doubt:
+        call.note("unchecked", progress.doubt)
+    return _fitted(context, progress)
+
+
+def _fitted(context: Context, progress: Progress) -> dict[str, Any]:
+    """The bulk of a context is what its states worked on, so the largest fields give way to the answer."""
+    sizes = {name: len(orjson.dumps({name: value})) for name, value in progress.context.items()}
+    room, left_out = context.output_bytes, set()
+    for name in sorted(sizes, key=sizes.__getitem__):
+        room -= sizes[name]
+        if room < 0:
+            left_out.add(name)
+    if left_out:
+        context.call.note("truncated", f"Too large to show: {', '.join(sorted(left_out))[:500]}.")
+    return {name: value for name, value in progress.context.items() if name not in left_out}
