@@ -31,7 +31,13 @@ def store(home, name, days, status="succeeded", write="answered", **fields):
     home.ledger.tapes.save(run, "1", tape)
     if run.conversation:
         home.database.put(
-            conversations, id=run.conversation, workspace="w", caller="ann", title="", created=0
+            conversations,
+            id=run.conversation,
+            workspace="w",
+            caller="ann",
+            title="",
+            created=0,
+            attached_bytes=0,
         )
         scratch(home, run.conversation).write("kept.txt", b"x")
 

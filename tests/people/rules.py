@@ -140,7 +140,12 @@ RULES = {
     "GET /workspaces/{id}/conversations": Rule(USERS),
     "GET /workspaces/{id}/conversations/{conversation}/files": Rule(OWNER),
     "GET /workspaces/{id}/conversations/{conversation}/files/{path:path}": Rule(OWNER),
-    "PUT /workspaces/{id}/conversations/{conversation}/files/{path:path}": Rule({"owner"}, "$private"),
+    "PUT /workspaces/{id}/conversations/{conversation}/files/{path:path}": Rule(
+        USERS, "Mine", "/workspaces/$workspace@live/conversations/$fresh/files/note.txt"
+    ),
+    "DELETE /workspaces/{id}/conversations/{conversation}/files": Rule(
+        OWNER, path="/workspaces/$workspace/conversations/emptied/files"
+    ),
     "GET /runs": Rule(SIGNED_IN),
     "GET /runs/{id}": Rule(OWNER_AND_APPROVERS),
     "GET /runs/{id}/events": Rule(OWNER_AND_APPROVERS),

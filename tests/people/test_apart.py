@@ -3,7 +3,7 @@
 import pytest
 
 from tests.people.rules import HELLO, MCP_CALL
-from tests.people.staff import Person, released
+from tests.people.staff import Person, code_of, released
 from tests.support.model import call, say
 
 TOOLS = """
@@ -59,15 +59,50 @@ def test_globals_and_files_stay_with_their_user(server, release, front_end):
     assert "file=applecherry." in keep("ann", "cherry")
 
 
-def test_a_taken_conversation_id_gives_nothing_away_and_says_what_to_do(server, release):
-    ann, bob = Person(server, release), Person(server, release)
-    ann.post("/chat", {"message": "apple", "conversation": ann.name}).raise_for_status()
+def test_a_conversations_id_is_its_callers_own_in_each_workspace(server, release):
+    ann, bob, other = Person(server), Person(server), released(server, {"tools.js": TOOLS})
+    other.model.respond = keep_then_tell
 
-    refused = bob.post("/chat", {"message": "berry", "conversation": ann.name})
+    def keep(person, workspace, word):
+        run = person.http.post(f"{workspace.path}/chat", json={"message": word, "conversation": "1"}).json()
+        heard = [
+            each["content"] for each in workspace.model.requests[-1]["messages"] if each["role"] == "user"
+        ]
+        return run["conversation"], heard, run["output"].partition("file=")[2]
 
-    assert refused.status_code == 404 and "UUID" in refused.json()["error"]["hint"]
-    kept = ann.http.get(f"{release.path}/conversations/{ann.name}/files/data/kept.txt")
-    assert (kept.text, kept.headers["Cache-Control"]) == ("apple", "no-store")
+    assert keep(ann, release, "apple") == ("1", ["apple"], "apple.")
+    assert keep(bob, release, "berry") == ("1", ["berry"], "berry.")
+    assert keep(ann, other, "cherry") == ("1", ["cherry"], "cherry.")
+    assert keep(ann, release, "date") == ("1", ["apple", "date"], "appledate.")
+
+    kept, page = f"{release.path}/conversations/1/files/data/kept.txt", f"/ui/w/{release.id}/chat/1"
+    own = bob.http.get(kept)
+    assert (own.text, own.headers["Cache-Control"]) == ("berry", "no-store")
+    assert bob.http.get(kept, params={"caller": ann.name}).status_code == 404
+    assert code_of(server.http.get(kept)) == (409, "ambiguous")
+    assert server.http.get(kept, params={"caller": ann.name}).text == "appledate"
+    shown = server.http.get(page, params={"caller": ann.name}).text
+    assert [word in shown for word in ("apple", "berry", "cherry")] == [True, False, False]
+
+
+def test_one_callers_wait_holds_up_nobody_who_chose_the_same_id(server, api):
+    release = released(server, allow=[api.host], secrets={"NL_TOKEN": [api.host]})
+    release.model.script(call("ask", url=api.url, method="POST"), say("Hello."))
+    message = {"message": "Hello", "conversation": "test"}
+
+    runs = [Person(server, release).post("/chat", message).json() for _ in range(2)]
+
+    assert [run["status"] for run in runs] == ["waiting_approval", "succeeded"]
+
+
+def test_a_thread_is_the_conversation_of_that_id_on_every_front_end(server, release):
+    ann = Person(server, release)
+    path, body = requests_for(release, "apple")["ag-ui"]
+    ann.http.post(path, json=body).raise_for_status()
+
+    run = ann.post("/chat", {"message": "berry", "conversation": body["threadId"]}).json()
+
+    assert run["output"].endswith("file=appleberry.")
 
 
 def test_no_mcp_client_may_share_what_it_was_told(server, release):

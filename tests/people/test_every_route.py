@@ -56,6 +56,7 @@ class World:
         run = owner.chat(PRIVATE).json()
         attachment = f"{self.release.path}/conversations/{run['conversation']}/files/note.txt"
         owner.http.put(attachment, content=PRIVATE).raise_for_status()
+        owner.http.put(attachment.replace(run["conversation"], "emptied")).raise_for_status()
         answered, _waiting = (owner.ask(f"{api.url}/{PRIVATE}/{n}", method="POST") for n in range(2))
         model_call = next(event for event in self.server.events(run["id"]) if event["type"] == "model_call")
         return {

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from tests.people.staff import Person, code_of, released
 from tests.support.model import call, say
 
 SALES = b"\xef\xbb\xbfpet,price\r\nRex,2\r\nTom,3\r\n"
@@ -38,10 +39,10 @@ def test_a_releases_files_belong_to_one_conversation(server, shop, new_caller):
         refused = [
             bob.get(files),
             bob.get(f"{files}/data/report.md"),
-            bob.put(f"{files}/sales.csv", content=b""),
+            bob.delete(files),
             bob.post(f"{shop.path}/chat", json=body),
         ]
-    assert [response.status_code for response in refused] == [404] * 4
+    assert [response.status_code for response in refused] == [404, 404, 404, 422]
     assert not (shop.folder / "data").exists()
 
 
@@ -65,6 +66,25 @@ def test_the_workspaces_limits_hold(server, limit):
     workspace = server.workspace(limits={limit: 0.001})
 
     assert server.http.put(f"{files_of(workspace)}/big.bin", content=bytes(2000)).status_code == 413
+
+
+def test_a_callers_attachments_are_capped_across_conversations_until_some_are_removed(server):
+    release = released(server, limits={"attachments_mb": 0.02})
+    ada, bob = (Person(server, release).http for _ in range(2))
+
+    def attach(person, conversation, size=8000):
+        return person.put(f"{files_of(release, conversation)}/a.bin", content=bytes(size))
+
+    assert [attach(ada, name).status_code for name in "aab"] == [200] * 3  # the same file counts once
+    assert code_of(attach(ada, "c")) == code_of(attach(ada, "c", size=0)) == (413, "attachments_full")
+    assert (attach(ada, "a").status_code, attach(bob, "c").status_code) == (200, 200)
+    listed = ada.get(f"{release.path}/conversations").json()
+    assert {each["id"]: each["attached_bytes"] for each in listed} == {"a": 8000, "b": 8000, "c": 0}
+
+    ada.delete(files_of(release, "a")).raise_for_status()
+
+    assert attach(ada, "c").status_code == 200
+    assert [len(ada.get(files_of(release, name)).json()) for name in "abc"] == [0, 1, 1]
 
 
 @settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))

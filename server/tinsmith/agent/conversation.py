@@ -15,6 +15,7 @@ from tinsmith.agent.transcript import HISTORY, TYPES, Transcript
 from tinsmith.errors import NotFound, TinsmithError
 from tinsmith.home import Home
 from tinsmith.models import history
+from tinsmith.runs.holds import runs_in_conversation
 from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note, Run
@@ -23,9 +24,10 @@ from tinsmith.tools.context import open_context
 from tinsmith.workspace.files import Files
 
 OVERFLOW_RETRIES = 5
-_REMEMBERED_BYTES = 64 << 20
-# Most conversations never go on, and would otherwise fill all of those bytes.
-_REMEMBERED_SECONDS = 300
+_REMEMBERED_BYTES = 16 << 20
+_REMEMBERED_SECONDS = 180
+# Most conversations are short and never go on, and a short one is quickly read again.
+_REMEMBERED_FROM_MESSAGES = 20
 
 
 class Prompt(BaseModel):
@@ -35,11 +37,11 @@ class Prompt(BaseModel):
     answer_schema: dict[str, Any] | None = Field(None, description="What the answer had to match")
 
 
-class Remembered(TTLCache[str, tuple[str, Transcript]]):
-    """Each conversation's last run and transcript, so that a message need not read every event again."""
+class Remembered(TTLCache[str, Transcript]):
+    """Long conversations, each by its last run, so that a message need not read every event again."""
 
     def __init__(self, _home: Home) -> None:
-        super().__init__(_REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda kept: kept[1].held)
+        super().__init__(_REMEMBERED_BYTES, _REMEMBERED_SECONDS, getsizeof=lambda kept: kept.held)
 
 
 class Conversation:
@@ -95,8 +97,10 @@ class Conversation:
     def remember(self) -> None:
         run, transcript = self._log.run, self.transcript
         # A run of another kind may go on to say more.
-        if run.kind == "chat" and run.conversation and transcript.held <= _REMEMBERED_BYTES:
-            self._home.part(Remembered)[run.conversation] = run.id, transcript
+        if run.kind != "chat" or not _recalls(run):
+            return
+        if len(transcript.entries) >= _REMEMBERED_FROM_MESSAGES and transcript.held <= _REMEMBERED_BYTES:
+            self._home.part(Remembered)[run.id] = transcript
 
     async def _begin(self) -> None:
         """Nothing is awaited between the events, so a crash leaves all of them or none."""
@@ -133,21 +137,20 @@ async def prompt_of(ledger: Ledger, run: Run, seq: int) -> Prompt:
         raise NotFound("not_found", f"Event {seq} of run {run.id} is not a model call.", hint)
     if call.messages is not None:
         return Prompt(model=call.model, messages=call.messages, answer_schema=call.answer_schema)
-    earlier = await ledger.events(_earlier_runs(run), types=TYPES) if _continues(run) else []
+    earlier = await ledger.events(_earlier_runs(run), types=TYPES) if _recalls(run) else []
     transcript = Transcript([*earlier, *(event for event in events if event.seq < seq)])
     messages = history.prepare(transcript.messages, call.model)
     return Prompt(model=call.model, messages=messages, tools=transcript.briefing.tools)
 
 
 async def _recall(home: Home, run: Run) -> Transcript:
-    if not _continues(run):
+    if not _recalls(run):
         return Transcript()
     earlier = _earlier_runs(run)
-    # Another replica may have answered since, or retention may have erased the conversation.
-    if remembered := home.part(Remembered).pop(run.conversation or "", None):
-        last = await home.database.rows(earlier.order_by(runs.c.id.desc()).limit(1))
-        if last and last[0].id == remembered[0]:
-            return remembered[1]
+    # The database says which run was last: another replica may have answered since.
+    for last in await home.database.rows(earlier.order_by(runs.c.id.desc()).limit(1)):
+        if remembered := home.part(Remembered).pop(last.id, None):
+            return remembered
     return Transcript(await home.ledger.events(earlier, types=TYPES))
 
 
@@ -155,8 +158,13 @@ def _continues(run: Run) -> bool:
     return bool(run.conversation and run.input.get("continues"))
 
 
+def _recalls(run: Run) -> bool:
+    """A client that keeps the history sends all of it, and reading each earlier copy would be a waste."""
+    return _continues(run) and run.input.get("history") is None
+
+
 def _earlier_runs(run: Run) -> sa.Select[str]:
-    return sa.select(runs.c.id).where(runs.c.conversation == run.conversation, runs.c.id < run.id)
+    return runs_in_conversation(run).where(runs.c.id < run.id)
 
 
 def _same(one: Briefed, other: Briefed) -> bool:

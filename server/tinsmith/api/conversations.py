@@ -11,6 +11,9 @@ from tinsmith.service import attachments, conversations
 from tinsmith.workspace.files import Entry
 
 router = new_router("conversations", "/workspaces/{id}/conversations")
+Owner = Annotated[
+    str | None, Query(alias="caller", description="Whose conversation, for an admin, if several have this id")
+]
 
 
 @router.get("")
@@ -30,14 +33,25 @@ async def list_conversation_files(
     conversation: str,
     page: Page,
     since: Annotated[float, Query(description="Only those changed later, such as a run's `created`")] = 0,
+    owner: Owner = None,
 ) -> list[Entry]:
     """What was attached, and what the tools have written."""
-    return page.of(await attachments.list_files(*asker(request), id, conversation, since))
+    return page.of(await attachments.list_files(*asker(request), id, conversation, since, owner))
+
+
+@router.delete("/{conversation}/files", status_code=204)
+async def remove_conversation_files(
+    request: Request, id: str, conversation: str, owner: Owner = None
+) -> None:
+    """Remove all of the files that it has in a release, which makes room for other attachments."""
+    await attachments.remove_files(*asker(request), id, conversation, owner)
 
 
 @router.get("/{conversation}/files/{path:path}", response_class=Response, responses={200: BYTES})
-async def read_conversation_file(request: Request, id: str, conversation: str, path: str) -> Response:
-    return download(*await attachments.read_file(*asker(request), id, conversation, path))
+async def read_conversation_file(
+    request: Request, id: str, conversation: str, path: str, owner: Owner = None
+) -> Response:
+    return download(*await attachments.read_file(*asker(request), id, conversation, path, owner))
 
 
 @router.put("/{conversation}/files/{path:path}", openapi_extra={"requestBody": BYTES})

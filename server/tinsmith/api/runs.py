@@ -25,6 +25,7 @@ async def list_runs(
     request: Request,
     response: Response,
     workspace: str | None = None,
+    caller: str | None = None,
     conversation: str | None = None,
     parent: str | None = None,
     kind: str | None = None,
@@ -35,6 +36,7 @@ async def list_runs(
     """Newest first."""
     filters = {
         "workspace": workspace,
+        "caller": caller,
         "conversation": conversation,
         "parent": parent,
         "kind": kind,

@@ -1,12 +1,15 @@
 """The person or program behind a request."""
 
 import hashlib
+import re
 from dataclasses import dataclass
 from typing import Literal
 
 from tinsmith.errors import Forbidden, NotFound
 
 Role = Literal["admin", "approver", "caller"]
+# It goes into paths, where dots alone would name a folder.
+CONVERSATION_ID = re.compile(r"(?!\.\.?$)[\w.:-]{1,128}", re.ASCII)
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +23,7 @@ class Caller:
     daily_cost: float | None = None
     """US dollars of model calls, from midnight UTC."""
     conversation: str | None = None
-    """The chat that a gateway says this request belongs to, in the gateway's own words."""
+    """The one that a gateway says this request belongs to."""
     token_hash: str | None = None
     """Of the token that they came with, if it is one that can be revoked here."""
 
@@ -42,15 +45,6 @@ class Caller:
             raise Forbidden("forbidden", "You may use the active release only.", f"Ask for {workspace}.")
         return f"{workspace}@live"
 
-    def conversation_in(self, workspace: str) -> str | None:
-        """Our id for the gateway's chat. Users may share a chat's id, and a chat may change workspace."""
-        if self.conversation is None:
-            return None
-        return (
-            "conv_"
-            + hashlib.sha256(repr((self.name, workspace, self.conversation)).encode()).hexdigest()[:32]
-        )
-
     @property
     def only_own(self) -> str | None:
         """The name to filter runs and conversations by, unless this caller sees everyone's."""
@@ -58,3 +52,10 @@ class Caller:
 
 
 ADMIN = Caller("admin", "admin")
+
+
+def as_conversation_id(name: str) -> str:
+    """Another protocol's name for a chat, which may be any text."""
+    if CONVERSATION_ID.fullmatch(name):
+        return name
+    return "conv_" + hashlib.sha256(ascii(name).encode()).hexdigest()[:32]

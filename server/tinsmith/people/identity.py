@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 
 from tinsmith.errors import Forbidden, Invalid, Unauthorized
 from tinsmith.home import Home
-from tinsmith.people.caller import ADMIN, Caller
+from tinsmith.people.caller import ADMIN, Caller, as_conversation_id
 from tinsmith.people.cipher import configured_keys, digest
 from tinsmith.people.tokens import PREFIX, Allowance, Token, Tokens
 
@@ -82,6 +82,7 @@ class Gateway:
     def speaking_for(self, user: str, conversation: str | None) -> Caller:
         if len(user) > MAX_USER_CHARS or not user.isprintable():
             raise Invalid("bad_user", f"A user's name is up to {MAX_USER_CHARS} printable characters.")
+        conversation = conversation and as_conversation_id(conversation)
         return replace(self._rights, name=f"gateway:{self._rights.name}:{user}", conversation=conversation)
 
 

@@ -10,7 +10,7 @@ import socket
 
 import sqlalchemy as sa
 
-from tinsmith.runs.shapes import UNFINISHED, Run
+from tinsmith.runs.shapes import UNFINISHED, Run, session_of
 from tinsmith.store.database import Database
 from tinsmith.store.tables.replicas import cancellations, nodes, turns
 from tinsmith.store.tables.runs import approvals, runs
@@ -34,6 +34,12 @@ def name_node(*, serving: bool, shared: bool) -> str:
     if not shared:
         return "server" if serving else f"{COMMAND}{os.getpid()}"
     return f"{'server:' if serving else COMMAND}{socket.gethostname()}-{os.getpid()}-{secrets.token_hex(4)}"
+
+
+def runs_in_conversation(run: Run) -> sa.Select[str]:
+    """A conversation's id is unique only for its caller and workspace."""
+    query = sa.select(runs.c.id)
+    return query.filter_by(conversation=run.conversation, workspace=run.workspace, caller=run.caller)
 
 
 class Holds:
@@ -87,7 +93,7 @@ class Holds:
 
     async def ahead_of(self, run: Run) -> str | None:
         """The run of its conversation that this one must wait for. With none, the turn is this run's."""
-        unfinished = sa.select(runs.c.id).where(runs.c.conversation == run.conversation, GOING)
+        unfinished = runs_in_conversation(run).where(GOING)
         unfinished = unfinished.order_by(runs.c.id).limit(1)
         earlier = runs.c.id < run.id
         if not self._database.shared:
@@ -95,7 +101,8 @@ class Holds:
 
         # A later run may have begun before another replica had stored this one, so ids alone cannot decide.
         def take(connection: sa.Connection) -> str | None:
-            lock = self._database.insert(turns).values(conversation=run.conversation)
+            conversation = f"{run.workspace} {session_of(run.caller, run.conversation)}"
+            lock = self._database.insert(turns).values(conversation=conversation)
             lock = lock.on_conflict_do_update(index_elements=["conversation"], set_={"run": turns.c.run})
             speaker = connection.scalar(lock.returning(turns.c.run))
             if speaker == run.id:
@@ -103,7 +110,7 @@ class Holds:
             ahead: str | None = connection.scalar(unfinished.where(earlier | (runs.c.id == speaker)))
             if ahead is None:
                 connection.execute(
-                    turns.update().where(turns.c.conversation == run.conversation), {"run": run.id}
+                    turns.update().where(turns.c.conversation == conversation), {"run": run.id}
                 )
             return ahead
 

@@ -1,6 +1,6 @@
 """A run, and the things that hang on it, as every front end shows them."""
 
-import secrets
+import os
 import time
 from typing import Any, Literal
 
@@ -15,11 +15,17 @@ UNFINISHED = ("running", "waiting_approval")
 
 def new_id(prefix: str) -> str:
     """Ids sort by age, which keeps inserts at the end of an index and lets a list page by id."""
-    return f"{prefix}_{time.time_ns() // 1000:013x}{secrets.token_hex(6)}"
+    return f"{prefix}_{time.time_ns() // 1000:013x}{os.urandom(6).hex()}"
 
 
 def session_of(caller: str, conversation: str | None) -> str:
-    return f"conversation:{conversation}" if conversation else f"caller:{caller}"
+    return f"conversation:{conversation}/{caller}" if conversation else f"caller:{caller}"
+
+
+class Mutable(BaseModel):
+    """For shapes that every call fills in. Pydantic would only note which fields were set, and slowly."""
+
+    __setattr__ = object.__setattr__
 
 
 class Problem(BaseModel):
@@ -39,7 +45,7 @@ class Note(BaseModel):
     message: str
 
 
-class Usage(BaseModel):
+class Usage(Mutable):
     steps: int = 0
     tokens: int = 0
     cost: float | None = Field(0.0, description="US dollars; null when a model's price is unknown")
@@ -100,7 +106,7 @@ class Terms(BaseModel):
     allow: tuple[str, ...] = Field((), description="Rules added to the settings' own")
 
 
-class Run(BaseModel):
+class Run(Mutable):
     id: str = Field(default_factory=lambda: new_id("run"))
     kind: str
     workspace: str

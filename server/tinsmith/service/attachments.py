@@ -5,17 +5,17 @@ In a release they are in the conversation's private layer. In a draft they are t
 
 import asyncio
 import hashlib
-import threading
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from tinsmith.errors import Invalid, TooLarge
+from tinsmith.errors import Invalid, NotFound, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
+from tinsmith.runs.shapes import session_of
 from tinsmith.service import conversations
+from tinsmith.service.conversations import Conversation
 from tinsmith.tools.access import Access
-from tinsmith.tools.context import session_of
-from tinsmith.workspace.files import Entry, Files, no_such_file
+from tinsmith.workspace.files import Entry, Files
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.paths import clean
 from tinsmith.workspace.workspaces import Workspace
@@ -23,45 +23,66 @@ from tinsmith.workspace.workspaces import Workspace
 FOLDER = "data"
 MAX_BYTES = 100 << 20
 MAX_AT_ONCE = 100
-_choosing_a_name = threading.Lock()
+_BLOCK_BYTES = 4096
+"""The least that a file counts for, since an empty one takes room on a disk too."""
 
 
-async def attach(home: Home, caller: Caller, ref: str, conversation: str, name: str, content: bytes) -> Entry:
+async def attach(
+    home: Home, caller: Caller, ref: str, conversation_id: str, name: str, content: bytes
+) -> Entry:
     """Store a file under `data/`, beginning the conversation if it is new. No other file is replaced."""
     workspace = await home.workspaces.open(caller.reach(ref))
     if not (name := clean(name.replace("\\", "/").rpartition("/")[2])):
         raise Invalid("bad_path", "An attachment needs a file name.")
     Access(workspace.settings, frozen=workspace.release is not None).require_changeable(f"{FOLDER}/{name}")
-    await conversations.join(home, caller, workspace.id, conversation)
-    workspace = await _within(home, workspace, caller, conversation)
-    entry = await asyncio.to_thread(_store, workspace, name, content)
-    await home.workspaces.layers.push(workspace.id, workspace.layers)
-    await home.database.commit()
-    return entry
+    await conversations.join(home, caller, workspace.id, conversation_id)
+    conversation = await conversations.get_conversation(home, caller, ref, conversation_id)
+    workspace = await _within(home, workspace, caller.name, conversation_id)
+    async with home.part(_changing):
+        path = await asyncio.to_thread(_path_for, workspace.files, name, content)
+        if workspace.files.stat(path) is None:
+            await _store(home, workspace, conversation, path, content)
+    await _share(home, workspace)
+    return workspace.files.stat(path) or Entry(path)
 
 
 async def list_files(
-    home: Home, caller: Caller, ref: str, conversation: str, since: float = 0
+    home: Home, caller: Caller, ref: str, conversation_id: str, since: float = 0, owner: str | None = None
 ) -> list[Entry]:
-    files, folder = await _visible(home, caller, ref, conversation)
+    files, folder = await _visible(home, caller, ref, conversation_id, owner)
     return await asyncio.to_thread(lambda: [entry for entry in files.walk(folder) if entry.modified > since])
 
 
 async def read_file(
-    home: Home, caller: Caller, ref: str, conversation: str, path: str
+    home: Home, caller: Caller, ref: str, conversation_id: str, path: str, owner: str | None = None
 ) -> tuple[Entry, Iterator[bytes]]:
-    files, folder = await _visible(home, caller, ref, conversation)
+    files, folder = await _visible(home, caller, ref, conversation_id, owner)
     path = clean(path)
     entry = files.stat(path)
     if entry is None or entry.is_dir or not PurePosixPath(path).is_relative_to(folder):
-        raise no_such_file(path)
+        raise NotFound("not_found", f"This conversation has no file {path[:200]!r}.")
     return entry, files.chunks(path)
 
 
+async def remove_files(
+    home: Home, caller: Caller, ref: str, conversation_id: str, owner: str | None = None
+) -> None:
+    """Empty the conversation's private layer. A draft's `data/` is not one conversation's, and stays."""
+    conversation = await conversations.get_conversation(home, caller, ref, conversation_id, owner)
+    live = await home.workspaces.open(f"{conversation.workspace}@live")
+    workspace = await _within(home, live, conversation.caller, conversation_id)
+    files, _ = _own_files(workspace)
+    async with home.part(_changing):
+        for entry in files.entries(""):
+            await asyncio.to_thread(files.remove, entry.path)
+        await conversations.forget_attached(home, conversation)
+    await _share(home, workspace)
+
+
 async def find_attached(
-    home: Home, caller: Caller, workspace: Workspace, conversation: str, paths: Sequence[str]
+    home: Home, caller: Caller, workspace: Workspace, conversation_id: str, paths: Sequence[str]
 ) -> list[Entry]:
-    files, _ = _own_files(await _within(home, workspace, caller, conversation))
+    files, _ = _own_files(await _within(home, workspace, caller.name, conversation_id))
     found = {path: files.stat(clean(path)) for path in paths}
     for path, entry in found.items():
         if entry is None or entry.is_dir:
@@ -76,16 +97,29 @@ def mention(message: str, attached: Sequence[Entry]) -> str:
     return "\n\n".join(filter(None, [message, "\n".join(lines)]))
 
 
-async def _visible(home: Home, caller: Caller, ref: str, conversation: str) -> tuple[Files, str]:
+def _changing(_home: Home) -> asyncio.Lock:
+    """Two uploads must not take the same name, or the same room."""
+    return asyncio.Lock()
+
+
+async def _visible(
+    home: Home, caller: Caller, ref: str, conversation_id: str, owner: str | None
+) -> tuple[Files, str]:
     workspace = await home.workspaces.open(caller.reach(ref))
-    await conversations.require_readable(home, caller, workspace.id, conversation)
-    return _own_files(await _within(home, workspace, caller, conversation))
+    conversation = await conversations.get_conversation(home, caller, ref, conversation_id, owner)
+    return _own_files(await _within(home, workspace, conversation.caller, conversation_id))
 
 
-async def _within(home: Home, workspace: Workspace, caller: Caller, conversation: str) -> Workspace:
-    scratch = [session_of(caller.name, conversation)] if workspace.release else []
+async def _within(home: Home, workspace: Workspace, owner: str, conversation_id: str) -> Workspace:
+    scratch = [session_of(owner, conversation_id)] if workspace.release else []
     await home.workspaces.layers.pull(workspace.id, scratch)
     return home.workspaces.under(workspace, scratch)
+
+
+async def _share(home: Home, workspace: Workspace) -> None:
+    """The next request may go to another replica."""
+    await home.workspaces.layers.push(workspace.id, workspace.layers)
+    await home.database.commit()
 
 
 def _own_files(workspace: Workspace) -> tuple[Files, str]:
@@ -93,24 +127,36 @@ def _own_files(workspace: Workspace) -> tuple[Files, str]:
     return (workspace.files.own, "") if isinstance(workspace.files, Layer) else (workspace.files, FOLDER)
 
 
-def _store(workspace: Workspace, name: str, content: bytes) -> Entry:
-    files, usual = workspace.files, PurePosixPath(FOLDER, name)
-    other = usual.with_stem(f"{usual.stem[:50]}-{hashlib.sha256(content).hexdigest()[:8]}")
-    with _choosing_a_name:
-        for path in map(str, (usual, other)):
-            if (entry := files.stat(path)) is None:
-                _require_room(workspace, name, len(content))
-                files.write(path, content)
-                return files.stat(path) or Entry(path)
-            if not entry.is_dir and entry.size == len(content) and files.read(path) == content:
-                return entry
-    # Clients send their files again with each message, and a tool has since changed this one.
-    return entry or Entry(path)
+def _path_for(files: Files, name: str, content: bytes) -> str:
+    """Clients send their files again with each message, and each must then get the path that it had."""
+    usual = PurePosixPath(FOLDER, name)
+    entry = files.stat(str(usual))
+    if entry is None or (
+        not entry.is_dir and entry.size == len(content) and files.read(entry.path) == content
+    ):
+        return str(usual)
+    return str(usual.with_stem(f"{usual.stem[:50]}-{hashlib.sha256(content).hexdigest()[:8]}"))
 
 
-def _require_room(workspace: Workspace, name: str, size: int) -> None:
+async def _store(
+    home: Home, workspace: Workspace, conversation: Conversation, path: str, content: bytes
+) -> None:
+    await asyncio.to_thread(_require_room, workspace, path, len(content))
+    if workspace.release:
+        size, most = max(len(content), _BLOCK_BYTES), workspace.settings.limits.attachments_mb
+        if size + await conversations.attached_by_owner(home, conversation) > most * 1e6:
+            raise TooLarge(
+                "attachments_full",
+                f"Your attachments in {workspace.id} may come to at most {most:g} MB.",
+                "Remove an old conversation's files, or have an admin raise limits.attachments_mb.",
+            )
+        await conversations.add_attached(home, conversation, size)
+    await asyncio.to_thread(workspace.files.write, path, content)
+
+
+def _require_room(workspace: Workspace, path: str, size: int) -> None:
     limits, (files, folder) = workspace.settings.limits, _own_files(workspace)
     if size > limits.file_mb * 1e6:
-        raise TooLarge("file_too_large", f"{name!r} may be at most {limits.file_mb:g} MB.")
+        raise TooLarge("file_too_large", f"{path!r} may be at most {limits.file_mb:g} MB.")
     if size + sum(entry.size for entry in files.walk(folder)) > limits.workspace_mb * 1e6:
         raise TooLarge("workspace_full", f"The files here may come to at most {limits.workspace_mb:g} MB.")

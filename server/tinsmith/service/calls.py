@@ -47,13 +47,12 @@ async def chat(
 ) -> Run:
     """Start the agent on a message, after any `history` that the client keeps. It runs in the background."""
     workspace = await home.workspaces.open(caller.reach(ref))
-    conversation = conversation or caller.conversation_in(workspace.id)
+    conversation = conversation or caller.conversation
     if attached:
         if conversation is None:
             raise Invalid(
                 "bad_request", "Attachments belong to a conversation.", "Name it in `conversation`."
             )
-        await conversations.join(home, caller, workspace.id, conversation)
         found = await attachments.find_attached(home, caller, workspace, conversation, attached)
         message = attachments.mention(message, found)
     if not message.strip():

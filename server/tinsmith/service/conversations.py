@@ -1,17 +1,16 @@
-"""Conversations. Each belongs to one caller and one workspace."""
+"""Conversations. Each belongs to one caller and one workspace, and its id need be unique only there."""
 
-import re
 import time
 
-from pydantic import BaseModel
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
 
-from tinsmith.errors import Invalid, NotFound
+from tinsmith.errors import Conflict, Invalid, NotFound
 from tinsmith.home import Home
-from tinsmith.people.caller import Caller
+from tinsmith.people.caller import CONVERSATION_ID, Caller
 from tinsmith.runs.shapes import new_id
 from tinsmith.store.tables.runs import conversations
 
-_ID = re.compile(r"[\w.:-]{1,128}", re.ASCII)
 _TITLE_CHARS = 80
 
 
@@ -21,46 +20,50 @@ class Conversation(BaseModel):
     caller: str
     title: str
     created: float
+    attached_bytes: int = Field(0, description="What it takes of its caller's `limits.attachments_mb`")
 
 
 async def join(
     home: Home, caller: Caller, workspace_id: str, conversation_id: str | None, title: str = ""
 ) -> str:
     """The id of the caller's conversation, which is begun if it is new. A client may choose the id."""
-    row = {
-        "workspace": workspace_id,
-        "caller": caller.name,
-        "title": title[:_TITLE_CHARS],
-        "created": time.time(),
-    }
-    if conversation_id is None:
-        conversation_id = new_id("conv")
-        home.database.put(conversations, id=conversation_id, **row)
-        return conversation_id
-    if not _ID.fullmatch(conversation_id):
-        raise Invalid("bad_id", "A conversation's id is up to 128 letters, digits and the marks _ . : -")
-    query = conversations.select().where(conversations.c.id == conversation_id)
-    if not (found := await home.database.rows(query)):
-        insert = home.database.insert(conversations).values(id=conversation_id, **row)
-        await home.database.execute(insert.on_conflict_do_nothing())
-        found = await home.database.rows(query)
-    if (found[0].workspace, found[0].caller) != (workspace_id, caller.name):
-        hint = "To begin one, leave the id out, or choose one that is unique on this server, such as a UUID."
-        raise _not_yours(workspace_id, conversation_id, hint)
-    if title and not found[0].title:  # it began with an attachment
-        named = conversations.update().where(conversations.c.id == conversation_id)
-        await home.database.execute(named.values(title=row["title"]))
-    return conversation_id
-
-
-async def require_readable(home: Home, caller: Caller, workspace_id: str, conversation_id: str) -> None:
-    query = conversations.select().where(
-        conversations.c.id == conversation_id, conversations.c.workspace == workspace_id
+    begun = Conversation(
+        id=new_id("conv") if conversation_id is None else conversation_id,
+        workspace=workspace_id,
+        caller=caller.name,
+        title=title[:_TITLE_CHARS],
+        created=time.time(),
     )
-    if not any(
-        caller.role == "admin" or row.caller == caller.name for row in await home.database.rows(query)
-    ):
-        raise _not_yours(workspace_id, conversation_id)
+    if conversation_id is None:
+        home.database.put(conversations, **begun.model_dump())
+        return begun.id
+    if not CONVERSATION_ID.fullmatch(conversation_id):
+        raise Invalid("bad_id", "A conversation's id is up to 128 letters, digits and the marks _ . : -")
+    if not (found := await _select(home, id=begun.id, workspace=workspace_id, caller=caller.name)):
+        insert = home.database.insert(conversations).values(begun.model_dump())
+        await home.database.execute(insert.on_conflict_do_nothing())
+    elif title and not found[0].title:  # it began with an attachment
+        await home.database.execute(_update(begun).values(title=begun.title))
+    return begun.id
+
+
+async def get_conversation(
+    home: Home, caller: Caller, ref: str, conversation_id: str, owner: str | None = None
+) -> Conversation:
+    """The caller's own. An admin also gets another's, and must name its `owner` if several have this id."""
+    workspace_id = caller.reach(ref).partition("@")[0]
+    named = {"id": conversation_id, "workspace": workspace_id}
+    found = []
+    if caller.role == "admin" or owner in (None, caller.name):
+        found = await _select(home, **named, caller=owner or caller.name)
+    if caller.role == "admin" and not (found or owner):
+        found = await _select(home, **named)
+    if len(found) > 1:
+        message = f"Several callers have a conversation {conversation_id!r} in {workspace_id}."
+        raise Conflict("ambiguous", message, "Say whose, with ?caller=NAME.")
+    if not found:
+        raise NotFound("not_found", f"You have no conversation {conversation_id[:200]!r} in {workspace_id}.")
+    return found[0]
 
 
 async def list_conversations(
@@ -68,15 +71,37 @@ async def list_conversations(
 ) -> list[Conversation]:
     """The caller's own, newest first."""
     workspace_id = caller.reach(ref).partition("@")[0]
-    query = conversations.select().where(
-        conversations.c.workspace == workspace_id, conversations.c.caller == caller.name
-    )
+    query = conversations.select().filter_by(workspace=workspace_id, caller=caller.name)
     rows = await home.database.rows(
         query.order_by(conversations.c.created.desc()).limit(limit).offset(offset)
     )
     return [Conversation(**row._mapping) for row in rows]
 
 
-def _not_yours(workspace_id: str, conversation_id: str, hint: str | None = None) -> NotFound:
-    message = f"You have no conversation {conversation_id[:200]!r} in {workspace_id}."
-    return NotFound("not_found", message, hint)
+async def attached_by_owner(home: Home, conversation: Conversation) -> int:
+    """The bytes in all of the conversations that this one's caller has in its workspace."""
+    size = conversations.c.attached_bytes
+    query = sa.select(sa.func.sum(size)).where(size > 0)
+    (row,) = await home.database.rows(
+        query.filter_by(workspace=conversation.workspace, caller=conversation.caller)
+    )
+    return int(row[0] or 0)
+
+
+async def add_attached(home: Home, conversation: Conversation, size: int) -> None:
+    total = conversations.c.attached_bytes + size
+    await home.database.execute(_update(conversation).values(attached_bytes=total))
+
+
+async def forget_attached(home: Home, conversation: Conversation) -> None:
+    await home.database.execute(_update(conversation).values(attached_bytes=0))
+
+
+async def _select(home: Home, **equal: str) -> list[Conversation]:
+    """Two are enough to tell that there are several."""
+    rows = await home.database.rows(conversations.select().filter_by(**equal).limit(2))
+    return [Conversation(**row._mapping) for row in rows]
+
+
+def _update(conversation: Conversation) -> sa.Update:
+    return conversations.update().filter_by(**conversation.model_dump(include={"id", "workspace", "caller"}))

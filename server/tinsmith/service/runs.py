@@ -49,4 +49,4 @@ def filters(caller: Caller, asked: Mapping[str, str | None]) -> dict[str, str | 
         chosen["workspace"] = chosen["workspace"].partition("@")[0]
     if "host" in chosen:
         chosen["host"] = chosen["host"].lower()
-    return {**chosen, "caller": caller.only_own}
+    return {**chosen, "caller": caller.only_own or chosen.get("caller")}

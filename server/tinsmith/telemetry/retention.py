@@ -39,6 +39,8 @@ async def erase_runs(home: Home, before: float) -> None:
     other = runs.alias()
     in_use = sa.exists().where(
         other.c.conversation == runs.c.conversation,
+        other.c.workspace == runs.c.workspace,
+        other.c.caller == runs.c.caller,
         (other.c.created >= before) | other.c.status.in_(UNFINISHED),
     )
     old = sa.select(runs.c.id).where(
@@ -84,15 +86,16 @@ async def _erase_loop_history(home: Home, before: float) -> None:
 
 
 async def _erase_empty_conversations(home: Home, before: float) -> None:
-    empty = (conversations.c.created < before, ~sa.exists().where(runs.c.conversation == conversations.c.id))
+    key = sa.tuple_(conversations.c.id, conversations.c.workspace, conversations.c.caller)
+    has_runs = sa.exists().where(sa.tuple_(runs.c.conversation, runs.c.workspace, runs.c.caller) == key)
+    empty = (conversations.c.created < before, ~has_runs)
     while rows := await home.database.rows(conversations.select().where(*empty).limit(BATCH)):
         for row in rows:
             name = session_of(row.caller, row.id)
             scratch = home.workspaces.layer(row.workspace, name, Folder(home.workspaces.root / row.workspace))
             await asyncio.to_thread(scratch.discard)
-        await home.database.execute(
-            conversations.delete().where(conversations.c.id.in_([row.id for row in rows]), *empty)
-        )
+        erased = key.in_([(row.id, row.workspace, row.caller) for row in rows])
+        await home.database.execute(conversations.delete().where(erased, *empty))
 
 
 def _age(home: Home, variable: str) -> float | None:

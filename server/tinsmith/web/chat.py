@@ -7,13 +7,15 @@ from contextlib import aclosing
 from typing import Any
 
 from fastapi import Request, Response
-from pydantic import BaseModel, Field
 
+from tinsmith.api.calls import Chat
+from tinsmith.api.conversations import Owner
 from tinsmith.api.routing import Offset, asker
 from tinsmith.api.streams import event_stream, frame
 from tinsmith.runs.events import Event
 from tinsmith.runs.shapes import Run, new_id
 from tinsmith.service import attachments, calls, conversations, files, runs, secrets, tools
+from tinsmith.service.conversations import Conversation
 from tinsmith.web.pages import (
     PAGE_SIZE,
     action_router,
@@ -33,31 +35,23 @@ _FRAME_SECONDS = 0.05
 _MOST_FILES = 200
 
 
-class Message(BaseModel, extra="forbid"):
-    message: str
-    conversation: str | None = None
-    attachments: list[str] = Field([], max_length=100)
-    rehearse: bool = False
-
-
 @pages.get("/w/{ref}")
 @pages.get("/w/{ref}/chat/{conversation}")
-async def chat_page(request: Request, ref: str, before: str | None = None) -> Response:
+async def chat_page(request: Request, ref: str, before: str | None = None, owner: Owner = None) -> Response:
     home, caller = asker(request)
     workspace = await home.workspaces.open(caller.reach(ref))
-    conversation, past = request.path_params.get("conversation"), []
-    if conversation:
-        await conversations.require_readable(home, caller, workspace.id, conversation)
-        past = await runs.list_runs(home, caller, limit=PAGE_SIZE, before=before, conversation=conversation)
+    conversation, past = None, []
+    if named := request.path_params.get("conversation"):
+        conversation = await conversations.get_conversation(home, caller, ref, named, owner)
+        past = await _runs_of(request, conversation, limit=PAGE_SIZE, before=before)
     return await page(
         request,
         "chat.html",
         ref=ref,
         release=workspace.release,
-        conversation=conversation or new_id("conv"),
+        conversation=named or new_id("conv"),
         turns=[await _turn_so_far(request, run) for run in reversed(past) if run.kind == "chat"],
         earlier=next_page(request, past, before=past and past[-1].id),
-        own=all(run.caller == caller.name for run in past),
         conversations=await conversations.list_conversations(home, caller, ref, limit=PAGE_SIZE),
         models=models_of(home, workspace.settings),
         secrets=(await attempt(secrets.list_secrets(home, caller, ref)))[0] or [],
@@ -66,9 +60,9 @@ async def chat_page(request: Request, ref: str, before: str | None = None) -> Re
 
 
 @pages.get("/w/{ref}/chat/{conversation}/files")
-async def files_beside(request: Request, ref: str, conversation: str) -> Response:
-    await conversations.require_readable(*asker(request), ref.partition("@")[0], conversation)
-    shown = await _beside(request, ref, conversation)
+async def files_beside(request: Request, ref: str, conversation: str, owner: Owner = None) -> Response:
+    found = await conversations.get_conversation(*asker(request), ref, conversation, owner)
+    shown = await _beside(request, ref, found)
     return await fragment(request, "chat_files.html", ref=ref, conversation=conversation, **shown)
 
 
@@ -80,7 +74,7 @@ async def conversations_beside(request: Request, ref: str, offset: Offset = 0, c
 
 
 @actions.post("/chat")
-async def send_message(request: Request, ref: str, body: Message) -> Response:
+async def send_message(request: Request, ref: str, body: Chat) -> Response:
     """The new turn, at once. The page then watches it as it would after a reload."""
     run = await calls.chat(
         *asker(request),
@@ -146,20 +140,32 @@ async def _turn_so_far(request: Request, run: Run) -> Turn:
     return turn
 
 
-async def _beside(request: Request, ref: str, conversation: str | None) -> dict[str, Any]:
+async def _runs_of(
+    request: Request, conversation: Conversation, *, limit: int, before: str | None = None
+) -> list[Run]:
+    """Newest first."""
+    own = {
+        "conversation": conversation.id,
+        "workspace": conversation.workspace,
+        "caller": conversation.caller,
+    }
+    return await runs.list_runs(*asker(request), limit=limit, before=before, **own)
+
+
+async def _beside(request: Request, ref: str, conversation: Conversation | None) -> dict[str, Any]:
     """A draft's files and the last change to its tools; in a release, the conversation's own files."""
     home, caller = asker(request)
     draft = (await home.workspaces.open(caller.reach(ref))).release is None
     if not draft and conversation and caller.role == "admin" and "@" not in ref:
         # A conversation that forged the tools still shows them after the freeze.
-        newest = await runs.list_runs(home, caller, limit=1, conversation=conversation)
-        draft = any(run.release is None for run in newest)
+        draft = any(run.release is None for run in await _runs_of(request, conversation, limit=1))
     entries, change = [], None
     if draft:
         entries = await files.list_files(home, caller, ref)
         for last in await tools.list_changes(home, caller, ref, path="tools.js", limit=1):
             change = await tools.show_change(home, caller, ref, last.number)
     elif conversation:
-        entries = await attachments.list_files(home, caller, ref, conversation)
+        entries = await attachments.list_files(home, caller, ref, conversation.id, owner=conversation.caller)
     entries = sorted((entry for entry in entries if not entry.is_dir), key=lambda entry: -entry.modified)
-    return {"draft": draft, "files": entries[:_MOST_FILES], "change": change}
+    other = conversation.caller if conversation and conversation.caller != caller.name else None
+    return {"draft": draft, "files": entries[:_MOST_FILES], "change": change, "other": other}

@@ -17,6 +17,7 @@ from tinsmith.api.protocols.common import PastCall, Tokens, files_left, inline_f
 from tinsmith.api.routing import asker, new_router
 from tinsmith.api.streams import EVENTS, event_stream, frame
 from tinsmith.errors import Invalid
+from tinsmith.people.caller import as_conversation_id
 from tinsmith.runs.events import (
     ApprovalAsked,
     Event,
@@ -98,8 +99,7 @@ async def run_agent(request: Request, id: str, body: RunAgentInput) -> Response:
     if turn is None or (
         turn.approval and turn.run.status == "cancelled" and said and said[-1].role == "user"
     ):
-        conversation = replace(caller, conversation=body.thread_id).conversation_in(id.partition("@")[0])
-        turn = await turns.begin(home, caller, id, said, conversation)
+        turn = await turns.begin(home, caller, id, said, as_conversation_id(body.thread_id))
     return event_stream(_frames(request, id, body, turn))
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import AsyncGenerator
-from contextlib import aclosing, suppress
+from contextlib import aclosing
 from typing import Annotated, Any, Literal
 
 from fastapi import Request, Response
@@ -13,10 +13,10 @@ from tinsmith.api.errors import error_response, openai_error
 from tinsmith.api.protocols.common import PastCall, Tokens, as_links, files_left, inline_file, why_waiting
 from tinsmith.api.routing import asker, json_response, new_router
 from tinsmith.api.streams import EVENTS, event_stream, frame
-from tinsmith.errors import NotFound, TinsmithError
+from tinsmith.errors import TinsmithError
 from tinsmith.runs.events import RunEnded, RunWaiting, TextDelta, ToolCalled
 from tinsmith.runs.shapes import Run
-from tinsmith.service import conversations, turns, workspaces
+from tinsmith.service import turns, workspaces
 
 router = new_router("chat completions", "/v1")
 
@@ -137,11 +137,8 @@ async def _turn(request: Request, body: CompletionRequest) -> turns.Turn:
     replies = [message.text for message in said if message.role == "assistant"]
     if replies and (waited := _RESUMES.search(replies[-1])):
         return await turns.take_up(home, caller, body.model, waited[1])
-    workspace = await workspaces.get_workspace(home, caller, body.model)
-    conversation = caller.conversation_in(workspace.id)
-    if not conversation and (linked := _LINK.findall("\n".join(replies))):
-        with suppress(NotFound):  # the chat may have begun with another model
-            conversation = await conversations.join(home, caller, workspace.id, linked[-1])
+    linked = _LINK.findall("\n".join(replies))
+    conversation = caller.conversation or (linked[-1] if linked else None)
     return await turns.begin(home, caller, body.model, said, conversation)
 
 

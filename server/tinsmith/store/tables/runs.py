@@ -20,7 +20,7 @@ runs = sa.Table(
     sa.Column("data", sa.Text, nullable=False),
     sa.Index(None, "workspace", "id"),
     sa.Index(None, "caller", "id"),
-    sa.Index(None, "conversation", "id"),
+    sa.Index(None, "conversation", "workspace", "caller", "id"),
     sa.Index(None, "parent", "id"),
     sa.Index(None, "status", "id"),
     sa.Index(None, "kind", "id"),
@@ -32,11 +32,13 @@ conversations = sa.Table(
     "conversations",
     metadata,
     sa.Column("id", Label, primary_key=True),
-    sa.Column("workspace", Label, nullable=False),
-    sa.Column("caller", Label, nullable=False),
+    sa.Column("workspace", Label, primary_key=True),
+    sa.Column("caller", Label, primary_key=True),
     sa.Column("title", Label, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
-    sa.Index(None, "workspace", "created"),
+    sa.Column("attached_bytes", sa.BigInteger, nullable=False),
+    sa.Index(None, "workspace", "caller", "created"),
+    sa.Index(None, "workspace", "caller", "attached_bytes"),
 )
 
 events = sa.Table(

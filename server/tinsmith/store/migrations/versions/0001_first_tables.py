@@ -58,9 +58,17 @@ def upgrade() -> None:
         sa.Column("caller", Label, nullable=False),
         sa.Column("title", Label, nullable=False),
         sa.Column("created", sa.Double(), nullable=False),
-        sa.PrimaryKeyConstraint("id"),
+        sa.Column("attached_bytes", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("id", "workspace", "caller"),
     )
-    op.create_index("ix_conversations_workspace_created", "conversations", ["workspace", "created"])
+    op.create_index(
+        "ix_conversations_workspace_caller_attached_bytes",
+        "conversations",
+        ["workspace", "caller", "attached_bytes"],
+    )
+    op.create_index(
+        "ix_conversations_workspace_caller_created", "conversations", ["workspace", "caller", "created"]
+    )
     op.create_table(
         "events",
         sa.Column("run", Label, nullable=False),
@@ -112,9 +120,10 @@ def upgrade() -> None:
         sa.Column("data", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run"),
     )
-    op.create_index("ix_loop_history_status", "loop_history", ["status"])
+    op.create_index(
+        "ix_loop_history_status_workspace_loop_time", "loop_history", ["status", "workspace", "loop", "time"]
+    )
     op.create_index("ix_loop_history_workspace_loop_run", "loop_history", ["workspace", "loop", "run"])
-    op.create_index("ix_loop_history_workspace_loop_time", "loop_history", ["workspace", "loop", "time"])
     op.create_table(
         "loop_items",
         sa.Column("workspace", Label, nullable=False),
@@ -130,7 +139,11 @@ def upgrade() -> None:
         sa.Column("work", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("workspace", "loop", "key"),
     )
-    op.create_index("ix_loop_items_workspace_loop_status", "loop_items", ["workspace", "loop", "status"])
+    op.create_index(
+        "ix_loop_items_queue",
+        "loop_items",
+        ["workspace", "loop", "status", "attempts", "created", "position"],
+    )
     op.create_table(
         "loop_notices",
         sa.Column("id", Label, nullable=False),
@@ -216,7 +229,9 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("ix_runs_caller_id", "runs", ["caller", "id"])
-    op.create_index("ix_runs_conversation_id", "runs", ["conversation", "id"])
+    op.create_index(
+        "ix_runs_conversation_workspace_caller_id", "runs", ["conversation", "workspace", "caller", "id"]
+    )
     op.create_index("ix_runs_kind_id", "runs", ["kind", "id"])
     op.create_index("ix_runs_parent_id", "runs", ["parent", "id"])
     op.create_index("ix_runs_status_id", "runs", ["status", "id"])
