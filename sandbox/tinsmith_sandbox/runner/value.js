@@ -202,8 +202,32 @@ function write(value, budget, reserve) {
   return writer;
 }
 
+/**
+ * Roughly the room that is left after plain data. It is negative for anything else, and for what is too big.
+ * @param {any} value @param {number} room @param {number} depth
+ * @returns {number}
+ */
+function roomAfter(value, room, depth) {
+  const type = typeof value;
+  if (type === "string") return room - value.length - 1;
+  if (type === "number" || type === "boolean" || value === null || value === undefined) return room - 1;
+  if (depth === MAX_DEPTH || value.toJSON) return -1;
+  const prototype = Object.getPrototypeOf(value);
+  if (prototype === Array.prototype) {
+    for (let at = 0; at < value.length && room > 0; at++) room = roomAfter(value[at], room, depth + 1);
+  } else if (prototype === Object.prototype) {
+    for (const key in value) if ((room = roomAfter(value[key], room - key.length, depth + 1)) < 0) break;
+  } else return -1;
+  return room - 1;
+}
+
 /** @param {unknown} value @param {number} budget @returns {{ pieces: Uint8Array[], cut: boolean }} */
 export function encodeValue(value, budget) {
+  // Most values are small and plain, and V8 writes those ten times as fast as we do.
+  if (roomAfter(value, Math.min(budget, PIECE_LENGTH), 0) >= 0) {
+    const whole = encoder.encode(wellFormedJson(value ?? null));
+    if (whole.length <= budget) return { pieces: [whole], cut: false };
+  }
   // A value that fits is never cut to leave room for notes that it does not need.
   let writer = write(value, budget, 0);
   if (writer.cut) {

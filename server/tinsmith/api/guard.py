@@ -42,16 +42,17 @@ class Guard:
 
     async def _admit(self, request: HTTPConnection) -> Response | None:
         """Sets the scope's caller, or answers in the route's place."""
-        self._check_names(request.headers)
+        headers = _first_headers(request.scope)
+        self._check_names(headers)
         path = request.scope["path"]
         if path in _PUBLIC_PATHS or path.startswith(_PUBLIC_FOLDERS):
             return None
         if cookie.is_page(path) and request.scope["method"] == "GET":
-            return await self._admit_to_page(request)
-        request.scope["caller"] = await self._identify(request)
+            return await self._admit_to_page(request, headers)
+        request.scope["caller"] = await self._identify(request, headers)
         return None
 
-    async def _admit_to_page(self, request: HTTPConnection) -> Response | None:
+    async def _admit_to_page(self, request: HTTPConnection, headers: dict[str, str]) -> Response | None:
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "token"]
         page = f"{request.scope['raw_path'].decode('latin-1')}?{urlencode(query)}".rstrip("?")
         token = request.query_params.get("token")
@@ -59,14 +60,14 @@ class Guard:
             if token is not None:
                 await self._identities.person(token)
                 return cookie.logged_in(request, token, page)
-            request.scope["caller"] = await self._identify(request)
+            request.scope["caller"] = await self._identify(request, headers)
         except Unauthorized as refusal:
-            if "text/html" not in request.headers.get("accept", ""):
+            if "text/html" not in headers.get("accept", ""):
                 raise
             return cookie.to_login(next=page, **({} if token is None else {"error": refusal.code}))
         return None
 
-    def _check_names(self, headers: Headers) -> None:
+    def _check_names(self, headers: dict[str, str]) -> None:
         """A web page can point a name of its own at this address, or send a request from its own origin."""
         host, public = headers.get("host", "").lower(), self._public
         if not _is_ours(host, public.hostname):
@@ -79,8 +80,7 @@ class Guard:
             if origin.lower() not in ours:
                 raise Forbidden("bad_origin", "Requests from other sites are refused.")
 
-    async def _identify(self, request: HTTPConnection) -> Caller:
-        headers = request.headers
+    async def _identify(self, request: HTTPConnection, headers: dict[str, str]) -> Caller:
         scheme, _, token = headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer":  # a proxy in front may have a Basic login of its own
             return await self._identities.person(cookie.token_in_cookie(request) or "")
@@ -92,6 +92,11 @@ class Guard:
             hint = "Make a token with `tinsmith token create NAME --role gateway`."
             raise Forbidden("not_a_gateway", "Only a gateway's token may name a user.", hint)
         return holder
+
+
+def _first_headers(scope: Scope) -> dict[str, str]:
+    """Starlette's would be searched anew for each name, on every request."""
+    return {name.decode("latin-1"): value.decode("latin-1") for name, value in reversed(scope["headers"])}
 
 
 def _named_by(gateway: Gateway, request: HTTPConnection) -> Caller:

@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any
 
 from tinsmith.egress.outgoing import Headers
@@ -41,6 +42,7 @@ class Exchange:
 
 
 _PLAIN_FIELDS = [each.name for each in fields(Exchange) if each.type is not bytes]
+_plain_values = attrgetter(*_PLAIN_FIELDS)
 
 
 def key_for(method: str, url: str, body: bytes = b"") -> str:
@@ -54,7 +56,7 @@ def normal_key(method: str, url: str, body: bytes) -> str:
 
 
 def to_answer(exchange: Exchange) -> Answer:
-    data = {name: getattr(exchange, name) for name in _PLAIN_FIELDS}
+    data = dict(zip(_PLAIN_FIELDS, _plain_values(exchange), strict=True))
     kept = exchange.request_body if len(exchange.request_body) <= MAX_KEPT_REQUEST_BYTES else b""
     data["request_body"] = base64.b64encode(kept).decode()
     data["exchange"] = VERSION

@@ -6,10 +6,10 @@ from collections.abc import Hashable, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import quote
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 from aiohttp.abc import AbstractResolver
-from cachetools import LRUCache
+from cachetools import FIFOCache, LRUCache
 
 from tinsmith.egress.exchange import Exchange
 from tinsmith.egress.hop import Hop, Passage, Traffic
@@ -51,9 +51,11 @@ class Gate:
         self._transport = Transport(environ, self.own_ports, resolver)
         self.pacer = Pacer()
         # Settings are keyed by identity, and kept beside what is made of them so that no id is used again.
-        self._policies: LRUCache[int, tuple[Settings, Policy]] = LRUCache(1024)
-        self._vaults: LRUCache[Hashable, tuple[Settings, Vault]] = LRUCache(4096)
-        self._jars: LRUCache[tuple[str, str], Jar] = LRUCache(10_000)
+        self._policies: FIFOCache[int, tuple[Settings, Policy]] = FIFOCache(256)
+        self._vaults: FIFOCache[Hashable, tuple[Settings, Vault]] = FIFOCache(1024)
+        self._jars: WeakValueDictionary[tuple[str, str], Jar] = WeakValueDictionary()
+        self._filled_jars: LRUCache[Jar, None] = LRUCache(10_000)
+        """Keeps them alive. An empty jar, as most are, lasts only while a request uses it."""
         self._traffic: WeakKeyDictionary[Tape, Traffic] = WeakKeyDictionary()
 
     async def close(self) -> None:
@@ -124,6 +126,9 @@ class Gate:
                 outgoing = _follow(outgoing, exchange.status, location, request.redirect, redirects)
             except TinsmithError as error:
                 raise _after(written, error) from None
+            finally:
+                if passage.jar.credentials:
+                    self._filled_jars[passage.jar] = None
         raise AssertionError("the last redirect is refused")
 
     def finish(self, call: Call) -> None:
@@ -142,15 +147,19 @@ class Gate:
         return Passage(self._transport, self.pacer, policy, vault, jar, scope, call, traffic)
 
     def _policy(self, settings: Settings) -> Policy:
-        if id(settings) not in self._policies:
-            self._policies[id(settings)] = settings, Policy(settings, self._ceiling)
-        return self._policies[id(settings)][1]
+        try:
+            known = self._policies[id(settings)]
+        except KeyError:
+            known = self._policies[id(settings)] = settings, Policy(settings, self._ceiling)
+        return known[1]
 
     def _vault(self, scope: Scope) -> Vault:
         key = id(scope.settings), *scope.values.items()
-        if key not in self._vaults:
-            self._vaults[key] = scope.settings, Vault(scope.settings, self._values, scope.values)
-        return self._vaults[key][1]
+        try:
+            known = self._vaults[key]
+        except KeyError:
+            known = self._vaults[key] = scope.settings, Vault(scope.settings, self._values, scope.values)
+        return known[1]
 
 
 def _prepare(request: Request, passage: Passage) -> Outgoing:

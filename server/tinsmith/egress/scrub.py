@@ -75,7 +75,7 @@ class Scrubber:
 
     def scrub_start(self, data: bytes, end: int, found: set[str]) -> tuple[bytes, bytes]:
         """Scrubs what begins before `end`, and also returns the rest."""
-        present = [spelling for spelling in self.names if spelling in data]
+        present = list(filter(data.__contains__, self.names))
         if not present:
             return data[:end], data[end:]
         pieces, at = [], 0

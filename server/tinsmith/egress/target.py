@@ -61,20 +61,25 @@ def _parse(url: str) -> Target:
         raise ValueError(f"it is longer than {MAX_URL_LENGTH} characters")
     before, mark, after = url.partition("?")
     parts = urlsplit(before.replace("\\", "/") + mark + after)
-    if parts.scheme not in DEFAULT_PORTS:
-        raise ValueError("it must begin with https:// or http://")
-    if "@" in parts.netloc:
-        raise ValueError("a user name and password go in the Authorization header, not before the host")
-    host, address = parse_host(parts.hostname or "")
-    port = DEFAULT_PORTS[parts.scheme] if parts.port is None else parts.port
-    authority = spell_authority(host, None if port == DEFAULT_PORTS[parts.scheme] else port)
+    host, port, address, authority = _parse_origin(parts.scheme, parts.netloc)
     path = _remove_dots(_ESCAPE.sub(_respell_escape, quote(parts.path, safe=_PATH_SAFE)))
     query = quote(parts.query, safe=_QUERY_SAFE)
     url = f"{parts.scheme}://{authority}{path}{'?' if query else ''}{query}"
     return Target(parts.scheme, host, port, path, query, address, authority, url)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
+def _parse_origin(scheme: str, netloc: str) -> tuple[str, int, Address | None, str]:
+    if scheme not in DEFAULT_PORTS:
+        raise ValueError("it must begin with https:// or http://")
+    if "@" in netloc:
+        raise ValueError("a user name and password go in the Authorization header, not before the host")
+    parts = urlsplit(f"//{netloc}")
+    host, address = parse_host(parts.hostname or "")
+    port = DEFAULT_PORTS[scheme] if parts.port is None else parts.port
+    return host, port, address, spell_authority(host, None if port == DEFAULT_PORTS[scheme] else port)
+
+
 def parse_host(text: str) -> tuple[str, Address | None]:
     """Raises ValueError. `0x7f.1`, `2130706433` and `::ffff:127.0.0.1` all come out as `127.0.0.1`."""
     if ":" in text:

@@ -47,9 +47,9 @@ async def fetch_as_caller(
     home: Home, workspace: Workspace, request: Request, scope: Scope, call: Call
 ) -> Response:
     """`Gate.fetch`, after renewing the tokens that this request names."""
-    found = {} if call.tape.sealed else await holdings(home, workspace, call.log.run.caller)
-    if not found:
+    if call.tape.sealed or not scope.values:
         return await home.gate.fetch(request, scope, call)
+    found = await holdings(home, workspace, call.log.run.caller)
     used, lacking = sorted(_named_in(request) & found.keys()), None
     for name in used:
         hook, held = found[name]

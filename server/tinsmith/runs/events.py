@@ -3,12 +3,12 @@
 import time
 from typing import Any, ClassVar, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import ConfigDict, Field
 
-from tinsmith.runs.shapes import Approval, Result, Run, new_id
+from tinsmith.runs.shapes import Approval, Mutable, Result, Run, new_id
 
 
-class Event(BaseModel):
+class Event(Mutable):
     model_config = ConfigDict(defer_build=True)
     kinds: ClassVar[dict[str, type["Event"]]] = {}
 

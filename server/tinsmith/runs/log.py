@@ -14,10 +14,11 @@ if TYPE_CHECKING:
 
 E = TypeVar("E", bound=Event)
 MAX_RUN_NOTES = 100
+_PORT = re.compile(r":\d+$")
 
 
 def without_port(host: str) -> str:
-    return re.sub(r":\d+$", "", host)
+    return _PORT.sub("", host)
 
 
 class RunLog:

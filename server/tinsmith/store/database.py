@@ -4,10 +4,11 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
@@ -18,7 +19,7 @@ from tinsmith.store.migrate import migrate
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
-Batch = dict[sa.Table, dict[tuple[Any, ...], dict[str, Any]]]
+Batch = dict[sa.Table, dict[Hashable, dict[str, Any]]]
 
 BATCH_SECONDS = 0.1
 PATIENCE_SECONDS = 15
@@ -68,7 +69,7 @@ class Database:
 
     def put(self, table: sa.Table, **row: Any) -> None:
         """Insert or replace a whole row, soon. Call `commit` before telling anyone that it is stored."""
-        self._batch[table][tuple([row[name] for name in _key_names(table)])] = row
+        self._batch[table][_key_of(table)(row)] = row
         self._unsaved = True
         self._flush_later()
 
@@ -199,8 +200,8 @@ def as_outage(error: Exception, kind: type[Unavailable] = Unavailable) -> Unavai
 
 
 @cache
-def _key_names(table: sa.Table) -> list[str]:
-    return [column.name for column in table.primary_key]
+def _key_of(table: sa.Table) -> Callable[[dict[str, Any]], Hashable]:
+    return itemgetter(*table.primary_key.columns.keys())
 
 
 def _insert(dialect: str, table: sa.Table) -> Any:
@@ -211,4 +212,4 @@ def _insert(dialect: str, table: sa.Table) -> Any:
 def _upsert(dialect: str, table: sa.Table) -> Any:
     statement = _insert(dialect, table)
     changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    return statement.on_conflict_do_update(index_elements=_key_names(table), set_=changes)
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)

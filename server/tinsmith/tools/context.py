@@ -21,7 +21,7 @@ Llm = Callable[[Call, str, dict[str, Any] | None], Awaitable[Any]]
 PROGRAM_OUTPUT_BYTES = 32 << 20
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Context:
     home: Home
     workspace: Workspace
@@ -59,6 +59,10 @@ class Context:
             writes=self.writes,
             seen=self.seen,
         )
+
+    def as_tool(self, name: str, seen: frozenset[str] | None) -> "Context":
+        """For an own tool that this call runs. It comes with every call, and `replace` is slow."""
+        return Context(**vars(self) | {"call": self.call.nested(name), "seen": seen})
 
     def sealed_off(self, reason: str) -> "Context":
         """For code that may compute and read files, and nothing else."""

@@ -21,7 +21,7 @@ from tinsmith.workspace.release import ReleasedTool, Tool
 from tinsmith_sandbox import Describe, Invoke, RemoteTools, ScriptError
 
 _LOADING = "Code at the top of a module runs whenever it is loaded. Move this into a function."
-_MODULES_KEPT = 256
+_SOURCE_CHARS_KEPT, _LEAST_COST = 16 << 20, 64 << 10
 _LOAD_SECONDS = 10
 # A module that ends its process is not tried again at every step. Nor is it given up for good: the
 # machine may only have been busy.
@@ -42,9 +42,15 @@ class Described(TLRUCache[tuple[str, str], Module]):
     """Modules that were loaded lately, by workspace and source."""
 
     def __init__(self, _home: Home) -> None:
-        super().__init__(
-            _MODULES_KEPT, lambda _key, module, now: now + _FATAL_KEPT_SECONDS if module.error else math.inf
-        )
+        super().__init__(_SOURCE_CHARS_KEPT, self._expiry, getsizeof=self._cost)
+
+    @staticmethod
+    def _expiry(_key: object, module: Module, now: float) -> float:
+        return now + _FATAL_KEPT_SECONDS if module.error else math.inf
+
+    @staticmethod
+    def _cost(module: Module) -> int:
+        return min(sum(map(len, module.sources.values()), _LEAST_COST), _SOURCE_CHARS_KEPT)
 
 
 async def describe(context: Context, path: str) -> Module:
@@ -127,7 +133,7 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: It
         if context.workspace.release
         else None
     )
-    context = replace(context, call=context.call.nested(name), seen=seen)
+    context = context.as_tool(name, seen)
     return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments)))
 
 

@@ -3,7 +3,7 @@
 import re
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
@@ -25,7 +25,9 @@ from tinsmith.workspace.shared_layers import SharedLayers, layer_key
 from tinsmith.workspace.snapshot import Snapshot
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
-RELEASES_IN_MEMORY = 16
+# As many as 256 small releases, or two of the largest.
+_RELEASE_BYTES_KEPT, _LEAST_COST = 512 << 20, 2 << 20
+_OTHER_RELEASES_KEPT = 7
 # Another replica may freeze or activate. What this process does itself counts at once.
 STATE_SECONDS = 1.0
 
@@ -56,12 +58,13 @@ class Workspaces:
         copies = config.state / "cache" / "layers" / node
         self.layers = SharedLayers(database, copies if database.shared else config.state / "layers")
         self._catalogs = Catalogs(config.state / "cache" / "specs")
-        self._fixed_catalogs: LRUCache[object, Catalog] = LRUCache(RELEASES_IN_MEMORY)
         self._database = database
         self._folders: dict[str, Folder] = {}
         self._settings: dict[str, tuple[str, Settings]] = {}
         self._states: dict[str, tuple[float, State]] = {}
-        self._releases: LRUCache[tuple[str, int], tuple[Release, Snapshot]] = LRUCache(RELEASES_IN_MEMORY)
+        self._releases: LRUCache[tuple[str, int], tuple[Release, Snapshot]] = LRUCache(
+            _RELEASE_BYTES_KEPT, lambda kept: max(kept[1].size, _LEAST_COST)
+        )
 
     def ids(self) -> list[str]:
         folders = {path.name for path in self.root.glob("*/") if path.is_dir() and ID.fullmatch(path.name)}
@@ -159,23 +162,20 @@ class Workspaces:
         files = workspace.files
         for name in layers:
             files = self.layer(workspace.id, name, files)
-        return replace(workspace, files=files, layers=(*workspace.layers, *layers)) if layers else workspace
+        return Workspace(
+            workspace.id, files, workspace.settings, workspace.release, (*workspace.layers, *layers)
+        )
 
     def layer(self, workspace_id: str, name: str, base: Files) -> Layer:
         return Layer(base, _place_of(self.layers.root, workspace_id, name), self.layers.note_discarded)
 
     async def catalog(self, workspace: Workspace) -> Catalog:
-        """Layers cannot hold specs, and a release has its own copies of the shared ones."""
-        files = workspace.files
-        while isinstance(files, Layer):
-            files = files.base
+        """Layers cannot hold specs."""
+        files = workspace.files.bottom
         base_urls = {name: api.base_url for name, api in workspace.settings.apis.items() if api.base_url}
-        if not isinstance(files, Snapshot):
+        if isinstance(files, Folder):
             return await self._catalogs.open(files, self.shared_specs, base_urls)
-        key = files.digest, *base_urls.items()
-        if key not in self._fixed_catalogs:
-            self._fixed_catalogs[key] = await self._catalogs.open(files, None, base_urls)
-        return self._fixed_catalogs[key]
+        return await self._catalogs.open_snapshot(files, base_urls)
 
     async def releases(
         self, workspace_id: str, *, limit: int | None = None, before: int | None = None
@@ -194,7 +194,7 @@ class Workspaces:
             if not found or found[0].release != number:
                 hint = f"See `tinsmith release list {workspace_id}`."
                 raise NotFound("not_found", f"{workspace_id} has no release {number}.", hint)
-            self._releases[key] = found[0], await Snapshot.load(self._database, found[0].files)
+            self._keep(workspace_id, found[0], await Snapshot.load(self._database, found[0].files))
         return self._releases[key]
 
     async def publish(
@@ -230,12 +230,20 @@ class Workspaces:
             return numbered
 
         release = await self._database.write(transact)
-        self._releases[workspace_id, release.release] = release, snapshot
+        self._keep(workspace_id, release, snapshot)
         self._states[workspace_id] = (
             time.monotonic(),
             State(id=workspace_id, frozen=True, release=release.release),
         )
         return release
+
+    def _keep(self, workspace_id: str, release: Release, snapshot: Snapshot) -> None:
+        """Only a few of one workspace's releases are in use at a time, however many it has had."""
+        key = workspace_id, release.release
+        others = sorted(each for each in self._releases if each[0] == workspace_id and each != key)
+        for older in others[:-_OTHER_RELEASES_KEPT]:
+            del self._releases[older]
+        self._releases.setdefault(key, (release, snapshot))
 
     def _change(self, connection: sa.Connection, workspace_id: str, **fields: bool | int) -> State:
         insert = self._database.insert(tables.workspaces).values(
