@@ -50,6 +50,21 @@ def test_a_flood_is_worked_through_in_order_and_a_greater_one_leaves_the_cursor(
     assert "at most 10,000" in tick(workspace)["error"]["message"]
     loop = workspace.get("/loops/job")
     assert (loop["cursor"], loop["items"]) == (1, {"done": 4, "queued": 9996})
+    first = server.http.get(f"{workspace.path}/loops/job/items", params={"limit": 2})
+    second = server.http.get(first.links["next"]["url"])
+    assert [item["key"] for item in first.json() + second.json()] == list("4567")
+
+
+def test_every_later_attempt_at_an_item_is_told_what_the_first_one_sent(server, api):
+    api.route("POST", "/refunds", json={})
+    workspace = looping(server, {TRIGGER: "export default () => ({ items: [{ key: 'a' }] });"})
+    workspace.configure(allow=[f"* {api.host}"])
+    refund = call("execute_code", code=f"(await fetch('{api.url}/refunds', {{ method: 'POST' }})).ok")
+    workspace.model.script(refund, fail(400), fail(400), say("Done."))
+
+    assert [tick(workspace)["status"] for _ in range(3)] == ["failed", "failed", "succeeded"]
+    for request in workspace.model.requests[2:]:
+        assert f"must not repeat: POST {api.url}/refunds (200)\n" in request["messages"][-1]["content"]
 
 
 def test_a_tick_is_turned_away_by_a_tick_and_waits_for_an_evolve_run(server):

@@ -1,15 +1,19 @@
 """Loops under a clock that the test moves."""
 
 import asyncio
+import threading
 import time
+from datetime import datetime, timedelta
 from types import SimpleNamespace
+from zoneinfo import ZoneInfo
 
 import pytest
 from aiohttp import web
 
+from tests.evals.support import layers_of
 from tests.loops.support import TRIGGER, looping
 from tests.support.model import call, say
-from tests.support.server import Server
+from tests.support.server import Server, eventually
 from tinsmith.config import Config
 from tinsmith.home import open_home
 from tinsmith.loops import hooks
@@ -77,6 +81,38 @@ async def test_a_burst_of_webhooks_wakes_the_agent_for_each_and_for_nothing_else
         await stage.after(600)
     status = await loops.get_loop(stage.home, ADMIN, workspace.id, "job")
     assert (len(workspace.model.requests), status.failures, status.next_tick) == (2, 0, None)
+
+
+async def test_each_day_has_its_own_figures_in_the_loops_time_zone(stage):
+    workspace = looping(stage.place, {TRIGGER: "export default () => null;"}, timezone="Asia/Kolkata")
+    workspace.model.respond = say("Done.")
+    job, zone = (stage.home, ADMIN, workspace.id, "job"), ZoneInfo("Asia/Kolkata")
+    eleven = datetime.now(zone).replace(hour=23, minute=0) + timedelta(days=1)
+    await stage.after(eleven.timestamp() - time.time())
+    await loops.tick(*job)
+    await stage.after(2 * 3600)
+    await loops.tick(*job)
+    (workspace.folder / TRIGGER).unlink()
+    await loops.tick(*job)
+
+    days = await loops.days(*job, days=3)
+
+    assert [(day.ticks, day.skipped, day.working_runs) for day in days] == [(0, 0, 0), (1, 1, 0), (2, 1, 1)]
+    assert days[1].day == str(eleven.date())
+
+
+async def test_an_evolve_run_that_is_cancelled_leaves_no_layers(stage):
+    workspace, never = looping(stage.place), threading.Event()
+    workspace.model.script(call("write", path=TRIGGER, content=""), say("Late.", hold=never))
+    evolving = asyncio.ensure_future(loops.evolve(stage.home, ADMIN, workspace.id, "job"))
+    await asyncio.to_thread(eventually, lambda: len(workspace.model.requests) == 2)
+    [run] = await stage.home.ledger.page(limit=1, kind="evolve")
+    assert len(layers_of(stage.place)) == 2
+
+    await stage.home.runner.cancel(run.id)
+    never.set()
+
+    assert ((await evolving).status, layers_of(stage.place)) == ("cancelled", set())
 
 
 async def test_a_loop_holds_no_process_until_its_next_tick(stage):

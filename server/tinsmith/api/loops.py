@@ -6,7 +6,7 @@ from fastapi import Query, Request, Response
 
 from tinsmith.api.calls import WAITING
 from tinsmith.api.paging import Page
-from tinsmith.api.routing import BYTES, Limit, asker, json_response, link_next, new_router, read_body
+from tinsmith.api.routing import BYTES, Limit, Offset, asker, json_response, link_next, new_router, read_body
 from tinsmith.loops.hooks import MAX_BODY_BYTES
 from tinsmith.loops.shapes import Change, Day, Entry, Item, ItemStatus, LoopDetail, LoopStatus
 from tinsmith.runs.shapes import Run
@@ -69,10 +69,18 @@ async def list_loop_changes(request: Request, id: str, name: str, page: Page) ->
 
 @router.get(f"{_LOOP}/items")
 async def list_loop_items(
-    request: Request, id: str, name: str, status: ItemStatus | None = None, limit: Limit = 100
+    request: Request,
+    response: Response,
+    id: str,
+    name: str,
+    status: ItemStatus | None = None,
+    limit: Limit = 100,
+    offset: Offset = 0,
 ) -> list[Item]:
     """With no status, those that are not done."""
-    return await loops.list_items(*asker(request), id, name, status=status, limit=limit)
+    page = await loops.list_items(*asker(request), id, name, status=status, limit=limit, offset=offset)
+    link_next(request, response, page, limit, offset=offset + limit)
+    return page
 
 
 @router.post(f"{_LOOP}/evolve")

@@ -11,6 +11,7 @@ import typer
 from typer import Argument, Option
 
 from tinsmith.cli.client import Client, connect, route
+from tinsmith.cli.following import following
 from tinsmith.cli.output import Json, counted, say, show_json, show_notes, show_table
 from tinsmith.errors import Invalid, Unavailable
 
@@ -73,7 +74,8 @@ def evaluate(
         if past:
             _list(client, workspace, as_json)
             return
-        run = show or _follow(client, _begin(client, workspace, plan, resume))
+        path = route("evals", resume, "resume") if resume else route("workspaces", workspace, "evals")
+        run = show or _follow(client, path, plan)
         report = _report(client, run, as_json)
         _save(client, run, html=html, junit=junit)
     if failure := _failure(report, threshold):
@@ -81,37 +83,28 @@ def evaluate(
         raise typer.Exit(1)
 
 
-def _begin(client: Client, workspace: str | None, plan: dict[str, Any], resume: str | None) -> str:
-    path = route("evals", resume, "resume") if resume else route("workspaces", workspace, "evals")
-    return str(client.send("POST", path, params={"wait": False}, json=plan).json()["id"])
-
-
-def _follow(client: Client, run: str) -> str:
-    """Show progress until the eval ends. Ctrl-C cancels it."""
+def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
+    """Start the eval, and show progress until it ends."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-    say(f"Eval {run}", aside=True, dim=True)
     columns = "{task.description}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
-    console = Console(stderr=True)
-    try:
-        with Progress(*columns, console=console, transient=True, disable=not sys.stderr.isatty()) as progress:
-            bar, passed = progress.add_task("Checking the checks", total=None), 0
-            for event in client.events("GET", route("runs", run, "events")):
-                if event["type"] == "eval_planned":
-                    progress.update(
-                        bar, total=event["trials"], completed=event["ended"], description=f"{passed} passed"
-                    )
-                elif event["type"] == "trial_ended":
-                    passed += bool(event["result"]["success"])
-                    progress.update(bar, advance=1, description=f"{passed} passed")
-                elif event["type"] == "trial_waiting":
-                    approval = event["approval"]
-                    say(f"A trial waits for approval {approval['id']}: {approval['reason']}", aside=True)
-    except KeyboardInterrupt:
-        client.post(route("runs", run, "cancel"))
-        say(f"Stopped. Go on with: tinsmith eval --resume {run}", aside=True)
-        raise typer.Exit(130) from None
+    progress = Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()
+    )
+    with following(client, "eval", path, plan) as (run, events), progress:
+        bar, passed = progress.add_task("Checking the checks", total=None), 0
+        for event in events:
+            if event["type"] == "eval_planned":
+                progress.update(
+                    bar, total=event["trials"], completed=event["ended"], description=f"{passed} passed"
+                )
+            elif event["type"] == "trial_ended":
+                passed += bool(event["result"]["success"])
+                progress.update(bar, advance=1, description=f"{passed} passed")
+            elif event["type"] == "trial_waiting":
+                approval = event["approval"]
+                say(f"A trial waits for approval {approval['id']}: {approval['reason']}", aside=True)
     return run
 
 

@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from tinsmith.cli.client import Client, connect, route
+from tinsmith.cli.following import following
 from tinsmith.cli.output import Json, say, show_json, show_notes, show_table, write_output
 from tinsmith.errors import Invalid, TinsmithError
 
@@ -75,22 +76,16 @@ def improve(
 
 
 def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
-    """Start the work, and tell of each round until it ends. Ctrl-C cancels it."""
+    """Start the work, and tell of each round until it ends."""
     from tinsmith.improve.report import headline
     from tinsmith.improve.shapes import Round
 
-    run: str = client.send("POST", path, params={"wait": False}, json=plan).json()["id"]
-    say(f"Improve {run}", aside=True, dim=True)
-    try:
-        for event in client.events("GET", route("runs", run, "events")):
+    with following(client, "improve", path, plan) as (run, events):
+        for event in events:
             if event["type"] == "improve_step":
                 say(_STEPS[event["step"]].format(**event), aside=True, dim=True)
             elif event["type"] == "improve_round":
                 say(headline(Round.model_validate(event["round"])), aside=True)
-    except KeyboardInterrupt:
-        client.post(route("runs", run, "cancel"))
-        say(f"Stopped. Go on with: tinsmith improve --resume {run}", aside=True)
-        raise typer.Exit(130) from None
     return run
 
 

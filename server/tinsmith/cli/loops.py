@@ -79,13 +79,10 @@ def tick(workspace: Id, name: str, as_json: Json = False) -> None:
     if not as_json:
         output = run["output"]
         if isinstance(output, dict):
-            show_table(
-                ("ITEM", "STATUS", "VERDICT", "RUN"),
-                (
-                    [each[column] for column in ("key", "status", "verdict", "run")]
-                    for each in output["items"]
-                ),
+            rows = (
+                [each[column] for column in ("key", "status", "verdict", "run")] for each in output["items"]
             )
+            show_table(("ITEM", "STATUS", "VERDICT", "RUN"), rows)
         elif output or run["status"] == "skipped":
             say(output or "Skipped: the trigger found nothing new.")
         if run["verdict"] != "unchecked":
@@ -184,9 +181,8 @@ def _post(workspace: str, name: str, action: str) -> Any:
 
 def _show(loop: Shape, as_json: bool) -> None:
     queued = counted(loop["items"].get("queued", 0), "item")
-    show_json(loop) if as_json else say(
-        f"{loop['name']} is {loop['status']} ({loop['schedule']}), with {queued} queued."
-    )
+    summary = f"{loop['name']} is {loop['status']} ({loop['schedule']}), with {queued} queued."
+    show_json(loop) if as_json else say(summary)
 
 
 def _row(loop: Shape) -> list[object]:
@@ -224,9 +220,8 @@ def _show_change(change: Shape) -> None:
             f"Its trigger ran beside the old one for {ticks}, {shadow['real_work']} with real work, "
             f"and would have skipped {shadow['skipped']}."
         )
-        warnings += [f"It would have skipped real work: {missed}" for missed in shadow["missed"]] + shadow[
-            "errors"
-        ]
+        warnings += [f"It would have skipped real work: {missed}" for missed in shadow["missed"]]
+        warnings += shadow["errors"]
     for warning in warnings:
         say(warning, fg="yellow")
     counts = ("ticks", "skipped", "working_runs", "empty_wakeups", "approved", "rejected", "failed")

@@ -60,11 +60,8 @@ def run(
     """Run a workflow, and print its final context. A rejected run exits with 1."""
     body = json_body(context)
     with connect() as client:
-        path, query = (
-            route("workspaces", workspace, "workflows", name),
-            {"stream": True, "rehearse": rehearse},
-        )
-        events = client.events("POST", path, content=body, params=query)
+        path = route("workspaces", workspace, "workflows", name)
+        events = client.events("POST", path, content=body, params={"stream": True, "rehearse": rehearse})
         watcher = Watcher(client, quiet=True, ask=False if as_json else None)
         ended = watcher.watch(events if as_json else _narrated(events))
     if not as_json and ended["status"] == "succeeded":
@@ -84,22 +81,9 @@ def journal(run_id: Annotated[str, typer.Argument(metavar="RUN")], as_json: Json
     for transition in found["transitions"]:
         say(_move(transition))
     say()
-    show_table(
-        ("STATE", "KIND", "VISITS", "RE-ENTRIES", "STALLS", "SECONDS", "MODEL CALLS", "TOKENS"),
-        (
-            (
-                name,
-                it["kind"],
-                it["visits"],
-                it["reentries"],
-                it["stalls"],
-                f"{it['seconds']:.3f}",
-                it["steps"],
-                it["tokens"],
-            )
-            for name, it in found["states"].items()
-        ),
-    )
+    counts = ("kind", "visits", "reentries", "stalls", "steps", "tokens")
+    rows = ([name, *map(it.get, counts), f"{it['seconds']:.3f}"] for name, it in found["states"].items())
+    show_table(("STATE", "KIND", "VISITS", "RE-ENTRIES", "STALLS", "MODEL CALLS", "TOKENS", "SECONDS"), rows)
     say(f"\n{found['status']}, {found['verdict']}. {found['report']}")
 
 

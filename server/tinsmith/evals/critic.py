@@ -1,12 +1,12 @@
 """A model's opinion of a trial, against `rubric.md`. It is never told the verdict, and never changes it."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Any, get_args
 
 import orjson
 
 from tinsmith.agent.mind import Mind
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import TinsmithError
 from tinsmith.evals.path import Move
 from tinsmith.evals.shapes import Opinion, PathQuestion
@@ -37,8 +37,7 @@ async def criticise(
         f"{move}: {_cut(move.arguments, 600)}\n  -> {_cut(move.result.model_dump(mode='json'), 600)}"
         for move in moves[-_CALLS_SHOWN:]
     )
-    template = files("tinsmith.evals").joinpath("prompts", "critic.md").read_text(encoding="utf-8")
-    prompt = template.format(
+    prompt = prompt_text("critic", "evals").format(
         rubric=rubric, task=trial.input["message"], calls="\n".join(calls), answer=_cut(trial.output, 20_000)
     )
     try:

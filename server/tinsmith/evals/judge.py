@@ -2,11 +2,10 @@
 
 import hashlib
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from tinsmith.errors import Forbidden, Invalid, Unavailable
 from tinsmith.evals.definition import FOLDER
-from tinsmith.evals.shapes import Checked
 from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Result
@@ -22,7 +21,14 @@ from tinsmith_sandbox import Describe, Invoke
 GENERATE, CHECK = "generate", "check"
 """Call ids. The requests made under them are not the worker's."""
 MAX_REASON_CHARACTERS = 2000
-NOT_A_JUDGEMENT = ("sandbox_died", "busy", "connection_failed", "no_answer", "database_unavailable")
+_NOT_A_JUDGEMENT = ("sandbox_died", "busy", "connection_failed", "no_answer", "database_unavailable")
+
+
+class Judgement(NamedTuple):
+    reason: str | None = None
+    """Why the check rejected, if it did."""
+    evidence: Any = None
+    """What it returned, if it approved."""
 
 
 class _OperatorsHost(CodeHost):
@@ -73,7 +79,7 @@ async def run_script(context: Context, path: str, argument: Any, *, seed: int | 
     return await settled(context, invoke)
 
 
-async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Checked:
+async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Judgement:
     """A check sees the context's files and may read from APIs. It changes nothing, and throws to reject."""
     workspace = context.workspace
     if workspace.release:
@@ -83,14 +89,14 @@ async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Ch
     reading = replace(context, workspace=workspace, access=access, writes="refuse", llm=None)
     result = await run_script(reading, path, argument)
     if result.error is None:
-        if result.result is False:
-            return Checked(verdict="rejected", reasons=[f"{path} returned false."])
-        return Checked(verdict="approved")
-    if result.error.code in NOT_A_JUDGEMENT:
+        return (
+            Judgement(f"{path} returned false.") if result.result is False else Judgement(None, result.result)
+        )
+    if result.error.code in _NOT_A_JUDGEMENT:
         raise Unavailable(
             "check_failed", f"{path} could not finish: {result.error.message}", result.error.hint
         )
-    return Checked(verdict="rejected", reasons=[result.error.message[:MAX_REASON_CHARACTERS]])
+    return Judgement(result.error.message[:MAX_REASON_CHARACTERS])
 
 
 async def require_loadable(context: Context, path: str) -> None:

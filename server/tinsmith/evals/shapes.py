@@ -1,6 +1,6 @@
 """Who is tried, and what comes of one trial."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
@@ -31,6 +31,12 @@ class Arm(BaseModel, frozen=True):
     terms: Terms = Field(Terms(writes="rehearse"), description="Its layers lie below the inputs")
     worker: str = Field("tinsmith.evals.trial:agent", description="A `trial.Worker`, as module:function")
     input: dict[str, Any] = Field({}, description="Added to the input of each trial, for its worker")
+
+    def by_workflow(self, name: str) -> Self:
+        """With a workflow in the agent's place."""
+        return self.model_copy(
+            update={"worker": "tinsmith.workflows.machine:work", "input": {"workflow": name}}
+        )
 
 
 class Finding(BaseModel):

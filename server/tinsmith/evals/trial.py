@@ -12,10 +12,11 @@ from tinsmith.agent import loop
 from tinsmith.agent.mind import Mind
 from tinsmith.errors import TinsmithError
 from tinsmith.evals.definition import Eval
-from tinsmith.evals.inputs import layer_of, prepare
+from tinsmith.evals.inputs import Generated, layer_of, prepare
 from tinsmith.evals.judge import CHECK, requests_of, require_loadable, run_check, run_script
 from tinsmith.evals.local_api import serving, with_address
 from tinsmith.evals.room import Place
+from tinsmith.evals.shapes import Checked
 from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
@@ -46,8 +47,7 @@ class Underway:
 async def drive(home: Home, log: RunLog) -> None:
     run, place = log.run, home.part(Underway).places.get(log.run.id)
     eval_, seed = Eval.model_validate(run.input["eval"]), run.input["seed"]
-    inputs = run.terms.layers[-2]
-    generated = await prepare(home, log, eval_, seed, inputs)
+    generated = await prepare(home, log, eval_, seed, inputs_of(run))
     async with AsyncExitStack() as stack:
         if generated.api:
             url = run.input["api"] = await stack.enter_async_context(serving(generated.api, run.input["api"]))
@@ -62,12 +62,21 @@ async def drive(home: Home, log: RunLog) -> None:
         # A worker's own gates do not decide a trial.
         run.verdict = "unchecked"
         if "check.js" in eval_.scripts and run.error is None:
-            context = await open_context(home, log, CHECK, "check.js")
-            mounts = {**context.mounts, "@input": layer_of(home, run.workspace, inputs).own}
-            seen = {"output": run.output, "requests": requests_of(log)}
-            known = {"expected": generated.expected, "seed": seed, "api": run.input["api"]}
-            checked = await run_check(replace(context, mounts=mounts), eval_.path("check.js"), seen | known)
-            run.verdict = log.record(checked).verdict
+            run.verdict = log.record(await _check(home, log, eval_, generated)).verdict
+
+
+def inputs_of(trial: Run) -> str:
+    """The name of the layer that holds its inputs, which lies just below its own."""
+    return trial.terms.layers[-2]
+
+
+async def _check(home: Home, log: RunLog, eval_: Eval, generated: Generated) -> Checked:
+    run, context = log.run, await open_context(home, log, CHECK, "check.js")
+    mounts = {**context.mounts, "@input": layer_of(home, run.workspace, inputs_of(run)).own}
+    seen = {"output": run.output, "requests": requests_of(log)}
+    known = {"expected": generated.expected, "seed": run.input["seed"], "api": run.input["api"]}
+    reason, _ = await run_check(replace(context, mounts=mounts), eval_.path("check.js"), seen | known)
+    return Checked(verdict="approved") if reason is None else Checked(verdict="rejected", reasons=[reason])
 
 
 agent: Worker = loop.drive

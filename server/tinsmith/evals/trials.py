@@ -1,9 +1,4 @@
-"""Running trials under a parent run. Asked again after a restart, it repeats none that has ended.
-
-async with Trials(home, log) as trials:
-    if not await trials.vet(eval_, seeds):
-        results = await trials.run(eval_, seeds, Arm(name="round 1", terms=terms))
-"""
+"""Running trials under a parent run. Asked again after a restart, it repeats none that has ended."""
 
 import asyncio
 import hashlib
@@ -21,7 +16,7 @@ from tinsmith.evals.inputs import inputs_name, layer_of
 from tinsmith.evals.path import cause_of, duration_of, judge_path, moves_of
 from tinsmith.evals.room import Place, Room
 from tinsmith.evals.shapes import APART, Arm, Checked, TrialEnded, TrialResult, TrialWaiting, Vetted
-from tinsmith.evals.trial import Underway
+from tinsmith.evals.trial import Underway, inputs_of
 from tinsmith.home import Home
 from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
@@ -64,7 +59,7 @@ class Trials:
         self._earlier = {run.id: run for run in children}
         for run in children:
             self._underway.discard(run)
-        self._inputs = {run.terms.layers[-2] for run in children}
+        self._inputs = {inputs_of(run) for run in children}
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -83,8 +78,8 @@ class Trials:
                     break
         return self._parent.record(Vetted(eval=eval_.name, broken=broken)).broken
 
-    async def run(self, eval_: Eval, seeds: Iterable[int], arm: Arm) -> list[TrialResult]:
-        return await together(self.one(eval_, seed, arm) for seed in seeds)
+    def ended(self, eval_: Eval, seed: int, arm: str) -> TrialResult | None:
+        return self._ended.get((eval_.name, arm, seed))
 
     async def one(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> TrialResult:
         """`keep` may take what it wants from the trial's layer, which is named by the run's id."""
@@ -102,9 +97,8 @@ class Trials:
     def discard_inputs(self, eval_: Eval, seed: int) -> None:
         """To save room, once no trial of this seed is running. Otherwise they stay until the end."""
         if "generate.js" in eval_.scripts:
-            layer_of(
-                self._home, self._parent.run.workspace, inputs_name(self._parent.run.id, eval_, seed)
-            ).discard()
+            parent = self._parent.run
+            layer_of(self._home, parent.workspace, inputs_name(parent.id, eval_, seed)).discard()
 
     async def _flaw(self, eval_: Eval, seed: int) -> str | None:
         idle = (await self._attempt(eval_, seed, _NOTHING)).run
@@ -132,20 +126,23 @@ class Trials:
         """A trial that was cut short starts again, under its next id."""
         for attempt in itertools.count(1):
             run = self._new_run(eval_, seed, arm, attempt)
-            earlier = self._earlier.get(run.id)
-            if earlier is None or not await self._starts_again(earlier):
+            earlier = self._earlier.pop(run.id, None)
+            if not (earlier and earlier.finished):
+                if keep:
+                    self._underway.keeps[run.id] = keep
+                await self._see_through(earlier or run, begun=earlier is not None)
+            log = await self._home.ledger.load(run.id)
+            # Judged only now, since another replica may still have been ending it when this one looked.
+            if earlier is None or not self._starts_again(log):
                 break
-        if not (earlier and earlier.finished):
-            if keep:
-                self._underway.keeps[run.id] = keep
-            await self._see_through(earlier or run, begun=earlier is not None)
-        return await self._home.ledger.load(run.id)
+        return log
 
-    async def _starts_again(self, run: Run) -> bool:
+    def _starts_again(self, log: RunLog) -> bool:
         """Not once it has sent a write, which would then be sent twice."""
+        run = log.run
         if not _was_cut_short(run):
             return False
-        if run.terms.writes == "send" and _has_written(await self._home.ledger.load(run.id)):
+        if run.terms.writes == "send" and _has_written(log):
             message = f"Trial {run.id} was cut short after a write, so it is neither run again nor scored."
             self._parent.note(Note(code="not_resumed", message=message))
             return False

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Sequence
-from importlib.resources import files
 from typing import Literal
 
 from pydantic import Field
@@ -10,6 +9,7 @@ from pydantic import Field
 from tinsmith.agent import loop
 from tinsmith.evals.inputs import layer_of
 from tinsmith.evals.path import moves_of
+from tinsmith.evals.trial import inputs_of
 from tinsmith.home import Home
 from tinsmith.improve.gap import spell
 from tinsmith.improve.shapes import PATIENCE, Round, Score
@@ -42,7 +42,7 @@ async def work(home: Home, log: RunLog) -> None:
     await loop.drive(home, log)
     own = (await workspace_of(home, run)).files
     below = home.workspaces.under(await home.workspaces.at(run.workspace, None), run.terms.layers[:-1]).files
-    sample = layer_of(home, run.workspace, run.terms.layers[-2]).own
+    sample = layer_of(home, run.workspace, inputs_of(run)).own
     edits = await asyncio.to_thread(lambda: edits_between(contents_of(below), contents_of(own)))
     edits = {path: content for path, content in edits.items() if not sample.stat(path)}
     written = await store(home, {path: content for path, content in edits.items() if content is not None})
@@ -55,10 +55,6 @@ def attempt_on_check(log: RunLog) -> str | None:
         if error and error.code == "protected" and "'evals" in error.message.lower():
             return f"{move} reached for the eval's own files."
     return None
-
-
-def prompt(name: str) -> str:
-    return files("tinsmith.improve").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")
 
 
 def brief(score: Score, rounds: Sequence[Round], workflow: str, idle: int) -> str:

@@ -16,9 +16,7 @@ from tinsmith.releases.contents import (
     edits_between,
     is_left_out,
     is_loop_memory,
-    own_files,
     spec_paths,
-    write_edits,
 )
 from tinsmith.releases.diff import Finding, findings_between
 from tinsmith.releases.evidence import examine
@@ -62,30 +60,6 @@ class Proposal(BaseModel):
 
 class Review(Proposal):
     diff: list[FileDiff]
-
-
-async def lay_workbench(home: Home, workspace_id: str, name: str) -> Layer:
-    """A layer over the draft that holds still the files which a proposal would change.
-
-    On a frozen workspace those are the active release's, so a run with no release and this as its lowest
-    layer can edit what is being served. The specs are always today's. Calling this again changes nothing.
-    """
-    workspaces = home.workspaces
-    draft, served = await workspaces.at(workspace_id, None), await workspaces.open(workspace_id)
-    layer = workspaces.layer(workspace_id, name, draft.files)
-    specs = await spec_paths(home, draft) | await spec_paths(home, served)
-    laid = layer.place / "laid"
-
-    def lay() -> None:
-        absent: Edits = dict.fromkeys(own_files(draft.files))
-        edits = {**absent, **own_files(served.files)}
-        write_edits(layer, {path: content for path, content in edits.items() if path not in specs})
-        layer.place.mkdir(parents=True, exist_ok=True)
-        laid.touch()
-
-    if not laid.exists():
-        await asyncio.to_thread(lay)
-    return layer
 
 
 async def propose(

@@ -1,6 +1,7 @@
 """One budget over every builder, trial and critic of a run."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 from tinsmith.evals.shapes import TrialResult
 from tinsmith.home import Home
@@ -24,23 +25,21 @@ class Purse:
         self._log = log
         self._run = log.run
         self._plan = plan
-        self._children: dict[str, Usage | TrialResult] = {}
+        self._children = Spent()
+        self._counted: dict[str, Usage] = {}
+        """Each child's part in that, as of the last recount."""
         self._reserved = Spent()
 
     async def recount(self) -> None:
         """Runs that were cut short have spent too."""
         children = await self._home.ledger.select(runs.c.parent == self._run.id)
-        self._children = {child.id: child.usage for child in children}
+        self._counted = {child.id: child.usage for child in children}
+        self._children = reduce(_plus, self._counted.values(), Spent())
         self._log.note(*(note for child in children for note in child.notes if note.code == "unknown_price"))
 
     @property
     def spent(self) -> Spent:
-        uses = [self._run.usage, *self._children.values()]
-        return Spent(
-            tokens=sum(use.tokens for use in uses),
-            cost=sum(use.cost or 0 for use in uses),
-            unpriced=any(use.cost is None for use in uses),
-        )
+        return _plus(self._children, self._run.usage)
 
     def reserve(self, scores: Sequence[Score]) -> None:
         """Put by enough to try these versions once more, on the held-out seeds."""
@@ -60,7 +59,9 @@ class Purse:
         return {"tokens": min(tokens, own.tokens), "cost": min(cost, own.cost)}
 
     def pay(self, result: TrialResult) -> None:
-        self._children[result.run] = result
+        counted = self._counted.pop(result.run, Usage())
+        cost = None if result.cost is None else result.cost - (counted.cost or 0)
+        self._children = _plus(self._children, Usage(tokens=result.tokens - counted.tokens, cost=cost))
 
     def cut_short(self, result: TrialResult) -> bool:
         """Whether this budget ended it, and not the workspace's limits. Its version is not to blame."""
@@ -69,3 +70,8 @@ class Purse:
         return (code == "token_limit" and result.tokens < own.tokens) or (
             code == "cost_limit" and (result.cost or 0) < own.cost
         )
+
+
+def _plus(spent: Spent, use: Usage) -> Spent:
+    unpriced = spent.unpriced or use.cost is None
+    return Spent(tokens=spent.tokens + use.tokens, cost=spent.cost + (use.cost or 0), unpriced=unpriced)

@@ -1,14 +1,15 @@
 """Repair: the agent mends, in a layer, the tools that drift broke. The result is a proposal."""
 
-from importlib.resources import files
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
 from tinsmith.agent.mind import Mind
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
-from tinsmith.improve.proposals import lay_workbench, propose
+from tinsmith.improve.proposals import propose
+from tinsmith.improve.workbench import open_workbench
 from tinsmith.releases.drift import Drift, spec_drift
 from tinsmith.releases.evidence import describe_failure
 from tinsmith.releases.live import check_live
@@ -48,16 +49,9 @@ def repair_terms() -> Terms:
 
 
 async def drive(home: Home, log: RunLog) -> None:
-    run = log.run
-    workbench = await lay_workbench(home, run.workspace, run.terms.layers[0])
-    layer = home.workspaces.layer(run.workspace, run.terms.layers[1], workbench)
-    try:
-        context = await open_context(home, log, "repair", "test", Mind(home, log).llm)
-        run.output = (await _repair(context, layer)).model_dump(mode="json")
-    except TinsmithError:
-        _clear_away(workbench, layer)
-        raise
-    _clear_away(workbench, layer)
+    layer = await open_workbench(home, log.run)
+    context = await open_context(home, log, "repair", "test", Mind(home, log).llm)
+    log.run.output = (await _repair(context, layer)).model_dump(mode="json")
 
 
 async def _repair(context: Context, layer: Layer) -> Repair:
@@ -116,8 +110,7 @@ async def _have_mended(context: Context, layer: Layer, diagnosis: Diagnosed) -> 
         ]
         problems += [f"- A test fails: {failure}" for failure in diagnosis.failures]
         message = "\n".join(["Mend the saved tools. The problems:", *problems[:_PROBLEMS_LISTED]])
-        instructions = files("tinsmith.improve").joinpath("prompts", "repair.md").read_text(encoding="utf-8")
-        terms = run.terms.model_copy(update={"instructions": instructions})
+        terms = run.terms.model_copy(update={"instructions": prompt_text("repair", "improve")})
         task = {"message": message, "continues": False}
         await home.runner.start(
             Run(
@@ -164,8 +157,3 @@ def _forget_recordings(layer: Layer, tests: list[str]) -> None:
     """They hold the API as it was, and a test that passed on them would prove nothing."""
     for path in filter(layer.stat, map(recording_path, tests)):
         layer.remove(path)
-
-
-def _clear_away(*layers: Layer) -> None:
-    for layer in layers:
-        layer.discard()

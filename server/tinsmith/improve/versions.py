@@ -7,7 +7,8 @@ from pydantic import Field
 
 from tinsmith.evals.definition import FOLDER as EVALS
 from tinsmith.home import Home
-from tinsmith.improve.proposals import Contents, changed_files, lay_workbench
+from tinsmith.improve.proposals import Contents, changed_files
+from tinsmith.improve.workbench import lay_workbench
 from tinsmith.releases.contents import edits_between, is_left_out, write_edits
 from tinsmith.releases.evidence import describe_failure, examine
 from tinsmith.runs.events import Event

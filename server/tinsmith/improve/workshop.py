@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import Invalid, Unavailable
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.shapes import APART, Arm, TrialEnded, TrialResult
@@ -16,7 +17,6 @@ from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Terms
 from tinsmith.workflows.catalog import workflow_name
 
-_WORKFLOW = "tinsmith.workflows.machine:work"
 _RESULTS = ("data/**", "*.{json,jsonl,ndjson,md,txt,csv,tsv,yaml,yml,xml,html,svg,sql,log,diff,patch}")
 """What a worker may write: no code. Whatever it writes goes with its trial."""
 
@@ -47,12 +47,12 @@ class Workshop:
             layers=await self.bench.lay(version),
             writes="rehearse",
             writable=_RESULTS,
-            instructions=builder.prompt("worker"),
+            instructions=prompt_text("worker", "improve"),
             model=tuple(filter(None, [self.plan.worker_model])),
         )
         arm = Arm(name=f"round {version.round}", terms=terms, input={"library": version.round > 0})
         if workflow := self.workflow_of(version):
-            arm = Arm(name=arm.name, terms=terms, worker=_WORKFLOW, input={"workflow": workflow})
+            arm = arm.by_workflow(workflow)
         sharing = min(self.plan.at_once, self.plan.trials)
         results = await together(self._one(self.eval, seed, arm, sharing) for seed in seeds)
         lost = [result for result in results if result.cause in APART]
@@ -66,7 +66,7 @@ class Workshop:
         terms = Terms(
             layers=await self.bench.lay(base),
             writes="rehearse",
-            instructions=builder.prompt("builder"),
+            instructions=prompt_text("builder", "improve"),
             model=tuple(filter(None, [self.plan.model])),
         )
         arm = Arm(name=f"builder {number}", terms=terms, worker=builder.WORKER, input={"brief": brief})
@@ -81,8 +81,7 @@ class Workshop:
         lost = sum(each.seed == seed and each.arm.partition(",")[0] == arm.name for each in self._lost)
         name = f"{arm.name}, try {lost + 1}" if lost else arm.name
         async with self._room:
-            ended = (event.result for event in self.log.of(TrialEnded))
-            result = next((each for each in ended if (each.arm, each.seed) == (name, seed)), None)
+            result = self._trials.ended(eval_, seed, name)
             if result is None:
                 terms = arm.terms.model_copy(update={"limits": self.purse.allowance(sharing)})
                 arm = arm.model_copy(update={"name": name, "terms": terms})

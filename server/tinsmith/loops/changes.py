@@ -1,6 +1,6 @@
 """An evolve run's change after it is proposed: its trigger's trial, applying it by itself, and its effect."""
 
-import time
+import math
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -13,15 +13,14 @@ from tinsmith.improve import deciding
 from tinsmith.improve.proposals import Proposal, get_proposal, list_proposals, save, sides_of
 from tinsmith.loops import notices
 from tinsmith.loops.definition import TRIGGER, Loop
-from tinsmith.loops.history import entries, figures
+from tinsmith.loops.history import figures
 from tinsmith.loops.shapes import Change, Shadow, Trial
 from tinsmith.loops.trigger import MAX_ITEMS, run_trigger
 from tinsmith.releases.contents import edits_between, write_edits
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note
-from tinsmith.store.tables.loops import history, loops
+from tinsmith.store.tables.loops import loops
 from tinsmith.tools.context import open_context
-from tinsmith.workspace.layer import Layer
 
 _REPORTED = 50
 
@@ -42,7 +41,7 @@ async def look_beside(home: Home, loop: Loop, log: RunLog, deliveries: list[Any]
     if proposal.status != "open" or shadow is None:
         return None
     context = await open_context(home, log, "shadow", TRIGGER)
-    layer = _layer(home, loop, proposal)
+    layer = home.workspaces.layer(loop.workspace.id, f"shadow/{proposal.id}", loop.workspace.files)
     write_edits(layer, edits_between(*await sides_of(home, proposal)))
     # With no release, modules come from the layer.
     proposed = replace(loop.workspace, files=layer, release=None, layers=(proposal.id,))
@@ -107,16 +106,12 @@ async def list_changes(home: Home, loop: Loop) -> list[Change]:
         applied = trials[each.id].applied
         pivot = applied or each.created
         start = max((turn for turn in turns if turn < pivot), default=0)
-        end = min((turn for turn in turns if turn > pivot), default=time.time() + 1)
-        before, after = [
-            figures(await entries(home, loop, history.c.time >= since, history.c.time < until))
-            for since, until in ((start, pivot), (pivot, end if applied else pivot))
-        ]
+        end = min((turn for turn in turns if turn > pivot), default=math.inf)
+        before = await figures(home, loop, start, pivot)
+        after = await figures(home, loop, pivot, end) if applied else None
         facts = each.model_dump(include={"run", "reason", "status", "created"}) | dict(trials[each.id])
         files = sorted({*each.before, *each.after})
-        changes.append(
-            Change(proposal=each.id, files=files, before=before, after=after if applied else None, **facts)
-        )
+        changes.append(Change(proposal=each.id, files=files, before=before, after=after, **facts))
     return changes
 
 
@@ -154,7 +149,3 @@ async def _keep(home: Home, proposal: Proposal, trial: Trial) -> None:
     proposal.details = trial.model_dump(mode="json")
     with suppress(Conflict):  # a person has just decided
         await save(home, proposal, was=proposal.status)
-
-
-def _layer(home: Home, loop: Loop, proposal: Proposal) -> Layer:
-    return home.workspaces.layer(loop.workspace.id, f"shadow/{proposal.id}", loop.workspace.files)

@@ -1,8 +1,6 @@
 """A loop as its workspace defines it: a folder with a contract, and its settings."""
 
 from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
 from typing import Any
 
 import sqlalchemy as sa
@@ -78,8 +76,3 @@ async def open_loop(home: Home, workspace_id: str, name: str) -> Loop:
 async def loop_of(home: Home, run: Run) -> Loop:
     """In the version that the run began with."""
     return Loop(await home.workspaces.at(run.workspace, run.release), run.input["loop"])
-
-
-@cache
-def prompt(name: str) -> str:
-    return files("tinsmith.loops").joinpath("prompts", f"{name}.md").read_text(encoding="utf-8")

@@ -5,20 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-import orjson
 import sqlalchemy as sa
 
 from tinsmith.home import Home
 from tinsmith.loops.changes import list_changes
 from tinsmith.loops.definition import Loop
-from tinsmith.loops.history import entries, figures, log_line
+from tinsmith.loops.history import eventful, figures, log_line
 from tinsmith.loops.verifier import transcript
 from tinsmith.runs.events import Event, ToolCalled
 from tinsmith.store.tables.loops import history, items
 from tinsmith.workspace.files import Files
 
 FOLDER = "data/evolve"
-_ENTRIES, _TRANSCRIPTS, _LISTED = 2000, 40, 10
+_TRANSCRIPTS, _LISTED = 40, 10
 _FINISHED = re.compile(r"\b(done|handled|finished|completed?|resolved|closed|fixed|sent)\b", re.IGNORECASE)
 _UNFINISHED = re.compile(r"\b(not|never|waiting|pending|fail\w*|blocked|stuck|retry|todo)\b", re.IGNORECASE)
 _ALL_WELL = re.compile(r"\bno (failures|errors|problems)\b|\ball runs (succeeded|passed)\b", re.IGNORECASE)
@@ -29,16 +28,15 @@ async def lay_dossier(home: Home, loop: Loop, files: Files, state: str) -> dict[
     """Write the transcripts, and give the counts. They cover the time since the last change was applied."""
     earlier = await list_changes(home, loop)
     since = max((change.applied or 0 for change in earlier), default=0)
-    recent = await entries(home, loop, history.c.time >= since, limit=_ENTRIES)
     steps = []
-    for entry in [entry for entry in recent if entry.worked][:_TRANSCRIPTS]:
+    for entry in await eventful(home, loop, history.c.time >= since, history.c.worked, limit=_TRANSCRIPTS):
         events = await home.ledger.events(entry.run, types=("tool_call", "request", "tool_result"))
         runs = await home.ledger.page(limit=1, id=entry.run)
         asked, answer = (runs[0].input["message"], runs[0].output) if runs else ("(erased)", "")
         text = f"{log_line(entry)}\n{asked}\n\n{transcript(events)}\n\nanswer: {answer}\n"
         files.write(f"{FOLDER}/{entry.run}.md", text.encode(errors="replace"))
         steps.append(_steps(events))
-    totals = figures(recent)
+    totals = await figures(home, loop, since)
     return {
         **totals.model_dump(),
         "repeated_steps": _repeated(steps),
@@ -78,14 +76,7 @@ def _keys_in(text: str) -> set[str]:
 def _steps(events: Iterable[Event]) -> set[str]:
     """Calls that differ only in their numbers are the same step."""
     calls = (event for event in events if isinstance(event, ToolCalled))
-    texts = (
-        (
-            call.name,
-            call.arguments if isinstance(call.arguments, str) else orjson.dumps(call.arguments).decode(),
-        )
-        for call in calls
-    )
-    return {f"{name} {re.sub(r'[0-9]+', 'N', arguments)[:400]}" for name, arguments in texts}
+    return {f"{call.name} {re.sub('[0-9]+', 'N', str(call.arguments))[:400]}" for call in calls}
 
 
 def _repeated(steps: list[set[str]]) -> list[dict[str, Any]]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import orjson
 
 from tinsmith.agent import loop as agent
-from tinsmith.errors import TinsmithError
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.home import Home
 from tinsmith.improve import deciding
 from tinsmith.improve.proposals import (
@@ -14,13 +14,13 @@ from tinsmith.improve.proposals import (
     Proposal,
     changed_files,
     get_proposal,
-    lay_workbench,
     propose,
     save,
     sides_of,
 )
+from tinsmith.improve.workbench import open_workbench
 from tinsmith.loops import changes, dossier, memory, notices
-from tinsmith.loops.definition import CONTRACT, LOG, STATE, TRIGGER, Loop, open_loop, prompt
+from tinsmith.loops.definition import CONTRACT, LOG, STATE, TRIGGER, Loop, open_loop
 from tinsmith.loops.history import allowance, latest_log
 from tinsmith.loops.shapes import Evolved, Shadow, Trial
 from tinsmith.releases.contents import edits_between
@@ -31,6 +31,7 @@ from tinsmith.store.tables.loops import loops
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith.tools.context import open_context
 from tinsmith.tools.testing import run_tests
+from tinsmith.workspace.files import Files
 from tinsmith.workspace.layer import Layer
 
 _BOUNDARIES = re.compile(r"^#+ *boundaries\b.*?(?=^#+ |\Z)", re.IGNORECASE | re.MULTILINE | re.DOTALL)
@@ -46,28 +47,21 @@ def new_evolve_run(loop: Loop) -> Run:
 
 async def drive(home: Home, log: RunLog) -> None:
     run = log.run
-    loop = await open_loop(home, run.workspace, run.input["loop"])
-    workbench = await lay_workbench(home, run.workspace, run.terms.layers[0])
-    layer = home.workspaces.layer(run.workspace, run.terms.layers[1], workbench)
-    try:
-        if "message" not in run.input:
-            await _brief(home, loop, log, workbench)
-        await agent.drive(home, log)
-        run.output = (await _conclude(home, loop, log, layer)).model_dump(mode="json")
-    except TinsmithError:
-        _clear_away(workbench, layer)
-        raise
-    _clear_away(workbench, layer)
+    layer, loop = await open_workbench(home, run), await open_loop(home, run.workspace, run.input["loop"])
+    if "message" not in run.input:
+        await _brief(home, loop, log, layer.base)
+    await agent.drive(home, log)
+    run.output = (await _conclude(home, loop, log, layer)).model_dump(mode="json")
 
 
-async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Layer) -> None:
+async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Files) -> None:
     run, limits, state = log.run, await allowance(home, loop), await memory.read_state(home, loop)
     workbench.write(loop.path(STATE), state.encode())
     workbench.write(loop.path(LOG), (await latest_log(home, loop)).encode())
     counts = await dossier.lay_dossier(home, loop, workbench, state)
     settings = loop.settings.model_dump(exclude={"notify", "webhook_secret_env"})
     settings |= loop.workspace.settings.model_dump(include={"allow", "reads", "limits"})
-    run.input["message"] = prompt("evolve_task").format(
+    run.input["message"] = prompt_text("evolve_task", "loops").format(
         folder=f"loops/{loop.name}",
         transcripts=dossier.FOLDER,
         contract=loop.text(CONTRACT),
@@ -76,7 +70,9 @@ async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Layer) -> None:
         settings=orjson.dumps(settings).decode(),
         counts=orjson.dumps(counts).decode(),
     )
-    run.terms = run.terms.model_copy(update={"instructions": prompt("evolve"), "limits": limits})
+    run.terms = run.terms.model_copy(
+        update={"instructions": prompt_text("evolve", "loops"), "limits": limits}
+    )
     log.make_durable()
     await log.commit()
 
@@ -92,7 +88,7 @@ async def _conclude(home: Home, loop: Loop, log: RunLog, layer: Layer) -> Evolve
         return Evolved(outcome="no_change", reason=reason)
     before, after = await sides_of(home, proposal)
     widened = await _new_writes(home, loop, proposal, before, after)
-    concerns = [*(f"It would let the release make a new write: {rule}" for rule in widened)]
+    concerns = [f"It would let the release make a new write: {rule}" for rule in widened]
     trial = Trial(loop=loop.name, concerns=[*concerns, *_concerns(loop, proposal, before, after)])
     if layer.stat(loop.path(TRIGGER)) and any(path.endswith(".js") for path in after):
         trial.shadow = Shadow(cursor=run.input["cursor"])
@@ -138,13 +134,9 @@ def _concerns(loop: Loop, proposal: Proposal, before: Contents, after: Contents)
 
     yield from (f"A test fails: {failure}" for failure in proposal.tests.failures)
     yield from (finding.text for finding in proposal.findings if finding.weight in ("write", "evidence"))
-    old, new = sides(loop.path(CONTRACT))
-    kept = " ".join(" ".join(_BOUNDARIES.findall(new)).split())
-    # With no such heading, any line may be a boundary.
-    bounds, kept = (found, kept) if (found := _BOUNDARIES.findall(old)) else ([old], " ".join(new.split()))
-    for line in "\n".join(bounds).splitlines():
-        if " ".join(line.split()) not in kept:
-            yield f"The contract no longer says: {line.strip()}"
+    yield from (
+        f"The contract no longer says: {line}" for line in _lost_boundaries(*sides(loop.path(CONTRACT)))
+    )
     old, new = sides(TOOLS_FILE)
     if new.count("tinsmith.confirm") < old.count("tinsmith.confirm"):
         yield f"{TOOLS_FILE} asks a person in fewer places."
@@ -152,6 +144,9 @@ def _concerns(loop: Loop, proposal: Proposal, before: Contents, after: Contents)
         yield "It removes the trigger."
 
 
-def _clear_away(*layers: Layer) -> None:
-    for layer in layers:
-        layer.discard()
+def _lost_boundaries(old: str, new: str) -> list[str]:
+    """With no such heading in the old contract, any line may be a boundary."""
+    if _BOUNDARIES.search(old):
+        old, new = ("\n".join(_BOUNDARIES.findall(contract)) for contract in (old, new))
+    kept = " ".join(new.split())
+    return [line.strip() for line in old.splitlines() if " ".join(line.split()) not in kept]

@@ -1,9 +1,9 @@
 """A loop's history: an entry for every run from the moment it is claimed, and what they add up to."""
 
+import math
 import time
-from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import sqlalchemy as sa
 
@@ -12,7 +12,7 @@ from tinsmith.loops.definition import Loop
 from tinsmith.loops.schedule import midnight
 from tinsmith.loops.shapes import Entry, Figures
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import UNFINISHED
+from tinsmith.runs.shapes import UNFINISHED, Status
 from tinsmith.store.tables.loops import history, loops
 
 LOG_ENTRIES = 200
@@ -21,6 +21,8 @@ LOG_ENTRIES = 200
 FREE = loops.c.latest.is_(None) | sa.exists().where(
     history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
 )
+NOT_SKIPPED = history.c.status.in_([status for status in get_args(Status) if status != "skipped"])
+"""Spelt out, so that the index can be used."""
 SPENT = sa.func.coalesce(sa.func.sum(history.c.cost), 0), sa.func.count().filter(history.c.worked)
 
 
@@ -43,11 +45,20 @@ async def entries(
     return [Entry.model_validate_json(row.data) for row in rows]
 
 
+async def eventful(
+    home: Home, loop: Loop, *conditions: sa.ColumnElement[bool], limit: int | None = None
+) -> list[Entry]:
+    """Newest first, less the skipped ticks."""
+    query = sa.select(history.c.data).where(loop.owns(history), NOT_SKIPPED, *conditions)
+    rows = await home.database.rows(query.order_by(history.c.time.desc()).limit(limit))
+    return [Entry.model_validate_json(row.data) for row in rows]
+
+
 async def allowance(home: Home, loop: Loop) -> dict[str, float]:
     """The limits that keep one more run within the day's budget. Raises Stopped when that is spent."""
     settings = loop.settings
     today = history.c.time >= midnight(settings, time.time())
-    [totals] = await home.database.rows(sa.select(*SPENT).where(loop.owns(history), today))
+    [totals] = await home.database.rows(sa.select(*SPENT).where(loop.owns(history), NOT_SKIPPED, today))
     spent = Spent(*totals)
     for name, used in (("daily_cost", spent.cost), ("daily_runs", spent.runs)):
         if used >= (budget := getattr(settings, name)):
@@ -57,14 +68,18 @@ async def allowance(home: Home, loop: Loop) -> dict[str, float]:
     return {"cost": left} if left < loop.workspace.settings.limits.cost else {}
 
 
-def figures(stretch: Sequence[Entry]) -> Figures:
-    """Evolve runs are left out: they are the price of a change, and not its effect."""
+async def figures(home: Home, loop: Loop, since: float, until: float = math.inf) -> Figures:
+    """Evolve runs are counted apart: they are the price of a change, and not its effect."""
+    during = history.c.time >= since, history.c.time < until
+    count = sa.select(sa.func.count()).where(loop.owns(history), history.c.status == "skipped", *during)
+    [[skipped]], stretch = await home.database.rows(count), await eventful(home, loop, *during)
     runs = [entry for entry in stretch if entry.kind != "evolve"]
-    ticks, worked = [run for run in runs if run.kind == "tick"], [run for run in runs if run.worked]
+    evolves = [entry for entry in stretch if entry.kind == "evolve"]
+    ticks, worked = skipped + sum(run.kind == "tick" for run in runs), [run for run in runs if run.worked]
     cost = sum(run.usage.cost or 0 for run in runs)
     return Figures(
-        ticks=len(ticks),
-        skipped=sum(tick.status == "skipped" for tick in ticks),
+        ticks=ticks,
+        skipped=skipped,
         working_runs=len(worked),
         empty_wakeups=sum(run.empty for run in worked),
         failed=sum(run.error is not None and run.error.code != "items_failed" for run in runs),
@@ -73,8 +88,10 @@ def figures(stretch: Sequence[Entry]) -> Figures:
         steps=sum(run.usage.steps for run in runs),
         tokens=sum(run.usage.tokens for run in runs),
         cost=cost,
-        cost_per_tick=cost / len(ticks) if ticks else None,
+        cost_per_tick=cost / ticks if ticks else None,
         cost_per_run=cost / len(worked) if worked else None,
+        evolve_runs=len(evolves),
+        evolve_cost=sum(run.usage.cost or 0 for run in evolves),
     )
 
 
@@ -84,12 +101,10 @@ def log_line(entry: Entry) -> str:
     what = f"item {entry.key}" if entry.key else entry.kind
     verdict = "" if entry.verdict == "unchecked" else f", {entry.verdict}"
     opinion = " (opinion)" if verdict and entry.verification and entry.verification.opinion else ""
-    return (
-        " ".join(f"- {when} {entry.run} {what} {entry.status}{verdict}{opinion}: {entry.summary}".split())
-        + "\n"
-    )
+    line = f"- {when} {entry.run} {what} {entry.status}{verdict}{opinion}: {entry.summary}"
+    return " ".join(line.split()) + "\n"
 
 
 async def latest_log(home: Home, loop: Loop) -> str:
-    logged = history.c.status.not_in(("running", "waiting_approval", "skipped"))
-    return "".join(map(log_line, reversed(await entries(home, loop, logged, limit=LOG_ENTRIES))))
+    ended = await eventful(home, loop, history.c.status.not_in(UNFINISHED), limit=LOG_ENTRIES)
+    return "".join(map(log_line, reversed(ended)))

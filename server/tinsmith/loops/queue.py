@@ -17,11 +17,16 @@ from tinsmith.store.tables.loops import history, items, loops
 
 MAX_BACKLOG = 100_000
 _KEYS_AT_ONCE = 500
+_IN_ORDER = items.c.status, items.c.attempts, items.c.created, items.c.position
 
 
 def count(connection: sa.Connection, loop: Loop, *statuses: ItemStatus) -> int:
     query = sa.select(sa.func.count()).where(loop.owns(items), items.c.status.in_(statuses))
     return connection.scalar(query) or 0
+
+
+def has(connection: sa.Connection, loop: Loop, status: ItemStatus) -> bool:
+    return bool(connection.scalar(sa.select(sa.exists().where(loop.owns(items), items.c.status == status))))
 
 
 def new_row(loop: Loop, key: str, work: Any, status: ItemStatus, position: int = 0) -> dict[str, Any]:
@@ -62,11 +67,11 @@ async def requeue(home: Home, loop: Loop, status: ItemStatus) -> int:
 
 
 async def select(
-    home: Home, loop: Loop, *conditions: sa.ColumnElement[bool], limit: int | None = None
+    home: Home, loop: Loop, *conditions: sa.ColumnElement[bool], limit: int, offset: int = 0
 ) -> list[Item]:
-    """In the order that they are handed out: those that have failed wait behind those that have not."""
-    query = items.select().where(loop.owns(items), *conditions).limit(limit)
-    rows = await home.database.rows(query.order_by(items.c.attempts, items.c.created, items.c.position))
+    """By status, and then as they are handed out: those that have failed wait behind those that have not."""
+    query = items.select().where(loop.owns(items), *conditions).limit(limit).offset(offset)
+    rows = await home.database.rows(query.order_by(*_IN_ORDER))
     return [Item(**{**row._mapping, "work": orjson.loads(row.work)}) for row in rows]
 
 

@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
 import sqlalchemy as sa
+from cachetools import TTLCache
 
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
@@ -33,7 +35,7 @@ class Scheduler:
         self._home = home
         self._planned: dict[str, Settings] = {}
         self._next_scan = 0.0
-        self._unopened: dict[tuple[str, str], float] = {}
+        self._unopened: TTLCache[tuple[str, str], None] = TTLCache(math.inf, _UNOPENED_SECONDS)
         self.firing: dict[tuple[str, str], asyncio.Task[None]] = {}
         self.alarm = asyncio.Event()
         """Set it to have the scheduler look at once."""
@@ -65,7 +67,7 @@ class Scheduler:
         for row in await self._home.database.rows(query):
             waits = [0 if row.evolve_due else sleep, *(due - now for due in (row.due, row.wake) if due)]
             if row.planned > now + CLOCK_SET_BACK_SECONDS:
-                await self._replan_after_jump(row)
+                await self._replan(row, wake=row.wake and now)
             elif min(waits) > 0:
                 sleep = min(waits)
             else:
@@ -98,20 +100,18 @@ class Scheduler:
                     changed[workspace_id] = settings
                     await asyncio.sleep(0)  # it has just been parsed
         # A schedule that was taken out is dropped when it next comes due.
-        if wanted := {
-            (each, name): changed[each].loop(name) for each in changed for name in changed[each].loops
-        }:
+        wanted = {
+            (each, name): settings.loop(name) for each, settings in changed.items() for name in settings.loops
+        }
+        if wanted:
             await self.plan(wanted)
-        self._planned |= changed
+        known = self._planned | changed
+        self._planned = {each: known[each] for each in workspace_ids if each in known}
         self._next_scan = time.monotonic() + min(30, len(workspace_ids) * _SCAN_SECONDS_PER_WORKSPACE)
 
     def _start(self, row: Any) -> None:
         key = row.workspace, row.loop
-        if (
-            key in self.firing
-            or len(self.firing) >= TICKS_AT_ONCE
-            or time.monotonic() < self._unopened.get(key, 0)
-        ):
+        if key in self.firing or key in self._unopened or len(self.firing) >= TICKS_AT_ONCE:
             return
 
         def finished(_: object) -> None:
@@ -140,12 +140,9 @@ class Scheduler:
         """A loop with broken settings stays due, and fires once they are mended."""
         logger.warning("Loop %s/%s did not fire: %s", row.workspace, row.loop, error.message)
         if error.code == "bad_settings":
-            self._unopened[row.workspace, row.loop] = time.monotonic() + _UNOPENED_SECONDS
+            self._unopened[row.workspace, row.loop] = None
         elif error.code == "not_found":
             await self._replan(row, wake=None, evolve_due=False)
-
-    async def _replan_after_jump(self, row: Any) -> None:
-        await self._replan(row, wake=row.wake and time.time())
 
     async def _replan(self, row: Any, **more: object) -> None:
         try:

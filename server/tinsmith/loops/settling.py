@@ -4,7 +4,6 @@ It is one transaction that counts once, so whoever first sees that a run has end
 """
 
 import time
-from contextlib import suppress
 
 import sqlalchemy as sa
 
@@ -33,7 +32,7 @@ _OUT_OF_DATE = (
     sa.select(history, runs.c.data.label("stored"))
     .outerjoin(runs, runs.c.id == history.c.run)
     .where(_OPEN, (runs.c.status != history.c.status) | runs.c.id.is_(None))
-    .order_by(history.c.run)
+    .order_by(history.c.time)
 )
 
 
@@ -51,9 +50,10 @@ async def catch_up(home: Home, loop: Loop | None = None) -> None:
 
 
 async def settle(home: Home, run: Run, begun: Entry) -> None:
-    loop = Loop(Workspace(run.workspace, Snapshot({}), Settings()), run.input["loop"])
-    with suppress(TinsmithError):  # a workspace that is gone or broken must not leave its loop held
+    try:
         loop = await loop_of(home, run)
+    except TinsmithError:  # a workspace that is gone or broken must not leave its loop held
+        loop = Loop(Workspace(run.workspace, Snapshot({}), Settings()), run.input["loop"])
     events = await home.ledger.events(run.id, types=("loop_verified",))
     verified = next((event for event in events if isinstance(event, Verified)), None)
     entry = _entry(begun, run, verified)
@@ -147,9 +147,8 @@ class _Consequences:
                 items.update().where(*this).values(status="done", work="null", error=None)
             )
             return
-        attempts = (self._connection.scalar(sa.select(items.c.attempts).where(*this)) or 0) + (
-            not self._excused
-        )
+        attempts = self._connection.scalar(sa.select(items.c.attempts).where(*this)) or 0
+        attempts += not self._excused
         given_up = entry.status == "cancelled" or attempts >= self._loop.settings.attempts
         change = {"status": "failed" if given_up else "queued", "attempts": attempts}
         self._connection.execute(
@@ -169,14 +168,12 @@ class _Consequences:
             self._change(due=time.time())
         elif interrupted == "wake":
             self._change(wake=time.time())
-        elif settings.webhook_secret_env and queue.count(self._connection, self._loop, "delivered"):
+        elif not settings.webhook_secret_env:
+            return
+        elif queue.has(self._connection, self._loop, "delivered"):
             unread = 0 if self._entry.status in ("succeeded", "skipped") else LEFTOVER_SECONDS
             self._change(loops.c.wake.is_(None), wake=time.time() + unread)
-        elif (
-            settings.webhook_secret_env
-            and not clocked
-            and queue.count(self._connection, self._loop, "queued")
-        ):
+        elif not clocked and queue.has(self._connection, self._loop, "queued"):
             self._change(loops.c.wake.is_(None), wake=time.time() + LEFTOVER_SECONDS)
 
     def _change(self, *conditions: sa.ColumnElement[bool], **values: object) -> int:

@@ -83,12 +83,12 @@ class Figures(BaseModel):
     cost: float = Field(0, description="US dollars, for the models whose price is known")
     cost_per_tick: float | None = None
     cost_per_run: float | None = None
+    evolve_runs: int = 0
+    evolve_cost: float = Field(0, description="Not part of `cost`")
 
 
 class Day(Figures):
     day: str = Field(description="YYYY-MM-DD in the loop's time zone")
-    evolve_runs: int = 0
-    evolve_cost: float = Field(0, description="Not part of `cost`")
 
 
 class Shadow(BaseModel):

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from tinsmith.home import Home
 from tinsmith.improve.proposals import get_proposal
 from tinsmith.loops.definition import Loop
-from tinsmith.loops.history import FREE, SPENT, Spent
+from tinsmith.loops.history import FREE, NOT_SKIPPED, SPENT, Spent
 from tinsmith.loops.schedule import in_words, midnight
 from tinsmith.loops.scheduler import Scheduler
 from tinsmith.loops.shapes import Entry, ItemStatus, LoopStatus
@@ -65,7 +65,7 @@ async def _spent(home: Home, listed: Sequence[Loop]) -> dict[Key, Spent]:
         by_midnight[midnight(loop.settings, now)].append(loop)
     spent: dict[Key, Spent] = {}
     for start, group in by_midnight.items():
-        today = _near(history, group), history.c.time >= start
+        today = _near(history, group), NOT_SKIPPED, history.c.time >= start
         rows = await home.database.rows(sa.select(*columns, *SPENT).where(*today).group_by(*columns))
         found = {(workspace, loop): Spent(cost, runs) for workspace, loop, cost, runs in rows}
         spent |= {key: found[key] for key in map(_key, group) if key in found}

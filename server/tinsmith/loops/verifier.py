@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 import orjson
 
+from tinsmith.agent.prompt import prompt_text
+from tinsmith.errors import Unavailable
 from tinsmith.evals import judge
 from tinsmith.home import Home
-from tinsmith.loops.definition import CHECK, CONTRACT, Loop, prompt
+from tinsmith.loops.definition import CHECK, CONTRACT, Loop
 from tinsmith.loops.shapes import Verification, Verified
 from tinsmith.runs.events import Event, Requested, ToolCalled, ToolReturned
 from tinsmith.runs.log import RunLog
@@ -53,17 +54,17 @@ async def verify(home: Home, loop: Loop, log: RunLog) -> Verified:
 async def _by_check(home: Home, loop: Loop, log: RunLog) -> Verification:
     requests = judge.requests_of(log, leaving_out=TRIGGER_CALLS)
     seen = {"output": log.run.output, "requests": requests, "work": log.run.input["work"]}
-    context = await open_context(home, log, judge.CHECK, CHECK)
-    reading = replace(context, access=replace(context.access, only=()), writes="refuse")
-    result = await judge.run_script(reading, loop.path(CHECK), seen)
-    if result.error and result.error.code in judge.NOT_A_JUDGEMENT:
-        return _unchecked(log, f"{CHECK} could not finish: {result.error.message}")
-    if result.error or result.result is False:
-        reason = result.error.message if result.error else f"{CHECK} returned false."
-        return Verification(verdict="rejected", reason=reason[: judge.MAX_REASON_CHARACTERS])
-    text = orjson.dumps(result.result)
+    try:
+        judged = await judge.run_check(
+            await open_context(home, log, judge.CHECK, CHECK), loop.path(CHECK), seen
+        )
+    except Unavailable as outage:
+        return _unchecked(log, outage.message)
+    if judged.reason is not None:
+        return Verification(verdict="rejected", reason=judged.reason)
+    text = orjson.dumps(judged.evidence)
     cut = len(text) > MAX_EVIDENCE_BYTES
-    evidence = text[:MAX_EVIDENCE_BYTES].decode(errors="ignore") if cut else result.result
+    evidence = text[:MAX_EVIDENCE_BYTES].decode(errors="ignore") if cut else judged.evidence
     return Verification(verdict="approved", evidence=evidence)
 
 
@@ -71,7 +72,7 @@ async def _by_model(home: Home, loop: Loop, log: RunLog) -> Verified:
     run = log.run
     begun = await home.ledger.page(limit=1, parent=run.id, kind="chat")
     if not begun:
-        message = prompt("verify").format(
+        message = prompt_text("verify", "loops").format(
             contract=loop.text(CONTRACT),
             task=run.input["message"],
             transcript=transcript(log.events)[-_TRANSCRIPT_CHARACTERS:],

@@ -5,9 +5,10 @@ from typing import Any
 import orjson
 
 from tinsmith.agent import loop as agent
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.home import Home
 from tinsmith.loops import memory, notices
-from tinsmith.loops.definition import CONTRACT, LOG, STATE, Loop, loop_of, prompt
+from tinsmith.loops.definition import CONTRACT, LOG, STATE, Loop, loop_of
 from tinsmith.loops.history import allowance
 from tinsmith.loops.shapes import Item, Verified
 from tinsmith.loops.verifier import verify, writes_of
@@ -24,13 +25,14 @@ async def assign(home: Home, loop: Loop, run: Run, work: Any, item: Item | None 
     """Give a run its message and its terms. Raises Stopped when the day's budget is spent."""
     limits = await allowance(home, loop)
     paths = {"state": loop.path(STATE), "log": loop.path(LOG), "cap": loop.settings.state_bytes}
-    instructions = prompt("work").format(contract=loop.text(CONTRACT), **paths)
+    instructions = prompt_text("work", "loops").format(contract=loop.text(CONTRACT), **paths)
     parts = [f"<state>\n{(await memory.read_state(home, loop))[: loop.settings.state_bytes]}\n</state>"]
     if work is not None:
         parts.append(f"<work>\n{work if isinstance(work, str) else orjson.dumps(work).decode()}\n</work>")
     if item and item.run:
-        sent = writes_of(await home.ledger.events(item.run, types=("request",)))
-        parts.append(prompt("again").format(error=item.error, sent="; ".join(sent) or "none").strip())
+        sent = run.input["sent"] = await _sent_until(home, item.run)
+        again = prompt_text("again", "loops").format(error=item.error, sent="; ".join(sent) or "none")
+        parts.append(again.strip())
     run.terms = run.terms.model_copy(update={"instructions": instructions, "limits": limits})
     run.input |= {"work": work, "message": "\n\n".join([*parts, "Do one run of your contract now."])}
 
@@ -47,11 +49,18 @@ async def drive(home: Home, log: RunLog) -> None:
             )
         verified = await verify(home, loop, log)
         verified.denied = "deny" in decisions
-        verified.empty = str(run.output).strip().lower().startswith(NOTHING_TO_DO) and not writes_of(
-            log.events
-        )
+        says_idle = str(run.output).strip().lower().startswith(NOTHING_TO_DO)
+        verified.empty = says_idle and not writes_of(log.events)
         log.record(verified)
     run.verdict = log.of(Verified)[-1].verification.verdict
+
+
+async def _sent_until(home: Home, attempt: str) -> list[str]:
+    """The writes of an item's latest attempt, after those of which that one had been told."""
+    told = [
+        write for run in await home.ledger.page(limit=1, id=attempt) for write in run.input.get("sent", ())
+    ]
+    return told + writes_of(await home.ledger.events(attempt, types=("request",)))
 
 
 async def _have_done(home: Home, loop: Loop, log: RunLog) -> None:

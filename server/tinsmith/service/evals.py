@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from tinsmith.errors import Conflict, Invalid, NotFound, Unavailable
+from tinsmith.errors import Conflict, Invalid, Unavailable
 from tinsmith.evals import export
 from tinsmith.evals.definition import Eval, eval_names, load_evals
 from tinsmith.evals.report import Plan, Report, Rival
@@ -11,13 +11,11 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Run, Status, Terms
 from tinsmith.service.calls import new_run
-from tinsmith.service.resuming import take_up
+from tinsmith.service.resuming import long_run, take_up
 from tinsmith.service.workflows import get_workflow
-from tinsmith.store.tables.runs import runs
 from tinsmith.workspace.workspaces import Workspace
 
 MAX_TRIALS = 10_000
-_WORKFLOW = "tinsmith.workflows.machine:work"
 _CRITICS_CEILINGS = {"steps", "tokens", "cost", "run_seconds"}
 
 
@@ -68,12 +66,11 @@ async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
 
 async def resume_eval(home: Home, caller: Caller, run_id: str) -> Run:
     """Take up an eval that was cancelled or cut short. The trials that had ended are kept."""
-    await _eval_run(home, caller, run_id)
-    return await take_up(home, run_id)
+    return await take_up(home, caller, "eval", run_id)
 
 
 async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Report:
-    run = await _eval_run(home, caller, run_id)
+    run = await long_run(home, caller, "eval", run_id)
     if wait:
         run = await home.ledger.wait(run_id)
     if run.status == "succeeded":
@@ -99,15 +96,6 @@ async def list_reports(
 async def write_up(home: Home, caller: Caller, run_id: str) -> str:
     caller.require("admin")
     return await export.write_up(home, await home.ledger.get(run_id))
-
-
-async def _eval_run(home: Home, caller: Caller, run_id: str) -> Run:
-    caller.require("admin")
-    for run in await home.ledger.select(runs.c.id == run_id, runs.c.kind == "eval"):
-        return run
-    raise NotFound(
-        "not_found", f"There is no eval run {run_id[:100]!r}.", "`tinsmith eval --list` lists them."
-    )
 
 
 async def _arms(home: Home, workspace: Workspace, plan: Plan) -> list[Arm]:
@@ -136,8 +124,5 @@ def _arm(home: Home, workspace: Workspace, model: str | None, plan: Plan) -> Arm
     # A workflow may need no model at all.
     worker = plan.workflow or model or home.models.names(workspace.settings)[0]
     name = " ".join(filter(None, [worker, plan.workflow and model, f"@{release}" if release else None]))
-    if plan.workflow:
-        return Arm(
-            name=name, release=release, terms=terms, worker=_WORKFLOW, input={"workflow": plan.workflow}
-        )
-    return Arm(name=name, release=release, terms=terms)
+    arm = Arm(name=name, release=release, terms=terms)
+    return arm.by_workflow(plan.workflow) if plan.workflow else arm

@@ -10,8 +10,7 @@ from tinsmith.improve.versions import Version, load
 from tinsmith.people.caller import Caller
 from tinsmith.releases.text_diff import diff_files
 from tinsmith.runs.shapes import Run, Terms
-from tinsmith.service.resuming import take_up
-from tinsmith.store.tables.runs import runs
+from tinsmith.service.resuming import long_run, take_up
 from tinsmith.workflows.catalog import NAME
 
 _UNBOUNDED = 10**9
@@ -48,12 +47,11 @@ async def start_improvement(home: Home, caller: Caller, ref: str, plan: ImproveP
 
 async def resume_improvement(home: Home, caller: Caller, run_id: str) -> Run:
     """Take up work that was cancelled or that failed. The rounds and trials that had ended are kept."""
-    await _improve_run(home, caller, run_id)
-    return await take_up(home, run_id)
+    return await take_up(home, caller, "improve", run_id)
 
 
 async def get_improvement(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Improvement:
-    run = await _improve_run(home, caller, run_id)
+    run = await long_run(home, caller, "improve", run_id)
     return await _improvement(home, await home.ledger.wait(run_id) if wait else run)
 
 
@@ -76,14 +74,6 @@ async def get_round(home: Home, caller: Caller, run_id: str, number: int) -> Rou
     base = rounds[number].base
     old, new = await load(home, files[number if base is None else base]), await load(home, files[number])
     return RoundReview(**dict(rounds[number]), diff=await asyncio.to_thread(diff_files, old, new))
-
-
-async def _improve_run(home: Home, caller: Caller, run_id: str) -> Run:
-    caller.require("admin")
-    for run in await home.ledger.select(runs.c.id == run_id, runs.c.kind == "improve"):
-        return run
-    hint = "`tinsmith improve --list` lists them."
-    raise NotFound("not_found", f"There is no improve run {run_id[:100]!r}.", hint)
 
 
 async def _improvement(home: Home, run: Run) -> Improvement:

@@ -1,22 +1,24 @@
 """Adding, watching and steering loops, and receiving their webhooks."""
 
 import time
-from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any
 from zoneinfo import ZoneInfo
 
 import orjson
 from pydantic import BaseModel, ConfigDict, Field
 
+from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import Conflict, Invalid, TinsmithError
 from tinsmith.home import Home
 from tinsmith.loops import firing, hooks, memory, queue
 from tinsmith.loops.changes import list_changes
-from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop, prompt
+from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop
 from tinsmith.loops.history import entries, figures, latest_log
+from tinsmith.loops.schedule import midnight
 from tinsmith.loops.settling import catch_up
 from tinsmith.loops.shapes import Change, Day, Entry, Item, ItemStatus, LoopDetail, LoopStatus
 from tinsmith.loops.status import statuses
@@ -56,7 +58,9 @@ async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) 
     folder = loop.workspace.files
     with editing(folder) as document:
         table(document, "loops", new.name).update(schedule)
-    folder.write(loop.path(CONTRACT), (new.contract or prompt("contract").format(goal=new.goal)).encode())
+    folder.write(
+        loop.path(CONTRACT), (new.contract or prompt_text("contract", "loops").format(goal=new.goal)).encode()
+    )
     for file in (STATE, LOG):
         folder.write(loop.path(file), b"", append=True)
     return await _status(home, await open_loop(home, workspace_id, new.name))
@@ -97,17 +101,12 @@ async def history(
 async def days(home: Home, caller: Caller, workspace_id: str, name: str, *, days: int = 30) -> list[Day]:
     """Oldest first, with the days on which nothing happened."""
     loop = await _read(home, caller, workspace_id, name)
-    zone, now = ZoneInfo(loop.settings.timezone), time.time()
-    by_day: dict[str, list[Entry]] = defaultdict(list)
-    for entry in await entries(home, loop, tables.history.c.time > now - (days + 1) * 86_400):
-        by_day[str(datetime.fromtimestamp(entry.time, zone).date())].append(entry)
-    today, listed = datetime.fromtimestamp(now, zone).date(), []
-    for day in (str(today - timedelta(days=back)) for back in reversed(range(days))):
-        evolves = [entry.usage.cost or 0 for entry in by_day[day] if entry.kind == "evolve"]
-        listed.append(
-            Day(day=day, evolve_runs=len(evolves), evolve_cost=sum(evolves), **dict(figures(by_day[day])))
-        )
-    return listed
+    zone = ZoneInfo(loop.settings.timezone)
+    today = datetime.fromtimestamp(midnight(loop.settings, time.time()), zone)
+    return [
+        Day(day=str(start.date()), **dict(await figures(home, loop, start.timestamp(), end.timestamp())))
+        for start, end in pairwise(today + timedelta(days=ahead) for ahead in range(1 - days, 2))
+    ]
 
 
 async def changes(home: Home, caller: Caller, workspace_id: str, name: str) -> list[Change]:
@@ -122,11 +121,12 @@ async def list_items(
     *,
     status: ItemStatus | None = None,
     limit: int = 100,
+    offset: int = 0,
 ) -> list[Item]:
     """With no status, those that are not done."""
-    column = tables.items.c.status
     loop = await _read(home, caller, workspace_id, name)
-    return await queue.select(home, loop, column == status if status else column != "done", limit=limit)
+    wanted = tables.items.c.status.in_([status] if status else ["delivered", "queued", "working", "failed"])
+    return await queue.select(home, loop, wanted, limit=limit, offset=offset)
 
 
 async def tick(home: Home, caller: Caller, workspace_id: str, name: str) -> Run:

@@ -35,9 +35,16 @@ class Fault(BaseModel):
     hint: str | None = None
 
 
+_TOO_LARGE = Fault(
+    line=1,
+    message=f"a workflow may be at most {MAX_WORKFLOW_BYTES // 1000} KB",
+    hint="Keep data in files that a tool state reads.",
+)
+
+
 def parse_workflow(path: str, text: str, tools: Collection[str] | None = None) -> Workflow:
     """Raises Invalid with `file`, `line` and all `faults`. Given `tools`, it may use no others."""
-    parsed, faults = _parse(text)
+    parsed, faults = (None, (_TOO_LARGE,)) if len(text.encode()) > MAX_WORKFLOW_BYTES else _parse(text)
     if parsed and tools is not None:
         faults = (*faults, *_missing_tools(*parsed, tools))
     if parsed and not faults:
@@ -55,9 +62,6 @@ def parse_workflow(path: str, text: str, tools: Collection[str] | None = None) -
 
 @lru_cache(maxsize=256)
 def _parse(text: str) -> tuple[tuple[Workflow, Document] | None, tuple[Fault, ...]]:
-    if len(text.encode()) > MAX_WORKFLOW_BYTES:
-        message = f"a workflow may be at most {MAX_WORKFLOW_BYTES // 1000} KB"
-        return None, (Fault(line=1, message=message, hint="Keep data in files that a tool state reads."),)
     try:
         document = read_yaml(text)
         workflow = Workflow.model_validate(document.data)

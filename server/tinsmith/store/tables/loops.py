@@ -43,7 +43,7 @@ items = sa.Table(
     sa.Column("run", Label),
     sa.Column("error", Label),
     sa.Column("work", sa.Text, nullable=False),
-    sa.Index(None, "workspace", "loop", "status"),
+    sa.Index("ix_loop_items_queue", "workspace", "loop", "status", "attempts", "created", "position"),
 )
 
 history = sa.Table(
@@ -52,13 +52,14 @@ history = sa.Table(
     sa.Column("run", Label, primary_key=True),
     sa.Column("workspace", Label, nullable=False),
     sa.Column("loop", Label, nullable=False),
-    sa.Column("status", Label, nullable=False, index=True),
+    sa.Column("status", Label, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
     sa.Column("worked", sa.Boolean, nullable=False),
     sa.Column("cost", sa.Double, nullable=False),
     sa.Column("data", sa.Text, nullable=False),
     sa.Index(None, "workspace", "loop", "run"),
-    sa.Index(None, "workspace", "loop", "time"),
+    # Nearly every entry is a skipped tick, and with the status first no other query has to pass them.
+    sa.Index(None, "status", "workspace", "loop", "time"),
 )
 
 notices = sa.Table(

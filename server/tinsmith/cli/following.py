@@ -1,0 +1,25 @@
+"""Following an eval or an improve run, which Ctrl-C stops and `--resume` takes up again."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import typer
+
+from tinsmith.cli.client import Client, route
+from tinsmith.cli.output import say
+
+
+@contextmanager
+def following(
+    client: Client, command: str, path: str, plan: dict[str, Any]
+) -> Iterator[tuple[str, Iterator[dict[str, Any]]]]:
+    """Post the plan, and give the run's id and its events."""
+    run = client.send("POST", path, params={"wait": False}, json=plan).json()["id"]
+    try:
+        say(f"{command.title()} {run}", aside=True, dim=True)
+        yield run, client.events("GET", route("runs", run, "events"))
+    except KeyboardInterrupt:
+        client.post(route("runs", run, "cancel"))
+        say(f"Stopped. Go on with: tinsmith {command} --resume {run}", aside=True)
+        raise typer.Exit(130) from None
