@@ -70,6 +70,22 @@ async def test_a_row_that_is_refused_takes_no_other_with_it(database):
     assert sorted(row.seq for row in await database.rows(events.select())) == [1, 3]
 
 
+async def test_a_change_sees_the_rows_put_before_it_and_loses_none_by_failing(database):
+    def delete_and_fail(connection):
+        connection.execute(events.delete())
+        raise Conflict("no", "No.")
+
+    put_event(database, 1)
+    assert await database.execute(events.update().values(data="changed")) == 1
+    put_event(database, 2)
+    with pytest.raises(Conflict):
+        await database.write(delete_and_fail)
+    await database.commit()
+
+    stored = await database.rows(events.select().order_by(events.c.seq), flush=False)
+    assert [row.data for row in stored] == ["changed", "{}"]
+
+
 async def test_a_snapshot_comes_back_whole(database):
     snapshot = Snapshot({"a/b.bin": bytes(range(256)), "same": b"x", "twin": b"x", "empty": b""})
     for _ in range(2):

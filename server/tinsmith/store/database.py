@@ -48,7 +48,7 @@ class Database:
         self._readers = ThreadPoolExecutor(4, "database-reader")
         self._batch: Batch = defaultdict(dict)
         self._waiters: list[asyncio.Future[None]] = []
-        self._flusher: asyncio.Task[None] | None = None
+        self._flusher: asyncio.Task[Any] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._unsaved = False
         self._failing = False
@@ -83,21 +83,11 @@ class Database:
 
     async def write(self, change: Callable[[sa.Connection], T]) -> T:
         """Run a transaction, after the rows put so far."""
-
-        def transact() -> T:
-            with self.engine.connect() as connection:
-                if not self.shared:
-                    connection.exec_driver_sql("BEGIN IMMEDIATE")
-                self.fence(connection)
-                result = change(connection)
-                try:
-                    connection.commit()
-                except _OUTAGES as error:
-                    raise as_outage(error, _CommitInDoubt) from error
-                return result
-
+        if self._batch and self._flusher is None:
+            self._flusher = writing = asyncio.create_task(self._flush_with(change))
+            return await asyncio.shield(writing)
         await self.commit()
-        return await self.patiently(self._writer, transact)
+        return await self.patiently(self._writer, lambda: self._transact({}, change))
 
     async def execute(self, statement: sa.Executable) -> int:
         """Run one change, and say how many rows it touched."""
@@ -146,33 +136,66 @@ class Database:
             self._flusher = asyncio.create_task(self._flush())
 
     async def _flush(self) -> None:
-        while True:
-            batch, self._batch = self._batch, defaultdict(dict)
-            waiters, self._waiters = self._waiters, []
-            failure = await self._store(batch)
-            self._unsaved, self._failing = bool(self._batch), isinstance(failure, Unavailable)
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_exception(failure) if failure else waiter.set_result(None)
-            if not self._waiters:
-                break
-        self._flusher = None
-        if self._batch:
+        batch, self._batch = self._batch, defaultdict(dict)
+        waiters, self._waiters = self._waiters, []
+        failure = await self._store(batch)
+        self._failing = isinstance(failure, Unavailable)
+        for waiter in waiters:
+            if not waiter.done():
+                waiter.set_exception(failure) if failure else waiter.set_result(None)
+        self._rest()
+
+    async def _flush_with(self, change: Callable[[sa.Connection], T]) -> T:
+        """The batch and the change share a commit. If either fails, the batch goes on its own."""
+        batch, self._batch = self._batch, defaultdict(dict)
+        try:
+            result = await self.patiently(self._writer, lambda: self._transact(batch, change))
+        except Exception:
+            self._put_back(batch)
+            self._flusher = asyncio.create_task(self._flush())
+            raise
+        self._failing = False
+        self._rest()
+        return result
+
+    def _rest(self) -> None:
+        self._flusher, self._unsaved = None, bool(self._batch)
+        if self._waiters:
+            self._flush_now()
+        elif self._batch:
             self._flush_later()
+
+    def _put_back(self, batch: Batch) -> None:
+        for table, rows in batch.items():
+            self._batch[table] = rows | self._batch[table]
+
+    def _transact(self, batch: Batch, change: Callable[[sa.Connection], T]) -> T:
+        with self.engine.connect() as connection:
+            if not self.shared:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            self._insert_all(connection, batch)
+            result = change(connection)
+            try:
+                connection.commit()
+            except _OUTAGES as error:
+                raise as_outage(error, _CommitInDoubt) from error
+            return result
+
+    def _insert_all(self, connection: sa.Connection, batch: Batch) -> None:
+        self.fence(connection)
+        for table, rows in batch.items():
+            connection.execute(_upsert(connection.dialect.name, table), list(rows.values()))
 
     async def _store(self, batch: Batch) -> Exception | None:
         def transact() -> None:
             with self.engine.begin() as connection:
-                self.fence(connection)
-                for table, rows in batch.items():
-                    connection.execute(_upsert(connection.dialect.name, table), list(rows.values()))
+                self._insert_all(connection, batch)
 
         try:
             if batch:
                 await self.patiently(self._writer, transact)
         except Unavailable as outage:
-            for table, rows in batch.items():
-                self._batch[table] = rows | self._batch[table]
+            self._put_back(batch)
             return outage
         except Exception as error:
             singles: list[Batch] = [
