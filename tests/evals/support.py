@@ -1,6 +1,7 @@
 """A small eval, and agents that answer from the conversation, since trials run in no fixed order."""
 
 from tests.support.model import call, say
+from tinsmith.workspace.shared_layers import layer_key
 
 GENERATE = """export default async function () {
   const secret = String(Math.floor(Math.random() * 1e9));
@@ -45,3 +46,11 @@ def run_js(code):
 
 def layers_of(server):
     return set((server.home / ".tinsmith/layers").glob("*"))
+
+
+def layers_left(workspace):
+    """Of those that its runs had. On a shared server, other tests' loops come and go with layers too."""
+    runs = workspace.server.http.get("/runs", params={"workspace": workspace.id, "limit": 1000}).json()
+    had = {layer_key(workspace.id, name) for run in runs for name in run["terms"]["layers"]}
+    assert had
+    return had & {layer.name for layer in layers_of(workspace.server)}

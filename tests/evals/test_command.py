@@ -4,7 +4,7 @@ import subprocess
 import threading
 from xml.etree import ElementTree
 
-from tests.evals.support import READ, agent, an_eval, layers_of, results_in, run_js
+from tests.evals.support import READ, agent, an_eval, layers_left, layers_of, results_in, run_js
 from tests.support.model import say
 from tests.support.server import TINSMITH, Server, environment, eventually
 
@@ -58,7 +58,6 @@ def ended(server, workspace):
 def test_an_eval_stopped_with_ctrl_c_is_resumed_without_repeating_a_trial(server, workspace):
     workspace.write(an_eval())
     release, answered = held_after(2, workspace.model)
-    layers = layers_of(server)
     command = [*TINSMITH, "eval", workspace.id, "-n", "4"]
     with subprocess.Popen(
         command, env=environment(**server.variables), stderr=subprocess.PIPE, text=True
@@ -68,7 +67,7 @@ def test_an_eval_stopped_with_ctrl_c_is_resumed_without_repeating_a_trial(server
         cli.send_signal(signal.SIGINT)
         assert f"--resume {run}" in cli.stderr.read()
     assert cli.returncode == 130
-    assert layers_of(server) <= layers
+    assert not layers_left(workspace)
     release.set()
 
     report = json.loads(server.cli("eval", "--resume", run, "--json").stdout)

@@ -1,14 +1,14 @@
 import json
 import threading
 
-from tests.evals.support import GENERATE, READ, agent, an_eval, layers_of, results_in, run_js, task_in
+from tests.evals.support import GENERATE, READ, agent, an_eval, layers_left, results_in, run_js, task_in
 from tests.support.model import call, say
 from tests.support.server import Server, events_of, eventually
 
 
-def test_trials_have_their_own_inputs_and_leave_nothing_behind(server, workspace):
+def test_trials_have_their_own_inputs_and_leave_nothing_behind(workspace):
     workspace.write(an_eval() | {"evals/find/input/notes.md": "\ufeffgiven\r\n"})
-    files, layers = set(workspace.folder.rglob("*")), layers_of(server)
+    files = set(workspace.folder.rglob("*"))
     workspace.model.respond = agent(
         call("write", path="notes.md", content="mine", append=True), call("cat", path="notes.md"), READ
     )
@@ -25,7 +25,7 @@ def test_trials_have_their_own_inputs_and_leave_nothing_behind(server, workspace
     assert [(notes.count("given"), notes.count("mine")) for _, notes, _ in seen] == [(1, 1)] * 3
     assert len({secret for *_, secret in seen}) == 3
     assert set(workspace.folder.rglob("*")) == files
-    assert layers_of(server) <= layers
+    assert not layers_left(workspace)
 
 
 def test_checks_are_checked_first_and_broken_ones_score_nobody(workspace):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from tests.evals.support import layers_of, results_in, run_js
+from tests.evals.support import layers_left, results_in, run_js
 from tests.improve.support import SUM, briefs, builds, outcomes, prepare, solved, tool, worker
 from tests.support.model import call, say
 
@@ -37,10 +37,10 @@ def story(server):
         builds({"tools.js": tool("1"), "tools.test.js": FAILING_TEST}, cite="seconds"),
         builds({"tools.js": tool(f"0 + {SUM}")}, cite="seconds"),
     )
-    files, layers = set(workspace.folder.rglob("*")), layers_of(server)
+    files = set(workspace.folder.rglob("*"))
     report = workspace.post("/improve", plan)
     assert report["status"] == "succeeded", report["error"]
-    untouched = set(workspace.folder.rglob("*")) == files and layers_of(server) <= layers
+    untouched = set(workspace.folder.rglob("*")) == files and not layers_left(workspace)
 
     def review(number):
         return server.http.get(f"/improvements/{report['run']}/rounds/{number}").json()

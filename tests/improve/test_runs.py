@@ -4,7 +4,7 @@ import threading
 
 import pytest
 
-from tests.evals.support import results_in, run_js
+from tests.evals.support import layers_of, results_in, run_js
 from tests.improve.support import TASK, WORKFLOW, briefs, builds, outcomes, prepare, solved, tool, worker
 from tests.support.model import fail, say
 from tests.support.server import Server, eventually
@@ -33,6 +33,7 @@ def test_it_resumes_after_a_crash_and_repeats_nothing_that_had_ended(tmp_path, m
     assert outcomes(report) == ["baseline", "gap", "gain"]
     assert report["conclusion"]["proposal"]
     assert len(workspace.model.requests) == 8  # round zero, on its seeds and on those held out
+    assert layers_of(server) == set()
 
 
 def test_the_budget_ends_the_work_with_enough_left_for_the_held_out_inputs(server):

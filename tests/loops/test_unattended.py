@@ -38,6 +38,15 @@ def pair(tmp_path_factory, models):
     assert not [replica.log for replica in pair if "Traceback" in replica.log]
 
 
+def on_both(pair, files, allow=(), **settings):
+    """The schedule comes last, so that no tick finds a folder half written."""
+    workspace = looping(pair[0], files)
+    copy = pair[1].sees(workspace)
+    workspace.configure(allow=list(allow), loops={"job": settings})
+    copy.write({"tinsmith.toml": workspace.read("tinsmith.toml")})
+    return workspace
+
+
 def test_only_a_fresh_signed_delivery_counts_and_only_once(pair):
     workspace = looping(pair[0], webhook_secret_env="HOOK_JOB")
     pair[1].sees(workspace)
@@ -68,9 +77,8 @@ def test_only_a_fresh_signed_delivery_counts_and_only_once(pair):
 
 def test_each_tick_fires_once_on_two_replicas(pair):
     counting = "export default ({ cursor }) => ({ items: [], cursor: cursor + 1 });"
-    workspace = looping(pair[0], {TRIGGER: counting}, every="1s")
-    pair[1].sees(workspace)
     began = time.time()
+    workspace = on_both(pair, {TRIGGER: counting}, every="1s")
     eventually(lambda: (workspace.get("/loops/job")["cursor"] or 0) >= 3)
     workspace.post("/loops/job/pause")
     eventually(lambda: workspace.get("/loops/job")["last"]["ended"])
@@ -81,9 +89,7 @@ def test_each_tick_fires_once_on_two_replicas(pair):
 def test_a_loop_that_keeps_failing_pauses_and_says_so_once(pair, api):
     api.route("POST", "/told", json={})
     broken = {TRIGGER: "export default () => missing;"}
-    workspace = looping(pair[0], broken, every="1s", pause_after=2, notify=f"{api.url}/told")
-    workspace.configure(allow=[api.host])
-    pair[1].sees(workspace)
+    workspace = on_both(pair, broken, [api.host], every="1s", pause_after=2, notify=f"{api.url}/told")
     eventually(lambda: api.writes)
     assert workspace.get("/loops/job")["status"] == "paused"
     assert [write.json["event"] for write in api.writes] == ["paused"]
