@@ -5,6 +5,7 @@ from tinsmith.agent.trace import Span, load_trace
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.service.runs import get_run
+from tinsmith.telemetry.tally import Tally
 
 
 async def get_trace(home: Home, caller: Caller, run_id: str, *, children: bool = True) -> Span:
@@ -18,7 +19,5 @@ async def get_model_prompt(home: Home, caller: Caller, run_id: str, seq: int) ->
 
 async def get_metrics(home: Home, caller: Caller) -> bytes:
     """In Prometheus's text format."""
-    from tinsmith.telemetry.metrics import Metrics
-
     caller.require("admin", "approver")
-    return await home.part(Metrics).scrape()
+    return await home.part(Tally).metrics().scrape()

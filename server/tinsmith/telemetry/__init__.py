@@ -2,17 +2,16 @@
 
 from tinsmith.home import Home
 from tinsmith.telemetry import logs, retention
+from tinsmith.telemetry.tally import Tally
 
 
 def start(home: Home) -> None:
     """Call once, before the first request. A command exports its traces, and leaves the rest to a server."""
     environ = home.config.environ
     if home.serving:
-        from tinsmith.telemetry.metrics import Metrics
-
         logs.start(home)
         retention.start(home)
-        home.runner.observers.append(home.part(Metrics).observe)
+        home.runner.observers.append(home.part(Tally).observe)
     named = environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
     disabled = environ.get("OTEL_SDK_DISABLED", "").lower() == "true"
     if named and not disabled and environ.get("OTEL_TRACES_EXPORTER") != "none":

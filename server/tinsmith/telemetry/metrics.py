@@ -1,6 +1,5 @@
 """Prometheus metrics. A run is counted when it ends, from its events."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache
@@ -27,7 +26,6 @@ SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800)
 # Models and code choose the names of tools, hosts and errors, and each new name is a new series.
 VALUES_PER_LABEL = 200
 _LABEL_CHARS = 100
-_COUNT_AFTER_SECONDS = 0.1
 
 
 class Metrics:
@@ -35,7 +33,6 @@ class Metrics:
         self._database = home.database
         self._registry = CollectorRegistry()
         self._values: defaultdict[str, set[str]] = defaultdict(set)
-        self._uncounted: list[RunLog] = []
         disable_created_metrics()  # type: ignore[no-untyped-call]
         ProcessCollector(registry=self._registry)
         count, time = self._counter, self._histogram
@@ -55,30 +52,20 @@ class Metrics:
         self._requests = count("requests", "Outbound requests, sent or not", "host", "decision", "status")
         self._loops = count("loops", "Loops that agents were warned of or stopped for", "pattern", "action")
 
-    def observe(self, log: RunLog) -> None:
-        """It is counted a moment later, with others, so that its caller does not wait for that."""
-        if log.run.ended is not None:
-            if not self._uncounted:
-                asyncio.get_running_loop().call_later(_COUNT_AFTER_SECONDS, self._count_runs)
-            self._uncounted.append(log)
+    def count(self, log: RunLog) -> None:
+        run = log.run
+        error = self._bounded("error", run.error.code) if run.error else ""
+        self._runs(run.workspace, run.kind, run.status, error).inc()
+        self._run_seconds(run.kind).observe((run.ended or run.created) - run.created)
+        for event in log.events:
+            self._count(run.workspace, event)
 
     async def scrape(self) -> bytes:
         query = sa.select(runs.c.status, sa.func.count()).where(runs.c.status.in_(UNFINISHED))
         counts = dict(map(tuple, await self._database.rows(query.group_by(runs.c.status))))
         for status in UNFINISHED:
             self._unfinished.labels(status).set(counts.get(status, 0))
-        self._count_runs()
         return generate_latest(self._registry)
-
-    def _count_runs(self) -> None:
-        while self._uncounted:
-            log = self._uncounted.pop()
-            run = log.run
-            error = self._bounded("error", run.error.code) if run.error else ""
-            self._runs(run.workspace, run.kind, run.status, error).inc()
-            self._run_seconds(run.kind).observe((run.ended or run.created) - run.created)
-            for event in log.events:
-                self._count(run.workspace, event)
 
     def _count(self, workspace: str, event: Event) -> None:
         # By exact type, as `isinstance` is slow on models, and this runs for every direct tool call.
