@@ -142,7 +142,7 @@ async def _join_replicas(home: Home, stack: AsyncExitStack) -> None:
 
     home.ledger.share_files = share_files
     home.gate.pacer.among_replicas = home.models.among_replicas = replica.pace
-    home.every(SWEEP_SECONDS, layers.erase_discarded)
+    home.every(SWEEP_SECONDS, layers.sweep)
 
 
 def _require_common_keys(config: Config) -> None:

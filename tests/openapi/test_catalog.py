@@ -1,14 +1,20 @@
 import asyncio
+import gc
 import gzip
 import os
+import threading
+import weakref
 
 import pytest
 
 from tests.openapi.samples import LIBRARY, STRING, api, only_card, save, taking
 from tinsmith.errors import TinsmithError
 from tinsmith.openapi.parsing import Converter
+from tinsmith.openapi.spec import load_api
+from tinsmith.workspace import spec_cache
 from tinsmith.workspace.catalog import Catalogs, Source, looks_like_spec
 from tinsmith.workspace.folder import Folder
+from tinsmith.workspace.snapshot import Snapshot
 
 TEXT = LIBRARY.read_text(encoding="utf-8")
 SPLIT = api({"/a": {"post": taking({"$ref": "models/a.json"})}})
@@ -137,11 +143,48 @@ async def test_a_settled_folder_is_not_listed_again_and_every_change_is_still_se
     assert list((await look()).specs) == ["library", "other"]
 
 
-async def test_a_cancelled_caller_does_not_fail_the_others(look, own):
+async def test_a_spec_stays_in_memory_only_while_a_draft_or_a_snapshot_has_it(catalogs, look, own):
+    editions, snapshots = [], []
+    for edition in range(3):
+        content = save(own / "api.json", api({f"/edition/{edition}": {"get": {}}})).read_bytes()
+        snapshots.append(Snapshot({"api.json": content, "cut.json": b'{"openapi": "3.0.0", '}))
+        editions.append(weakref.ref((await look()).specs["api"].api))
+        assert (await catalogs.open_snapshot(snapshots[-1], {})).specs["api"].api is editions[-1]()
+
+    del snapshots[1:]
+    gc.collect()
+
+    assert [edition() is not None for edition in editions] == [True, False, True]
+
+
+async def test_reading_a_page_again_takes_no_new_memory(look, own):
+    merged = {"allOf": [{"properties": {"a": STRING}}, {"properties": {"a": {"maxLength": 3}}}]}
+    paths = {"/a": {"post": taking({"$ref": "#/components/schemas/A"})}}
+    save(own / "api.json", api(paths) | {"components": {"schemas": {"A": merged}}})
+    catalog, views = await look(), []
+
+    for _ in range(2):
+        assert "a: string, max length 3" in catalog.files.text("api/schemas/A.md")
+        views.append(len(catalog.specs["api"].api.document.views))
+
+    assert views[0] == views[1]
+
+
+async def test_a_cancelled_caller_does_not_fail_the_others(look, own, monkeypatch):
     save(own / "library.yaml", TEXT)
-    first, second = asyncio.create_task(look()), asyncio.create_task(look())
-    await asyncio.sleep(0.01)
+    loop, loading, cancelled = asyncio.get_running_loop(), asyncio.Event(), threading.Event()
+
+    def held_up(*arguments):
+        loop.call_soon_threadsafe(loading.set)
+        cancelled.wait(60)
+        return load_api(*arguments)
+
+    monkeypatch.setattr(spec_cache, "load_api", held_up)
+    first = asyncio.create_task(look())
+    await loading.wait()
+    second = asyncio.create_task(look())
     first.cancel()
+    cancelled.set()
     assert list((await second).specs) == ["library"]
 
 

@@ -65,7 +65,7 @@ def full_card(spec: Spec, operation: Operation) -> str:
 
 
 def schema_page(spec: Spec, ref: str) -> str:
-    schema = Schema(spec.api.document, spec.api.document.target(ref))
+    schema = Schema.of(spec.api.document, spec.api.document.target(ref))
     lines, outline = _fit(spec, _FULL_LEVELS, lambda outline: _shape("Type", schema, outline))
     heading = [f"# {spec.api.schema_names[ref]}", prose(schema.description, 2000)]
     return "\n".join([*filter(None, heading), *lines, *_see_also(spec, outline.unopened)]) + "\n"

@@ -38,14 +38,18 @@ class Schema:
         self._parts: list[Node] = []
         self._fold(node)
 
-    def _child(self, node: object) -> Schema:
-        """One view for each node, so that walking a cycle takes no new memory."""
+    @classmethod
+    def of(cls, document: Document, node: object) -> Schema:
+        """One view for each node, so that walking a cycle, or walking it again, takes no new memory."""
         node = mapping(node) or _ANYTHING
         key = (len(node) == 1 and text(node.get("$ref"))) or id(node)
-        view: Schema | None = self.document.views.get(key)
+        view: Schema | None = document.views.get(key)
         if view is None:
-            view = self.document.views[key] = Schema(self.document, node)
+            view = document.views[key] = cls(document, node)
         return view
+
+    def _child(self, node: object) -> Schema:
+        return Schema.of(self.document, node)
 
     def _fold(self, node: object) -> None:
         """Outer keywords win over those of the parts that they refer to."""

@@ -4,6 +4,8 @@ import asyncio
 import time
 from contextlib import AbstractAsyncContextManager
 
+from cachetools import TLRUCache
+
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge
 from tinsmith.home import Home
 from tinsmith.tools import history
@@ -11,7 +13,7 @@ from tinsmith.tools.access import PROMPT_FILE, operators_file
 from tinsmith.tools.context import Context
 from tinsmith.tools.library.pins import pin_imports
 from tinsmith.workspace.catalog import looks_like_spec
-from tinsmith.workspace.files import Writer, no_such_file
+from tinsmith.workspace.files import Files, Writer, no_such_file
 from tinsmith.workspace.layer import Layer
 
 _SPEC_SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".tgz", ".zip")
@@ -22,20 +24,17 @@ class Sizes:
     """How large each workspace is: measured now and then, and counted up in between."""
 
     def __init__(self, _home: Home) -> None:
-        self._known: dict[tuple[str, ...], tuple[float, int]] = {}
+        self._known: TLRUCache[tuple[str, ...], tuple[float, int]] = TLRUCache(
+            10_000, lambda _key, known, _now: known[0] + _MEASURE_SECONDS
+        )
 
     async def grow(self, context: Context, size: int, limit: float) -> bool:
         """Count `size` more bytes, if they fit."""
         key = context.workspace.id, *context.workspace.layers
-        now = time.monotonic()
-        measured, used = self._known.get(key, (0.0, 0))
-        if now - measured > _MEASURE_SECONDS or used + size > limit:
-            files = context.workspace.files
-            own = files.own if isinstance(files, Layer) else files
-            measured, used = now, await asyncio.to_thread(lambda: sum(entry.size for entry in own.walk()))
-            self._known = {
-                key: known for key, known in self._known.items() if now - known[0] < _MEASURE_SECONDS
-            }
+        measured, used = self._known.get(key, (None, 0))
+        if measured is None or used + size > limit:
+            used = await asyncio.to_thread(sum, (entry.size for entry in _counted(context).walk()))
+            measured = time.monotonic()
         fits = size <= 0 or used + size <= limit
         self._known[key] = measured, used + size * fits
         return fits
@@ -84,8 +83,7 @@ class Change:
         context = self._context
         await _require_thawed(context)
         limit = context.workspace.settings.limits.workspace_mb
-        files = context.workspace.files
-        replaced = (files.own if isinstance(files, Layer) else files).stat(self._path)
+        replaced = _counted(context).stat(self._path)
         growth = self._written - (replaced.size if replaced and not self._kept else 0)
         if not await context.home.part(Sizes).grow(context, growth, limit * 1e6):
             message = f"A workspace is at most {limit:g} MB (limits.workspace_mb)."
@@ -191,6 +189,12 @@ async def _require_thawed(context: Context) -> None:
     """A run that began on the draft may still be going when the workspace is frozen."""
     if not context.workspace.layers:
         await context.home.workspaces.require_draft(context.workspace.id)
+
+
+def _counted(context: Context) -> Files:
+    """Of a layer, only its own files count towards the size."""
+    files = context.workspace.files
+    return files.own if isinstance(files, Layer) else files
 
 
 def _could_be_spec(path: str) -> bool:

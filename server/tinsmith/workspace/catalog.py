@@ -5,23 +5,28 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
 from tinsmith.errors import NotFound, TinsmithError, did_you_mean
 from tinsmith.openapi.advice import advise
 from tinsmith.openapi.matching import Match, Matcher
-from tinsmith.openapi.parsing import unreadable
+from tinsmith.openapi.parsing import MAX_BYTES, unreadable
 from tinsmith.openapi.recognise import spec_name
 from tinsmith.openapi.rehearsal import Answer, rehearse
 from tinsmith.openapi.search import Hit, search
 from tinsmith.openapi.spec import Api, Spec
 from tinsmith.workspace.api_files import ApiFiles
 from tinsmith.workspace.files import Files
-from tinsmith.workspace.spec_cache import Reading, SpecCache
+from tinsmith.workspace.folder import Folder
+from tinsmith.workspace.spec_cache import Reading, SpecCache, unraised
 from tinsmith.workspace.spec_files import Candidates, looks_like_spec, own_folder
 
 __all__ = ["Catalog", "Catalogs", "Hit", "Match", "Source", "Spec", "looks_like_spec"]
+
+_DRAFT_BYTES_KEPT = 2 * MAX_BYTES
+_LEAST_COST = 256 << 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,7 +51,7 @@ class Catalog:
         if name in self.specs:
             return self.specs[name]
         if error := self.errors.get(name):
-            raise type(error)(error.code, error.message, error.hint, **error.details)
+            raise unraised(error)
         hint = did_you_mean(name, self.specs) or "Put an OpenAPI file in the workspace."
         raise NotFound("no_such_spec", f"There is no spec {name!r}.", hint)
 
@@ -72,31 +77,56 @@ class Catalog:
 @dataclass(frozen=True, slots=True)
 class _Found:
     shared: bool
-    path: str
     reading: Reading
     api: Api | None
+
+    @property
+    def path(self) -> str:
+        return self.reading.entry.path
 
     @property
     def folder(self) -> str | None:
         return own_folder(f"specs/{self.path}" if self.shared else self.path)
 
 
+@dataclass(frozen=True, slots=True)
+class _Opened:
+    found: list[_Found]
+    base_urls: Mapping[str, str]
+    catalog: Catalog
+
+    def cost(self) -> int:
+        own = sum(each.api.document.size for each in self.found if each.api and not each.shared)
+        return min(max(own, _LEAST_COST), _DRAFT_BYTES_KEPT)
+
+
 class Catalogs:
-    """One for each server."""
+    """One for each server. A draft's catalog replaces its last one, and a snapshot's goes when that does."""
 
     def __init__(self, cache_dir: Path) -> None:
         self._cache = SpecCache(cache_dir)
         self._candidates = Candidates()
-        self._catalogs: LRUCache[object, Catalog] = LRUCache(64)
+        self._of_drafts: LRUCache[Path, _Opened] = LRUCache(_DRAFT_BYTES_KEPT, _Opened.cost)
+        self._of_snapshots: WeakKeyDictionary[Files, _Opened] = WeakKeyDictionary()
 
-    async def open(self, files: Files, shared: Files | None, base_urls: Mapping[str, str]) -> Catalog:
+    async def open(self, files: Folder, shared: Files | None, base_urls: Mapping[str, str]) -> Catalog:
         """The specs as they are now. With nothing changed, this only looks at their versions."""
         own = await self._find(files, shared=False)
         common = await self._find(shared, shared=True) if shared else []
-        key = (tuple(own), tuple(common), frozenset(base_urls.items()))
-        if key not in self._catalogs:
-            self._catalogs[key] = _assemble(_named(common) | _named(own), base_urls)
-        return self._catalogs[key]
+        opened = self._of_drafts.get(files.root)
+        if not opened or (opened.found, opened.base_urls) != (own + common, base_urls):
+            catalog = _assemble(_named(common) | _named(own), base_urls)
+            opened = self._of_drafts[files.root] = _Opened(own + common, base_urls, catalog)
+        return opened.catalog
+
+    async def open_snapshot(self, files: Files, base_urls: Mapping[str, str]) -> Catalog:
+        """It has its own copies of the shared specs, and never changes."""
+        opened = self._of_snapshots.get(files)
+        if not opened or opened.base_urls != base_urls:
+            found = opened.found if opened else await self._find(files, shared=False)
+            opened = _Opened(found, base_urls, _assemble(_named(found), base_urls))
+            self._of_snapshots[files] = opened
+        return opened.catalog
 
     async def _find(self, files: Files, *, shared: bool) -> list[_Found]:
         prefix = "specs/" if shared else ""
@@ -104,7 +134,7 @@ class Catalogs:
         for entry in list(self._candidates.find(files, prefix)):
             reading, api = await self._cache.read(files, entry, prefix)
             if api or reading.error:
-                found.append(_Found(shared, entry.path, reading, api))
+                found.append(_Found(shared, reading, api))
         return found
 
 
@@ -119,7 +149,7 @@ def _named(found: list[_Found]) -> dict[str, _Found]:
         if name in named:
             cause = f"{named[name].path} has the name {name!r} already"
             error = each.reading.error or unreadable(each.path, cause, hint="Rename or remove one of them.")
-            name, each = each.path, _Found(each.shared, each.path, Reading(error=error), None)
+            name, each = each.path, _Found(each.shared, Reading(each.reading.entry, error=error), None)
         named[name] = each
     return named
 

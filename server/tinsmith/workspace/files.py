@@ -43,6 +43,11 @@ class Files(ABC):
     @abstractmethod
     def read(self, path: str, offset: int = 0, size: int = -1) -> bytes: ...
 
+    @property
+    def bottom(self) -> "Files":
+        """What lies under every layer."""
+        return self
+
     def open_writer(self, path: str, *, append: bool = False) -> Writer:
         raise read_only(path)
 
@@ -61,6 +66,11 @@ class Files(ABC):
             writer.abort()
             raise
         writer.close()
+
+    def content(self, path: str) -> bytes | None:
+        """None unless there is such a file."""
+        entry = self.stat(path)
+        return self.read(path) if entry and not entry.is_dir else None
 
     def text(self, path: str) -> str:
         return self.read(path).decode("utf-8-sig", "replace")

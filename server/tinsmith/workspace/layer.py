@@ -24,6 +24,10 @@ class Layer(Files):
     def own(self) -> Folder:
         return Folder(self.place / "files")
 
+    @property
+    def bottom(self) -> Files:
+        return self.base.bottom
+
     def stat(self, path: str) -> Entry | None:
         return self.own.stat(path) or (None if self._is_removed(path) else self.base.stat(path))
 
@@ -71,7 +75,7 @@ class Layer(Files):
         touched = {entry.path for entry in self.own.walk()}
         for path in self._removed():
             touched.update([path], (entry.path for entry in self.base.walk(path)))
-        return sorted(path for path in touched if _content(self, path) != _content(self.base, path))
+        return sorted(path for path in touched if self.content(path) != self.base.content(path))
 
     def discard(self) -> None:
         shutil.rmtree(self.place, ignore_errors=True)
@@ -96,8 +100,3 @@ class Layer(Files):
 def _lineage(path: str) -> list[str]:
     names = path.split("/")
     return ["/".join(names[: count + 1]) for count in range(len(names))]
-
-
-def _content(files: Files, path: str) -> bytes | None:
-    entry = files.stat(path)
-    return files.read(path) if entry and not entry.is_dir else None

@@ -5,9 +5,9 @@ whenever the run commits. Where two replicas change one file at once, the later 
 """
 
 import asyncio
-import hashlib
 import os
 import shutil
+import time
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
@@ -21,13 +21,16 @@ from tinsmith.errors import NotFound
 from tinsmith.store.database import Database
 from tinsmith.store.tables.replicas import layer_files
 from tinsmith.workspace.folder import Folder
+from tinsmith.workspace.snapshot import digest_of
 
 _FOLDER = "folder"
+# Far longer than any call takes. The next one pulls the layer again.
+IDLE_COPY_SECONDS = 12 * 3600
 
 
 def layer_key(workspace_id: str, name: str) -> str:
     # Names come from callers, so they are never used as file names.
-    return hashlib.sha256(f"{workspace_id}/{name}".encode()).hexdigest()[:32]
+    return digest_of(f"{workspace_id}/{name}".encode())[:32]
 
 
 @dataclass
@@ -37,6 +40,11 @@ class LayerCopy:
     place: Path
     digests: dict[str, str] = field(default_factory=dict)
     versions: dict[str, str] = field(default_factory=dict)
+    used: float = field(default_factory=time.monotonic)
+
+    def clear(self) -> None:
+        shutil.rmtree(self.place, ignore_errors=True)
+        self.digests, self.versions = {}, {}
 
     def changes(self) -> list[dict[str, Any]]:
         """Rows for what has changed here since."""
@@ -48,7 +56,7 @@ class LayerCopy:
             if entry := entries.get(path):
                 with suppress(NotFound):  # another call has just removed it
                     content = folder.read(path)
-                    rows.append(self._row(path, hashlib.sha256(content).hexdigest(), entry.modified, content))
+                    rows.append(self._row(path, digest_of(content), entry.modified, content))
             else:
                 rows.append(self._row(path, _FOLDER))
         self.versions = found
@@ -113,9 +121,15 @@ class SharedLayers:
         if self._database.shared:
             self._discarded.add(key)
 
-    async def erase_discarded(self) -> None:
+    async def sweep(self) -> None:
+        """Erase the layers that were discarded, and drop the copies here of those that lie idle."""
         for key in list(self._discarded):
             await self._push(key)
+        idle_since = time.monotonic() - IDLE_COPY_SECONDS
+        for key in [key for key, copy in self._copies.items() if copy.used < idle_since]:
+            async with self._copy(key) as copy:
+                if copy.used < idle_since:
+                    await asyncio.to_thread(copy.clear)
 
     async def close(self) -> None:
         if self._database.shared:
@@ -131,8 +145,7 @@ class SharedLayers:
             listing = sa.select(files.path, files.digest).where(here).order_by(files.path)
             stored = await self._database.rows(listing, flush=False)
             if copy.digests and not stored:  # another replica has discarded it
-                await asyncio.to_thread(shutil.rmtree, copy.place, ignore_errors=True)
-                copy.digests, copy.versions = {}, {}
+                await asyncio.to_thread(copy.clear)
             for path, digest in stored:
                 if digest != copy.digests.get(path):
                     for row in await self._database.rows(
@@ -156,6 +169,7 @@ class SharedLayers:
                 self._discarded.discard(key)
             copy = self._copies.setdefault(key, LayerCopy(self.root / key))
             yield copy
+            copy.used = time.monotonic()
             if not copy.digests:
                 del self._copies[key]
 

@@ -1,5 +1,6 @@
 """Files that never change, stored in the database by the digest of their content."""
 
+import asyncio
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -23,6 +24,7 @@ class Snapshot(Files):
     def __init__(self, contents: Mapping[str, bytes]) -> None:
         self.contents = dict(sorted(contents.items()))
         self.manifest = {path: digest_of(content) for path, content in self.contents.items()}
+        self.size = sum(map(len, self.contents.values()))
         self._entries = {"": Entry("", is_dir=True)}
         self._children: dict[str, list[Entry]] = defaultdict(list)
         for path, content in self.contents.items():
@@ -36,7 +38,8 @@ class Snapshot(Files):
     @classmethod
     async def load(cls, database: Database, manifest: Mapping[str, str]) -> "Snapshot":
         found = await load_blobs(database, manifest.values())
-        snapshot = cls({path: found[digest] for path, digest in manifest.items() if digest in found})
+        contents = {path: found[digest] for path, digest in manifest.items() if digest in found}
+        snapshot = await asyncio.to_thread(cls, contents)
         if snapshot.manifest != manifest:
             raise Unavailable(
                 "damaged_snapshot", "Stored files do not match their digests.", "Restore a backup."

@@ -5,6 +5,7 @@ import logging
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from weakref import WeakValueDictionary, ref
 
 from cachetools import LRUCache
 
@@ -13,12 +14,11 @@ from tinsmith.openapi.parsing import MAX_BYTES, digest_of, gunzip, too_large, un
 from tinsmith.openapi.recognise import is_archive_name
 from tinsmith.openapi.spec import Api, load_api
 from tinsmith.workspace.files import Entry, Files
+from tinsmith.workspace.folder import Folder
 from tinsmith.workspace.spec_files import has_spec_content, is_spec_by_place, stat_if_allowed
 
 _log = logging.getLogger(__name__)
 
-_CACHED_BYTES = 2 * MAX_BYTES
-_LEAST_COST = 256 << 10
 _PARTS_CHECKED_ALWAYS = 200
 _RECHECK_SECONDS = 2.0
 
@@ -27,67 +27,73 @@ _RECHECK_SECONDS = 2.0
 class Reading:
     """What one version of a file turned out to be: a spec, a broken one, or (with neither) other data."""
 
-    content: str | None = None
+    entry: Entry
+    api: "ref[Api] | None" = None
     error: TinsmithError | None = None
     parts: dict[str, Entry | None] = field(default_factory=dict)
     checked: float = field(default_factory=time.monotonic)
 
 
 class SpecCache:
+    """It keeps no spec in memory by itself: one stays for as long as a catalog has it."""
+
     def __init__(self, cache_dir: Path) -> None:
         self._cache_dir = cache_dir
-        self._readings: LRUCache[tuple[str, Entry], Reading] = LRUCache(10_000)
-        self._apis: LRUCache[str, Api] = LRUCache(
-            _CACHED_BYTES, lambda api: max(api.document.size, _LEAST_COST)
-        )
-        self._latest: LRUCache[str, str] = LRUCache(10_000)
-        """The digest of the whole spec that was last read from each entry file's content."""
+        self._readings: LRUCache[tuple[Path | None, str], Reading] = LRUCache(10_000)
+        """The last of each path in each folder. Snapshots count as one folder."""
+        self._apis: WeakValueDictionary[str, Api] = WeakValueDictionary()
+        """By the digest of the entry file."""
         self._loading: dict[str, asyncio.Task[Api]] = {}
 
     async def read(self, files: Files, entry: Entry, prefix: str) -> tuple[Reading, Api | None]:
-        reading = self._readings.get((prefix, entry))
-        if reading and await _parts_unchanged(files, entry, reading):
-            api = self._apis.get(reading.content) if reading.content else None
-            if api or not reading.content:
+        key = files.root if isinstance(files, Folder) else None, entry.path
+        reading = self._readings.get(key)
+        if reading and reading.entry == entry and await _parts_unchanged(files, reading):
+            api = reading.api() if reading.api else None
+            if api or not reading.api:
                 return reading, api
         try:
             reading, api = await self._read(files, entry, prefix + entry.path)
         except OSError as error:  # may pass, so it is not remembered
-            return Reading(error=unreadable(entry.path, f"it cannot be read ({error.strerror})")), None
+            return Reading(entry, error=unreadable(entry.path, f"it cannot be read ({error.strerror})")), None
         except TinsmithError as error:
             plainly_other = error.code == "not_a_spec" and not is_spec_by_place(prefix + entry.path)
-            reading, api = Reading(error=None if plainly_other else error), None
+            reading, api = Reading(entry, error=None if plainly_other else unraised(error)), None
         except Exception as error:  # one odd spec must not take a whole workspace down
             _log.exception("Reading %s failed", entry.path)
             cause, hint = f"reading it failed ({type(error).__name__})", "Please report this, with the file."
-            reading, api = Reading(error=unreadable(entry.path, cause, hint=hint)), None
-        self._readings[prefix, entry] = reading
+            reading, api = Reading(entry, error=unreadable(entry.path, cause, hint=hint)), None
+        self._readings[key] = reading
         return reading, api
 
     async def _read(self, files: Files, entry: Entry, place: str) -> tuple[Reading, Api | None]:
         found = await asyncio.to_thread(_spec_content, files, entry, place)
         if found is None:
-            return Reading(), None
-        key, data = found
-        while task := self._loading.get(key):
+            return Reading(entry), None
+        digest, data = found
+        while task := self._loading.get(digest):
             await asyncio.wait([task])
         folder = _Beside(files, entry)
-        api = self._apis.get(self._latest.get(key, ""))
+        api = self._apis.get(digest)
         if api is None or (
             api.document.parts and not await asyncio.to_thread(folder.holds, api.document.parts)
         ):
-            self._loading[key] = task = asyncio.create_task(self._load(key, entry.path, data, folder))
+            self._loading[digest] = task = asyncio.create_task(self._load(digest, entry.path, data, folder))
             api = await asyncio.shield(task)  # others may be waiting for it
-        return Reading(api.document.digest, parts=folder.seen), api
+        return Reading(entry, ref(api), parts=folder.seen), api
 
-    async def _load(self, key: str, path: str, data: bytes, folder: "_Beside") -> Api:
+    async def _load(self, digest: str, path: str, data: bytes, folder: "_Beside") -> Api:
         try:
             api = await asyncio.to_thread(load_api, path, data, folder.read, self._cache_dir)
         finally:
-            self._loading.pop(key, None)
-        self._latest[key] = api.document.digest
-        self._apis[api.document.digest] = api
+            self._loading.pop(digest, None)
+        self._apis[digest] = api
         return api
+
+
+def unraised(error: TinsmithError) -> TinsmithError:
+    """A copy with no traceback, which would keep all that its frames hold in memory."""
+    return type(error)(error.code, error.message, error.hint, **error.details)
 
 
 def _spec_content(files: Files, entry: Entry, place: str) -> tuple[str, bytes] | None:
@@ -102,11 +108,11 @@ def _spec_content(files: Files, entry: Entry, place: str) -> tuple[str, bytes] |
     return digest_of(saved), data
 
 
-async def _parts_unchanged(files: Files, entry: Entry, reading: Reading) -> bool:
+async def _parts_unchanged(files: Files, reading: Reading) -> bool:
     def check() -> bool:
         return all(stat_if_allowed(files, path) == part for path, part in reading.parts.items())
 
-    on_disk = entry.modified > 0
+    on_disk = isinstance(files, Folder)
     if len(reading.parts) <= _PARTS_CHECKED_ALWAYS or not on_disk:
         return check()
     # Looking at thousands of files on every tool call would cost more than the calls do.

@@ -63,7 +63,7 @@ class Workspaces:
         self._settings: dict[str, tuple[str, Settings]] = {}
         self._states: dict[str, tuple[float, State]] = {}
         self._releases: LRUCache[tuple[str, int], tuple[Release, Snapshot]] = LRUCache(
-            _RELEASE_BYTES_KEPT, lambda kept: max(kept[1].size, _LEAST_COST)
+            _RELEASE_BYTES_KEPT, _cost
         )
 
     def ids(self) -> list[str]:
@@ -251,6 +251,10 @@ class Workspaces:
         )
         upsert = insert.on_conflict_do_update(index_elements=["id"], set_=fields)
         return State(**connection.execute(upsert.returning(tables.workspaces)).one()._mapping)
+
+
+def _cost(kept: tuple[Release, Snapshot]) -> int:
+    return min(max(kept[1].size, _LEAST_COST), _RELEASE_BYTES_KEPT)
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,6 @@ from tinsmith.tools.context import Context
 from tinsmith.tools.history import kept_paths
 from tinsmith.tools.library.shelf import FOLDER, LibraryTool, shelf
 from tinsmith.workspace.files import Files
-from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.snapshot import Snapshot
 
 _IMPORTED = re.compile(rf"""["'`]({FOLDER}/[^/"'`\s]+\.js)["'`]""")
@@ -20,10 +19,9 @@ async def on_offer(context: Context) -> dict[str, LibraryTool]:
     """A release has its pins, and nothing more. So has a trial that must begin with no tools."""
     if context.run.kind == "trial" and context.run.input.get("library") is False:
         return {}
-    files = context.workspace.files
-    while isinstance(files, Layer):
-        files = files.base
-    return {} if isinstance(files, Snapshot) else await shelf(context.home, context.workspace.id)
+    if isinstance(context.workspace.files.bottom, Snapshot):
+        return {}
+    return await shelf(context.home, context.workspace.id)
 
 
 async def library_files(context: Context) -> Files:

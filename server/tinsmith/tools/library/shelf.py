@@ -3,10 +3,10 @@
 import json
 import time
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, Literal
 
 import sqlalchemy as sa
+from cachetools import LRUCache
 from pydantic import BaseModel, Field
 
 from tinsmith.errors import TinsmithError
@@ -56,12 +56,26 @@ class LibraryTool(BaseModel):
         return code | {path: module.encode()}
 
 
+class _Parsed(LRUCache[tuple[str, str, bool], tuple[str, LibraryTool]]):
+    """The listed version of each tool, beside the text that it was parsed from."""
+
+    def __init__(self, _home: Home) -> None:
+        super().__init__(4096)
+
+    def entry(self, row: Any, *, own: bool) -> LibraryTool:
+        key = row.workspace, row.name, own
+        if key not in self or self[key][0] != row.data:
+            entry = LibraryTool.model_validate_json(row.data)
+            self[key] = row.data, entry if own else entry.for_others()
+        return self[key][1]
+
+
 async def shelf(home: Home, workspace_id: str) -> dict[str, LibraryTool]:
     """By the path to import. Where workspaces use one name, it goes to this one, or else carries theirs."""
     by_name: dict[str, list[LibraryTool]] = {}
     for row in await _rows_on_offer(home, workspace_id):
-        parse = _parsed if row.workspace == workspace_id else _parsed_for_others
-        by_name.setdefault(row.name, []).append(parse(row.data))
+        entry = home.part(_Parsed).entry(row, own=row.workspace == workspace_id)
+        by_name.setdefault(row.name, []).append(entry)
     return {
         _path(entry, alone=len(namesakes) == 1 or entry.provenance.workspace == workspace_id): entry
         for namesakes in by_name.values()
@@ -72,7 +86,8 @@ async def shelf(home: Home, workspace_id: str) -> dict[str, LibraryTool]:
 async def versions(home: Home, workspace_id: str, name: str) -> list[LibraryTool]:
     """Of a workspace's own tool, the newest first."""
     query = library.select().where(library.c.workspace == workspace_id, library.c.name == name)
-    return [_parsed(row.data) for row in await home.database.rows(query.order_by(library.c.version.desc()))]
+    rows = await home.database.rows(query.order_by(library.c.version.desc()))
+    return [LibraryTool.model_validate_json(row.data) for row in rows]
 
 
 async def _rows_on_offer(home: Home, workspace_id: str) -> Sequence[Any]:
@@ -94,13 +109,3 @@ def _shares(home: Home, workspace_id: str) -> bool:
         return home.workspaces.settings(workspace_id).share
     except TinsmithError:  # it is gone, or its settings cannot be read
         return False
-
-
-@lru_cache(maxsize=4096)
-def _parsed(data: str) -> LibraryTool:
-    return LibraryTool.model_validate_json(data)
-
-
-@lru_cache(maxsize=4096)
-def _parsed_for_others(data: str) -> LibraryTool:
-    return _parsed(data).for_others()
