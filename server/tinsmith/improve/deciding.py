@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 from tinsmith.errors import Conflict
 from tinsmith.home import Home
 from tinsmith.improve.proposals import Contents, Proposal, Status, changed_files, get_proposal, save, sides_of
-from tinsmith.releases.contents import content_of, edits_between, is_loop_memory, write_edits
+from tinsmith.releases.contents import edits_between, is_loop_memory, write_edits
 from tinsmith.releases.freeze import release_files
 from tinsmith.tools import history
 
@@ -41,7 +41,7 @@ async def revert(home: Home, proposal_id: str, by: str) -> Proposal:
 
 def _leave_newer_memory(home: Home, proposal: Proposal, old: Contents, new: Contents) -> None:
     for path in filter(is_loop_memory, {*old, *new}):
-        if (content_of(home.workspaces.folder(proposal.workspace), path) or b"") != old.get(path, b""):
+        if (home.workspaces.folder(proposal.workspace).content(path) or b"") != old.get(path, b""):
             old.pop(path, None)
             new.pop(path, None)
 
@@ -72,7 +72,7 @@ async def _replace(home: Home, proposal: Proposal, old: Contents, new: Contents)
     workspaces = home.workspaces
     served, folder = await workspaces.open(proposal.workspace), workspaces.folder(proposal.workspace)
     edits = edits_between(old, new)
-    stale = [p for p in edits if content_of(folder if is_loop_memory(p) else served.files, p) != old.get(p)]
+    stale = [p for p in edits if (folder if is_loop_memory(p) else served.files).content(p) != old.get(p)]
     if stale:
         message = f"{', '.join(stale[:5])} has changed since, so {proposal.id} no longer fits."
         raise Conflict(
@@ -90,5 +90,5 @@ async def _replace(home: Home, proposal: Proposal, old: Contents, new: Contents)
         release = await release_files(home, served.id, files, proposal.decided_by or "", replacing=active)
         proposal.release, proposal.replaced = release.release, active
     # A frozen workspace's folder follows, unless someone has their own edits in these files.
-    in_step = all(content_of(folder, path) == old.get(path) for path in edits if not is_loop_memory(path))
+    in_step = all(folder.content(path) == old.get(path) for path in edits if not is_loop_memory(path))
     write_edits(folder, {path: content for path, content in edits.items() if in_step or is_loop_memory(path)})

@@ -11,7 +11,6 @@ from tinsmith.errors import Conflict, NotFound
 from tinsmith.home import Home
 from tinsmith.releases.contents import (
     Edits,
-    content_of,
     draft_files,
     edits_between,
     is_left_out,
@@ -175,7 +174,7 @@ def _sides(layer: Layer, since: Files) -> tuple[Contents, Contents]:
     while isinstance(files, Layer) and not (isinstance(since, Layer) and files.place == since.place):
         touched.update(path for path in files.changes() if is_loop_memory(path) or not is_left_out(path))
         files = files.base
-    pairs = {path: (content_of(since, path), content_of(layer, path)) for path in touched}
+    pairs = {path: (since.content(path), layer.content(path)) for path in touched}
     before = {path: old for path, (old, new) in pairs.items() if old is not None and old != new}
     return before, {path: new for path, (old, new) in pairs.items() if new is not None and old != new}
 

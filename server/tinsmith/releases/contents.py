@@ -73,11 +73,6 @@ async def spec_paths(home: Home, workspace: Workspace) -> set[str]:
     return {f"specs/{path}" if source.shared else path for source in sources for path in source.paths}
 
 
-def content_of(files: Files, path: str) -> bytes | None:
-    entry = files.stat(path)
-    return files.read(path) if entry and not entry.is_dir else None
-
-
 def edits_between(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Edits:
     return {path: new.get(path) for path in sorted({*old, *new}) if old.get(path) != new.get(path)}
 
@@ -88,7 +83,7 @@ def write_edits(files: Files, edits: Edits) -> None:
     try:
         # Removals come first: a file may take the place of one.
         for path, content in sorted(edits.items(), key=lambda edit: edit[1] is not None):
-            before = content_of(files, path)
+            before = files.content(path)
             _put(files, path, content)
             done[path] = before
     except BaseException:
