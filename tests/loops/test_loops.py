@@ -100,6 +100,32 @@ def test_a_verifying_model_only_reads_and_its_verdict_is_an_opinion(server, api)
     assert "rejected (opinion)" in loop["log"]
 
 
+@pytest.mark.parametrize("files", [{}, {TRIGGER: ITEMS}])
+def test_a_check_that_does_not_load_fails_the_tick_before_any_work(server, files):
+    workspace = looping(server, files | {"loops/job/check.js": "export default ("})
+    workspace.model.respond = say("Done.")
+
+    error = tick(workspace)["error"]
+
+    assert (error["code"], workspace.model.requests) == ("bad_check", [])
+    assert "loops/job/check.js:1" in error["message"]
+    workspace.write({"loops/job/check.js": "export default () => {};"})
+    assert (tick(workspace)["verdict"], len(workspace.model.requests)) == ("approved", 2 if files else 1)
+
+
+@pytest.mark.parametrize("priced", [False, True])
+def test_an_unknown_cost_is_never_shown_as_zero(server, priced):
+    workspace, cost = looping(server), 0.5 if priced else None
+    if priced:
+        workspace.configure(models={workspace.model.name: {"input_price": 1000, "output_price": 1000}})
+    workspace.model.respond = say("Done.").using(400, 100)
+    tick(workspace)
+
+    [day] = (day for day in workspace.get("/loops/job/days") if day["ticks"])
+
+    assert [workspace.get("/loops/job")["cost_today"], day["cost"], day["cost_per_run"]] == [cost] * 3
+
+
 def test_the_list_gives_each_loop_its_own_figures(server):
     first = looping(server, {TRIGGER: ITEMS, "loops/other/contract.md": "Wait."}, items_per_tick=1)
     second = looping(server, cron="0 9 1 1 *", timezone="Asia/Kolkata")

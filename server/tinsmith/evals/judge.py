@@ -104,9 +104,9 @@ async def require_loadable(context: Context, path: str) -> None:
     context = _operators(replace(context, writes="refuse"), path)
     outcome = await run_job(context, Describe(path), _OperatorsHost(context))
     if outcome.error:
-        raise Invalid("bad_eval", f"{path} cannot be loaded. {located(outcome.error)}", outcome.error.hint)
+        raise Invalid("bad_check", f"{path} cannot be loaded. {located(outcome.error)}", outcome.error.hint)
     if not any(export["name"] == "default" and export["kind"] != "value" for export in outcome.value):
-        raise Invalid("bad_eval", f"{path} must export a function as its default.")
+        raise Invalid("bad_check", f"{path} must export a function as its default.")
 
 
 def requests_of(log: RunLog, leaving_out: tuple[str, ...] = ()) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, get_args
 
@@ -12,7 +13,7 @@ from tinsmith.loops.definition import Loop
 from tinsmith.loops.schedule import midnight
 from tinsmith.loops.shapes import Entry, Figures
 from tinsmith.runs.runner import Stopped
-from tinsmith.runs.shapes import UNFINISHED, Status
+from tinsmith.runs.shapes import UNFINISHED, Status, Usage
 from tinsmith.store.tables.loops import history, loops
 
 LOG_ENTRIES = 200
@@ -23,17 +24,23 @@ FREE = loops.c.latest.is_(None) | sa.exists().where(
 )
 NOT_SKIPPED = history.c.status.in_([status for status in get_args(Status) if status != "skipped"])
 """Spelt out, so that the index can be used."""
-SPENT = sa.func.coalesce(sa.func.sum(history.c.cost), 0), sa.func.count().filter(history.c.worked)
+SPENT = (
+    sa.func.coalesce(sa.func.sum(history.c.cost), 0),
+    sa.func.count().filter(history.c.worked),
+    sa.func.count().filter(history.c.cost.is_(None)),
+)
 
 
 class Spent(NamedTuple):
-    cost: float
-    runs: int
+    cost: float = 0
+    runs: int = 0
+    unpriced: int = 0
+    """Runs whose cost is unknown, and is not in `cost`."""
 
 
 def row_of(key: dict[str, str], entry: Entry) -> dict[str, Any]:
     columns = {"run": entry.run, "status": entry.status, "time": entry.time, "worked": entry.worked}
-    return key | columns | {"cost": entry.usage.cost or 0, "data": entry.model_dump_json()}
+    return key | columns | {"cost": entry.usage.cost, "data": entry.model_dump_json()}
 
 
 async def entries(
@@ -76,7 +83,7 @@ async def figures(home: Home, loop: Loop, since: float, until: float = math.inf)
     runs = [entry for entry in stretch if entry.kind != "evolve"]
     evolves = [entry for entry in stretch if entry.kind == "evolve"]
     ticks, worked = skipped + sum(run.kind == "tick" for run in runs), [run for run in runs if run.worked]
-    cost = sum(run.usage.cost or 0 for run in runs)
+    cost = total_cost(run.usage for run in runs)
     return Figures(
         ticks=ticks,
         skipped=skipped,
@@ -88,11 +95,17 @@ async def figures(home: Home, loop: Loop, since: float, until: float = math.inf)
         steps=sum(run.usage.steps for run in runs),
         tokens=sum(run.usage.tokens for run in runs),
         cost=cost,
-        cost_per_tick=cost / ticks if ticks else None,
-        cost_per_run=cost / len(worked) if worked else None,
+        cost_per_tick=cost / ticks if ticks and cost is not None else None,
+        cost_per_run=cost / len(worked) if worked and cost is not None else None,
         evolve_runs=len(evolves),
-        evolve_cost=sum(run.usage.cost or 0 for run in evolves),
+        evolve_cost=total_cost(run.usage for run in evolves),
     )
+
+
+def total_cost(usages: Iterable[Usage]) -> float | None:
+    """Unknown if any part is."""
+    costs = [usage.cost for usage in usages]
+    return None if None in costs else sum(filter(None, costs))
 
 
 def log_line(entry: Entry) -> str:

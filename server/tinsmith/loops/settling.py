@@ -11,7 +11,7 @@ from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.loops import notices, queue
 from tinsmith.loops.definition import LOG, Loop, loop_of
-from tinsmith.loops.history import log_line, row_of
+from tinsmith.loops.history import log_line, row_of, total_cost
 from tinsmith.loops.memory import write_to_folder
 from tinsmith.loops.shapes import Entry, Verified
 from tinsmith.runs.shapes import UNFINISHED, Problem, Run
@@ -86,8 +86,7 @@ def _entry(begun: Entry, run: Run, verified: Verified | None) -> Entry:
         entry.verification, entry.empty = verified.verification, verified.empty
         entry.usage.steps += verified.usage.steps
         entry.usage.tokens += verified.usage.tokens
-        if entry.usage.cost is not None:
-            entry.usage.cost += verified.usage.cost or 0
+        entry.usage.cost = total_cost([entry.usage, verified.usage])
         if run.verdict == "rejected":
             said = verified.verification.reason
     entry.summary = str(run.error.message if run.error else said or "")[:_SUMMARY_CHARACTERS]

@@ -80,11 +80,11 @@ class Figures(BaseModel):
     rejected: int = 0
     steps: int = 0
     tokens: int = 0
-    cost: float = Field(0, description="US dollars, for the models whose price is known")
+    cost: float | None = Field(0, description="US dollars; null when a price is unknown")
     cost_per_tick: float | None = None
     cost_per_run: float | None = None
     evolve_runs: int = 0
-    evolve_cost: float = Field(0, description="Not part of `cost`")
+    evolve_cost: float | None = Field(0, description="Not part of `cost`")
 
 
 class Day(Figures):
@@ -141,7 +141,7 @@ class LoopStatus(BaseModel):
     next_tick: float | None
     failures: int = Field(description="In a row")
     items: dict[ItemStatus, int]
-    cost_today: float
+    cost_today: float | None = Field(description="Null when a price is unknown")
     runs_today: int
     last: Entry | None
     proposal: str | None = Field(description="An evolve run's change that waits for a decision")

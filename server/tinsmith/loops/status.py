@@ -22,7 +22,7 @@ Key = tuple[str, str]
 async def statuses(home: Home, listed: Sequence[Loop]) -> list[LoopStatus]:
     rows, counts, spent = await _rows(home, listed), await _counts(home, listed), await _spent(home, listed)
     return [
-        await _status(home, loop, rows[key], counts[key], spent.get(key, Spent(0, 0)))
+        await _status(home, loop, rows[key], counts[key], spent.get(key, Spent()))
         for loop in listed
         for key in [_key(loop)]
     ]
@@ -67,7 +67,7 @@ async def _spent(home: Home, listed: Sequence[Loop]) -> dict[Key, Spent]:
     for start, group in by_midnight.items():
         today = _near(history, group), NOT_SKIPPED, history.c.time >= start
         rows = await home.database.rows(sa.select(*columns, *SPENT).where(*today).group_by(*columns))
-        found = {(workspace, loop): Spent(cost, runs) for workspace, loop, cost, runs in rows}
+        found = {(workspace, loop): Spent(*totals) for workspace, loop, *totals in rows}
         spent |= {key: found[key] for key in map(_key, group) if key in found}
     return spent
 
@@ -90,7 +90,7 @@ async def _status(
         next_tick=None if row.paused else min(filter(None, (row.due, row.wake)), default=None),
         failures=max(row.trigger_failures, row.work_failures),
         items=counts,
-        cost_today=spent.cost,
+        cost_today=None if spent.unpriced else spent.cost,
         runs_today=spent.runs,
         last=last,
         proposal=row.proposal if undecided else None,

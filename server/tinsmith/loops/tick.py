@@ -13,6 +13,7 @@ from tinsmith.loops.history import entries
 from tinsmith.loops.settling import catch_up
 from tinsmith.loops.shapes import Entry, Item, Verified
 from tinsmith.loops.trigger import Finding, run_trigger
+from tinsmith.loops.verifier import require_sound_check
 from tinsmith.runs.events import Event
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
@@ -41,6 +42,7 @@ async def drive(home: Home, log: RunLog) -> None:
         await _work_through_items(home, loop, log)
     if found.works:
         if "message" not in run.input:
+            await require_sound_check(home, loop, log)
             await work.assign(home, loop, run, found.work)
             log.make_durable()
             await log.commit()
@@ -84,8 +86,10 @@ async def _work_through_items(home: Home, loop: Loop, log: RunLog) -> None:
     begun = await _handed_out(home, loop, log)
     for child in await home.ledger.page(limit=None, parent=tick.id, status="running") if log.resumed else ():
         await home.ledger.wait(child.id)
-    for _ in range(loop.settings.items_per_tick - len(begun)):
+    for place in range(len(begun), loop.settings.items_per_tick):
         waiting = await queue.select(home, loop, items.c.status == "queued", items.c.tick != tick.id, limit=1)
+        if waiting and place == 0:
+            await require_sound_check(home, loop, log)
         if not (waiting and await _work_on(home, loop, log, waiting[0])):
             break
     await catch_up(home, loop)

@@ -43,6 +43,12 @@ def transcript(events: Iterable[Event]) -> str:
     return "\n".join(lines)
 
 
+async def require_sound_check(home: Home, loop: Loop, log: RunLog) -> None:
+    """Before any work: a check that does not load would reject it all, and have it done again."""
+    if loop.has(CHECK):
+        await judge.require_loadable(await open_context(home, log, judge.CHECK, CHECK), loop.path(CHECK))
+
+
 async def verify(home: Home, loop: Loop, log: RunLog) -> Verified:
     if loop.has(CHECK):
         return Verified(verification=await _by_check(home, loop, log))

@@ -55,7 +55,7 @@ history = sa.Table(
     sa.Column("status", Label, nullable=False),
     sa.Column("time", sa.Double, nullable=False),
     sa.Column("worked", sa.Boolean, nullable=False),
-    sa.Column("cost", sa.Double, nullable=False),
+    sa.Column("cost", sa.Double),  # null where a price is unknown
     sa.Column("data", sa.Text, nullable=False),
     sa.Index(None, "workspace", "loop", "run"),
     # Nearly every entry is a skipped tick, and with the status first no other query has to pass them.

@@ -116,7 +116,7 @@ def upgrade() -> None:
         sa.Column("status", Label, nullable=False),
         sa.Column("time", sa.Double(), nullable=False),
         sa.Column("worked", sa.Boolean(), nullable=False),
-        sa.Column("cost", sa.Double(), nullable=False),
+        sa.Column("cost", sa.Double(), nullable=True),
         sa.Column("data", sa.Text(), nullable=False),
         sa.PrimaryKeyConstraint("run"),
     )
