@@ -184,6 +184,44 @@ def test_masked_fields_are_nowhere_in_the_recording(server, api):
     )
 
 
+def test_masked_fields_that_the_code_sends_are_not_kept_and_still_replay(server, api):
+    tool = f"""export async function invite({{ name }}) {{
+      const fields = {{ "user[email]": `${{name}}@example.com`, salary: 9876.5, city: "Oslo" }};
+      const form = new FormData();
+      Object.entries(fields).forEach((field) => form.append(...field));
+      for (const body of [form, new URLSearchParams(fields), JSON.stringify(fields, null, 2)]) {{
+        await fetch("{api.url}/pets", {{ method: "POST", body }});
+      }}
+      const table = await (await fetch("{api.url}/people?" + new URLSearchParams(fields))).text();
+      const [email, city] = table.split("\\n")[1].split(",");
+      return city + await (await fetch(`{api.url}/person?email=${{email}}`)).text();
+    }}"""
+    shop = open_shop(server, api, tool, mask=["email", "salary"])
+    api.route("GET", "/people", body=b"Email,city\nbob@example.com,Bergen\n")
+    api.route("GET", "/person", body=b'<person salary="5432.1"><pet>Rex</pet></person>')
+
+    first = run(shop, invites="assert.match(await tools.invite({ name: 'ann' }), /^Bergen.*<pet>Rex/)")
+
+    assert evidence(first, "invite")["tested"], first
+    text = recording_of(shop, first)
+    assert [word for word in ("example.com", "9876.5", "5432.1", "Oslo") if word in text] == ["Oslo"]
+    assert [request.query.get("email") for request in api.requests] == [None, "bob@example.com"]
+    assert (run(shop)["tests"][0]["recorded"], shop.freeze()["untested"]) == (False, ["listPets", "addPet"])
+
+
+def test_a_body_that_cannot_be_masked_is_neither_recorded_nor_released(server, api):
+    shop = open_shop(server, api, f"export const raw = async () => (await fetch('{api.url}/me')).text();")
+    api.route("GET", "/me", body=b"city: Oslo\nemail: ann@example.com\n")
+    path = run(shop, raw="assert.match(await tools.raw(), /Oslo/)")["tests"][0]["recording"]
+    shop.configure(mask=["email"])
+
+    assert error_of(run(shop))["code"] == "cannot_mask"
+    assert server.http.post(f"{shop.path}/freeze").json()["error"]["code"] == "cannot_mask"
+    (shop.folder / path).unlink()
+    assert "/me cannot be kept: a body has `email`" in error_of(run(shop))["message"]
+    assert not (shop.folder / path).exists()
+
+
 def test_a_field_masked_later_is_taken_out_of_the_recordings_that_exist(shop, api):
     assert "dog" in recording_of(shop, run(shop, lists=LISTS))
     shop.configure(mask=["kind"])

@@ -75,7 +75,7 @@ async def examine_draft(home: Home, draft: Workspace) -> Examination:
 
 
 def _is_unmasked(found: Examination, fields: Collection[str]) -> bool:
-    """Whether a recording is from before `mask` named one of its fields."""
+    """Whether a recording is from before `mask` named one of its fields. Raises if it cannot be masked."""
     code = "\n".join(text for path, text in found.report.sources.items() if not path.startswith(f"{FOLDER}/"))
     recordings = sound_recordings(found.snapshot).values() if fields else ()
     return any(masked(recording, fields, code) != recording for recording in recordings)

@@ -1,11 +1,12 @@
 """Recording a test: running it against the real APIs, with its writes taken from real calls or rehearsed."""
 
+import asyncio
 import re
 import time
 from dataclasses import replace
 
 from tinsmith.egress.exchange import Exchange, from_answer
-from tinsmith.errors import TinsmithError
+from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.tape import Slot, Tape
 from tinsmith.tools.testing.masking import masked
 from tinsmith.tools.testing.real_calls import RealCall, real_calls_like
@@ -44,7 +45,10 @@ async def record(suite: Suite, index: int | None, name: str, old: Recording | No
     if live.error:
         return _explained(live)
     for exact in (False,) if context.workspace.settings.mask else (False, True):
-        new = _recording_of(live, exact=exact)
+        try:
+            new = await _recording_of(live, exact=exact)
+        except Invalid as error:
+            return _failed(live, error)
         unchanged = [old] if old and old.model_copy(update={"clock": new.clock}) == new else []
         for recording in (*unchanged, new):
             replayed = await Trial(suite, index, recording).run()
@@ -56,11 +60,19 @@ async def record(suite: Suite, index: int | None, name: str, old: Recording | No
 async def mask_again(passed: Trial) -> Trial:
     """For a recording from before `mask` named a field. It needs no request."""
     suite = passed.suite
-    recording = masked(passed.recording, suite.context.workspace.settings.mask, suite.code)
+    try:
+        recording = await _masked(suite, passed.recording)
+    except Invalid as error:
+        return _failed(passed, error)
     if recording == passed.recording:
         return passed
     replayed = await Trial(suite, passed.index, recording).run()
     return _unreplayable(replayed, passed) if replayed.error else replayed
+
+
+async def _masked(suite: Suite, recording: Recording) -> Recording:
+    fields = suite.context.workspace.settings.mask
+    return await asyncio.to_thread(masked, recording, fields, suite.code) if fields else recording
 
 
 async def _run_live(
@@ -105,7 +117,7 @@ def _wrote_for_real(call: ToolCall) -> bool:
     return any(each.write and not each.rehearsed for each in call.exchanges)
 
 
-def _recording_of(live: Trial, *, exact: bool) -> Recording:
+async def _recording_of(live: Trial, *, exact: bool) -> Recording:
     context, code = live.suite.context, live.suite.code
     named = {*re.findall(r"NL_\w+", code), *context.workspace.settings.secrets}
     env = {name: value for name, value in live.recording.env.items() if name in named}
@@ -115,7 +127,7 @@ def _recording_of(live: Trial, *, exact: bool) -> Recording:
     recording = live.recording.model_copy(
         update={"env": env, "calls": calls if own.requests or own.llm else others}
     )
-    text = masked(recording, context.workspace.settings.mask, code).text()
+    text = (await _masked(live.suite, recording)).text()
     return parse_recording("The recording", context.home.gate.scrub(context.scope(), text))
 
 
@@ -153,5 +165,9 @@ def _unreplayable(replayed: Trial, live: Trial) -> Trial:
     else:
         hint = "A test must do the same each time, and a request that was refused cannot be recorded."
     message = f"It passes, but not on what can be recorded: {replayed.error.message}"
-    replayed.error = TinsmithError("not_replayable", message, hint, **replayed.error.details)
-    return replayed
+    return _failed(replayed, TinsmithError("not_replayable", message, hint, **replayed.error.details))
+
+
+def _failed(trial: Trial, error: TinsmithError) -> Trial:
+    trial.error = error
+    return trial

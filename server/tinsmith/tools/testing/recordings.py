@@ -133,6 +133,8 @@ class Recording(BaseModel):
     clock: AwareDatetime
     env: dict[str, str] = {}
     """The `NL_*` that the code names: placeholders, and the values of plain ones."""
+    masked: list[str] = []
+    """The fields that were masked in its requests. A request is looked up with the same ones masked."""
     calls: list[RecordedCall] = []
 
     @classmethod

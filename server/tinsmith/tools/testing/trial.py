@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tinsmith.egress.exchange import Exchange, from_answer
+from tinsmith.egress.exchange import Exchange, from_answer, key_for
 from tinsmith.errors import NotFound, TinsmithError
 from tinsmith.runs.call import Call, Halted
 from tinsmith.runs.runner import Stopped
@@ -18,6 +18,7 @@ from tinsmith.tools.contracts import check_arguments
 from tinsmith.tools.host import CallTool, CodeHost, catchable
 from tinsmith.tools.own import stand_ins
 from tinsmith.tools.sandbox import run_job, script_error
+from tinsmith.tools.testing.masking import masked_key
 from tinsmith.tools.testing.recordings import RECORD_AGAIN, Origin, Recording, recording_path
 from tinsmith.tools.testing.suite import TEST, TOOLS, Suite
 from tinsmith.workspace.catalog import Catalog
@@ -47,6 +48,8 @@ class Witness(Tape):
         self._beginning = beginning
         self._borrowed: list[Slot] = []
         self._asked: dict[str, int] = {}
+        self.masked_keys: dict[str, str] = {}
+        """The key that the source knows a request by, if it masks the request's fields."""
         self.missed: TinsmithError | None = None
 
     def take(self, key: str) -> Slot | None:
@@ -62,7 +65,8 @@ class Witness(Tape):
     def recall(self, key: str) -> Answer | None:
         if answer := super().recall(key):
             return answer
-        if slot := self._source.take(key):
+        if slot := self._source.take(self.masked_keys.get(key, key)):
+            self._asked.setdefault(slot.key, self._asked[key])
             self._borrowed.append(slot)
         return slot.answer if slot else None
 
@@ -245,7 +249,7 @@ class Trial:
 class _TrialHost(CodeHost):
     def __init__(self, context: Context, call_tool: CallTool | None, trial: Trial, call: ToolCall) -> None:
         super().__init__(context, call_tool, secrets=False)
-        self._suite, self._call = trial.suite, call
+        self._suite, self._recording, self._call = trial.suite, trial.recording, call
         self.env = trial.recording.env
 
     @catchable
@@ -255,6 +259,9 @@ class _TrialHost(CodeHost):
 
     @catchable
     async def fetch(self, request: Request) -> Response:
+        if self._recording.masked:
+            asked = request.method, request.url, request.body
+            self._call.tape.masked_keys[key_for(*asked)] = masked_key(self._recording, *asked)
         try:
             response = await self.send(request)
         except TinsmithError as error:

@@ -1,0 +1,170 @@
+"""Replacing the values of named fields, in each format that APIs are spoken to in."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Callable, Collection
+from contextlib import suppress
+from typing import Any
+from urllib.parse import quote_plus, unquote_plus
+from xml.dom import minidom
+from xml.parsers.expat import ExpatError
+
+_PARAMETER = re.compile(r"(?<![^?&#])([^?&#=\s]++)=([^&#\s<>\"]++)")
+_FORM = re.compile(r"[^\s=&<>?/;]++=[^\s;]*+\s*")
+_PART = re.compile(r'(?is)(\r\ncontent-disposition: form-data; name="([^"]*)".*?\r\n\r\n)(.*)')
+_JSON_LINE = re.compile(r"(?m)^(data: ?)?([\[{][^\r\n]*)")
+_XML_DECLARATION = re.compile(r"<\?xml[^>]*>\s*")
+# A name that a value follows, but for one in a URL.
+_LABEL = r"""(?m)(?<![\w?&-])%s["']? *(?:[:=,;|\t<>\r]|$|\w+=)"""
+_DELIMITERS = ",;\t|"
+
+
+class Fields:
+    """Each method gives back what it was given, with `stand_in(text)` for the text in a named field.
+
+    A document that has such a field is spelled out anew, so two that differ only there come out the same.
+    """
+
+    def __init__(self, names: Collection[str], stand_in: Callable[[str], str]) -> None:
+        self._names = {name.casefold() for name in names}
+        self._stand_in = stand_in
+        self._hits = 0
+        self.found: set[str] = set()
+        self.out_of_reach: set[str] = set()
+        """Those that seem to be in a body whose format is none of these."""
+
+    def in_body(self, text: str) -> str:
+        if (hidden := self._in_document(text)) is not None:
+            return hidden
+        rest = _JSON_LINE.sub(lambda line: line[0] if self._in_json(line[2]) is None else "", text).casefold()
+        self.out_of_reach.update(name for name in self._names if re.search(_LABEL % re.escape(name), rest))
+        return self.in_url(self._in_json_lines(text))
+
+    def in_data(self, value: Any, *, hidden: bool = False) -> Any:
+        if isinstance(value, dict):
+            return {
+                key: self.in_data(inner, hidden=self._is_named(key) or hidden) for key, inner in value.items()
+            }
+        if isinstance(value, list):
+            return [self.in_data(inner, hidden=hidden) for inner in value]
+        if isinstance(value, str):  # it may be a document or a URL in turn
+            return self._hide(value) if hidden else self._in_document(value) or self.in_url(value)
+        return (False if isinstance(value, bool) else 0) if hidden and value else value
+
+    def in_header(self, line: str) -> str:
+        name, _, value = line.partition(": ")
+        return f"{name}: {self.in_data(value, hidden=self._is_named(name))}"
+
+    def in_url(self, text: str) -> str:
+        """Or in each URL that the text holds."""
+        path, mark, query = text.partition("?")
+        return self._in_parameters(path) + mark + self._in_parameters(query)
+
+    def _in_parameters(self, text: str) -> str:
+        def parameter(found: re.Match[str]) -> str:
+            name, value = map(unquote_plus, found.groups())
+            hits = self._hits
+            hidden = self._hide(value) if self._is_named(name) else self._in_json(value)
+            return f"{found[1]}={quote_plus(hidden)}" if hidden and hits < self._hits else found[0]
+
+        return _PARAMETER.sub(parameter, text) if "=" in text else text
+
+    def _in_document(self, text: str) -> str | None:
+        """None if it is in no format that has fields."""
+        bare = text.removeprefix("\ufeff")
+        for read in (self._in_json, self._in_xml, self._in_multipart, self._in_form, self._in_table):
+            hits = self._hits
+            if (hidden := read(bare)) is not None:
+                return text if hits == self._hits else text.removesuffix(bare) + hidden
+        return None
+
+    def _in_json(self, text: str) -> str | None:
+        with suppress(ValueError, RecursionError):
+            if text.lstrip().startswith(("{", "[")):
+                hidden = json.dumps(self.in_data(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
+                return hidden.encode(errors="backslashreplace").decode()  # half a pair stays an escape
+        return None
+
+    def _in_json_lines(self, text: str) -> str:
+        """Server-sent events too."""
+        return _JSON_LINE.sub(lambda line: (line[1] or "") + (self._in_document(line[2]) or line[2]), text)
+
+    def _in_form(self, text: str) -> str | None:
+        return self._in_parameters(text) if _FORM.fullmatch(text) else None
+
+    def _in_multipart(self, text: str) -> str | None:
+        def part(found: re.Match[str]) -> str:
+            return found[1] + (self._hide if self._is_named(found[2]) else self.in_body)(found[3])
+
+        boundary = "\r\n" + text.partition("\r\n")[0]
+        if not (boundary.startswith("\r\n--") and text.rstrip().endswith(f"{boundary}--")):
+            return None
+        parts = f"\r\n{text}".split(boundary)
+        found = [_PART.fullmatch(each) for each in parts[1:-1]]
+        if not all(found):
+            return None
+        return boundary.join(["", *(part(each) for each in found if each), parts[-1]]).removeprefix("\r\n")
+
+    def _in_table(self, text: str) -> str | None:
+        """CSV, if its first line names a field."""
+        first, newline, _ = text.partition("\n")
+        if not newline or first.startswith(("{", "[", "<")):
+            return None
+        delimiter = max(_DELIMITERS, key=first.count)
+        with suppress(csv.Error):
+            reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+            header = next(reader)
+            if named := {column for column, name in enumerate(header) if self._is_named(name.strip(' "'))}:
+                table = io.StringIO()
+                csv.writer(
+                    table,
+                    delimiter=delimiter,
+                    lineterminator="\r\n" if first.endswith("\r") else "\n",
+                    quoting=csv.QUOTE_ALL if first.startswith('"') else csv.QUOTE_MINIMAL,
+                ).writerows([header, *(self._in_row(row, named, len(header)) for row in reader)])
+                return table.getvalue() if text.endswith("\n") else table.getvalue().rstrip("\r\n")
+        return None
+
+    def _in_row(self, row: list[str], named: set[int], width: int) -> list[str]:
+        if row and len(row) != width:
+            raise csv.Error("its cells are not under their columns")
+        return [self.in_data(cell, hidden=column in named) for column, cell in enumerate(row)]
+
+    def _in_xml(self, text: str) -> str | None:
+        with suppress(ExpatError, ValueError, RecursionError):
+            root = (
+                minidom.parseString(text.lstrip()).documentElement if text.lstrip().startswith("<") else None
+            )
+            if root and root.tagName.lower() != "html":  # where a label stands beside its value
+                self._in_element(root, hidden=False)
+                declaration = _XML_DECLARATION.match(text)
+                return (declaration[0] if declaration else "") + root.toxml()
+        return None
+
+    def _in_element(self, element: minidom.Element, *, hidden: bool) -> None:
+        """It is named by its tag, or as in `<field name="email">`."""
+        hidden = (
+            self._is_named(element.localName or "") or self._is_named(element.getAttribute("name")) or hidden
+        )
+        for name, value in element.attributes.items():
+            if name != "name" or not self._is_named(value):
+                inner = self._is_named(name.rpartition(":")[2]) or (hidden and not name.startswith("xmlns"))
+                element.setAttribute(name, self.in_data(value, hidden=inner))
+        for child in element.childNodes:
+            if isinstance(child, minidom.Element):
+                self._in_element(child, hidden=hidden)
+            elif isinstance(child, minidom.CharacterData) and child.data.strip():
+                child.data = self.in_data(child.data, hidden=hidden)
+
+    def _is_named(self, name: str) -> bool:
+        """Forms and tables nest by `owner[email]` and `owner.email`."""
+        name = name.casefold()
+        named = self._names.intersection([name, *re.split(r"[\[\].]", name)])
+        self.found |= named
+        self._hits += len(named)
+        return bool(named)
+
+    def _hide(self, value: str) -> str:
+        return value and self._stand_in(value)
