@@ -25,6 +25,7 @@ def files(server):
         ("find", {"pattern": "*.{png,gif}"}, ["data/image.png"]),
         ("grep", {"pattern": "two"}, ["notes.md:2: two", "notes.md:4: two"]),
         ("grep", {"pattern": "^start$", "path": "docs"}, ["docs/deep/plan.md:1: start"]),
+        ("grep", {"pattern": r"\s*three|one[^x]two"}, ["notes.md:3: three"]),
         ("grep", {"pattern": "(a+)+b", "path": "data"}, []),
         ("tree", {"path": "docs", "depth": 1}, "deep/ (1 entries)"),
         ("tree", {"path": "docs"}, "deep/\n  plan.md (15 B)"),
@@ -147,6 +148,28 @@ def test_a_tools_file_that_ends_its_process_takes_nothing_down(server, top_level
     workspace.configure(limits={})
     workspace.write({"tools.js": tools})
     assert workspace.value("one()") == 1
+
+
+@pytest.mark.parametrize(("name", "cause"), [("find", "name of a primitive"), ("größe", "no tool named")])
+def test_a_tool_that_could_not_be_offered_is_reported_wherever_it_is_checked(server, workspace, name, cause):
+    saved = workspace.call("write", path="tools.js", content=f"export const {name} = () => 1;")
+    refused = server.http.post(f"{workspace.path}/freeze")
+
+    assert (saved["notes"][0]["code"], refused.status_code) == ("broken_module", 409)
+    for report in (saved["result"], workspace.post("/test")["tests"][0], refused.json()):
+        assert cause in report["error"]["message"]
+        assert "Rename it" in report["error"]["hint"]
+
+
+def test_renaming_loses_no_file(workspace):
+    workspace.write({"data/a/b/b/x.txt": "deep", "data/same.txt": "one file"})
+    if not (workspace.folder / "data/SAME.txt").exists():  # as on a disk that ignores case
+        (workspace.folder / "data/SAME.txt").hardlink_to(workspace.folder / "data/same.txt")
+
+    assert workspace.execute("await Deno.rename('data/a/b', 'data/a')")["error"]["code"] == "not_empty"
+    assert workspace.execute("await Deno.rename('data/same.txt', 'data/SAME.txt')")["ok"]
+
+    assert (workspace.read("data/a/b/b/x.txt"), workspace.read("data/same.txt")) == ("deep", "one file")
 
 
 TYPED = """export function greet({ name }) {

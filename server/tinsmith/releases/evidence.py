@@ -1,12 +1,10 @@
 """Working out a release's evidence from its files alone: at freeze, and again wherever it is verified."""
 
 import asyncio
-import pkgutil
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any
 
 from tinsmith.egress.exchange import Exchange
 from tinsmith.egress.outgoing import prepare
@@ -18,12 +16,12 @@ from tinsmith.home import Home
 from tinsmith.people.caller import ADMIN
 from tinsmith.releases.needs import state_needs, variables_named
 from tinsmith.runs.shapes import Problem
+from tinsmith.tools.checks import WORKFLOWS, check_file
 from tinsmith.tools.context import Context, inspection, scope_of
-from tinsmith.tools.contracts import validator_of
-from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing import Recording, TestReport, TestResult, Use, run_tests, sound_recordings
 from tinsmith.workspace.catalog import Catalog
-from tinsmith.workspace.release import Evidence, ReleasedTool, Tool, UsedOperation
+from tinsmith.workspace.paths import matches
+from tinsmith.workspace.release import Evidence, ReleasedTool, UsedOperation
 from tinsmith.workspace.settings import Settings
 from tinsmith.workspace.snapshot import Snapshot
 from tinsmith.workspace.workspaces import Workspace
@@ -79,26 +77,22 @@ async def examine(
     context = replay_context(home, Workspace(workspace_id, snapshot, settings), recordings.values())
     report, catalog = await asyncio.gather(run_tests(context, mode="replay"), context.catalog())
     seen, responses = _classified(Classifier(catalog, settings), recordings.values())
-    contracts: dict[str, Tool] = {}
-    with suppress(TinsmithError):  # the report says so
-        contracts = {tool.name: tool for tool in await own_tools(context)}
     tools = []
     for found in report.tools:
         operations = _operations(each for use in found.requests for each in seen[_label(use)])
         writes = sorted({each.rule for each in operations if each.write})
         proof = found.model_dump(include={"tested", "reason", "tests"})
         tools.append(
-            ReleasedTool(**dict(contracts[found.name]) | proof, operations=operations, writes=writes)
+            ReleasedTool(**dict(report.contracts[found.name]) | proof, operations=operations, writes=writes)
         )
-    _check_contracts(tools, report)
-    workflows = await _workflows(context, report)
+    workflows = await _gated_workflows(context, report)
     evidence = Evidence(
         digest=snapshot.digest,
         files=snapshot.manifest,
         tools=tools,
         tests=[test.name for test in report.tests if test.ok],
         workflows=list(workflows),
-        ungated=[name for name, workflow in workflows.items() if not workflow.gated],
+        ungated=[name for name, gated in workflows.items() if not gated],
         responses=dict(sorted(responses.items())),
         needs=state_needs(home, settings, snapshot, tools),
     )
@@ -137,25 +131,16 @@ def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Record
     return replace(inspection(home, replace(workspace, settings=settings), ADMIN.name), values=env)
 
 
-def _check_contracts(tools: Iterable[Tool], report: TestReport) -> None:
-    """A broken one counts as a failed test: a provider would refuse every request that offers it."""
-    for tool in tools:
+async def _gated_workflows(context: Context, report: TestReport) -> dict[str, bool]:
+    """Whether each has a gate, by name. A broken one counts as a failed test."""
+    gated: dict[str, bool] = {}
+    for entry in context.workspace.files.walk("workflows"):
         try:
-            validator_of(tool)
+            if matches(entry.path, WORKFLOWS) and (facts := await check_file(context, entry.path)):
+                gated.setdefault(facts["workflow"], facts["gated"])
         except Invalid as error:
-            report.tests.append(TestResult(name=tool.name, ok=False, error=Problem.of(error)))
-
-
-async def _workflows(context: Context, report: TestReport) -> dict[str, Any]:
-    """A broken one counts as a failed test."""
-    if not context.workspace.files.stat("workflows"):
-        return {}
-    try:
-        # By name, because workflows are built on top of this package.
-        return dict(await pkgutil.resolve_name("tinsmith.workflows.catalog:check_workflows")(context))
-    except Invalid as error:
-        report.tests.append(TestResult(name="workflows", ok=False, error=Problem.of(error)))
-        return {}
+            report.tests.append(TestResult(name=entry.path, ok=False, error=Problem.of(error)))
+    return dict(sorted(gated.items()))
 
 
 def _classified(

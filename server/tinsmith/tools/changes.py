@@ -81,7 +81,7 @@ class Change:
 
     async def _check(self) -> None:
         context = self._context
-        await _require_thawed(context)
+        await require_thawed(context)
         limit = context.workspace.settings.limits.workspace_mb
         replaced = _counted(context).stat(self._path)
         growth = self._written - (replaced.size if replaced and not self._kept else 0)
@@ -96,7 +96,7 @@ class Change:
 
 async def require_writable(context: Context, path: str) -> None:
     context.access.require_writable(path)
-    await _require_thawed(context)
+    await require_thawed(context)
     if not path.startswith("data/") and path.lower().endswith(_SPEC_SUFFIXES):
         catalog = await context.catalog()
         sources = (source for source in catalog.sources.values() if not source.shared)
@@ -131,7 +131,7 @@ async def save(
 async def make_directory(context: Context, path: str) -> None:
     if path:
         context.access.require_changeable(path)
-        await _require_thawed(context)
+        await require_thawed(context)
         context.workspace.files.mkdir(path)
 
 
@@ -146,21 +146,26 @@ async def remove(context: Context, path: str, *, recursive: bool = False) -> Non
 
 async def rename(context: Context, source: str, target: str) -> None:
     """A copy and a removal, so that both ends are checked like any other change."""
+    files = context.workspace.files
     paths = await _removable(context, source)
-    if source == target:
+    moved, there = files.stat(source), files.stat(target)
+    # Where a disk ignores case the two are one file, which the removal would lose.
+    if moved and there and (source.casefold(), moved.version) == (target.casefold(), there.version):
         return
+    if there and there.is_dir and files.entries(target):
+        raise TinsmithError("not_empty", f"{target!r} is a folder that is not empty.", "Use another name.")
     if target.startswith(f"{source}/"):
         raise TinsmithError("bad_path", f"{source!r} cannot be moved into itself.")
     for path in paths:
         change = await open_change(context, target + path.removeprefix(source))
-        for chunk in context.workspace.files.chunks(path):
+        for chunk in files.chunks(path):
             await change.write(chunk)
             await asyncio.sleep(0)
         await change.close()
     if not paths:
         await make_directory(context, target)
     async with _in_history(context, paths):
-        context.workspace.files.remove(source)
+        files.remove(source)
 
 
 def _in_history(context: Context, paths: list[str]) -> AbstractAsyncContextManager[None]:
@@ -172,7 +177,7 @@ def _in_history(context: Context, paths: list[str]) -> AbstractAsyncContextManag
 async def _removable(context: Context, path: str) -> list[str]:
     """The files at or below a path, provided that every one may be removed."""
     context.access.require_changeable(path)
-    await _require_thawed(context)
+    await require_thawed(context)
     files = context.workspace.files
     entry = files.stat(path)
     if entry is None:
@@ -185,7 +190,7 @@ async def _removable(context: Context, path: str) -> list[str]:
     return paths
 
 
-async def _require_thawed(context: Context) -> None:
+async def require_thawed(context: Context) -> None:
     """A run that began on the draft may still be going when the workspace is frozen."""
     if not context.workspace.layers:
         await context.home.workspaces.require_draft(context.workspace.id)

@@ -1,6 +1,8 @@
-"""Checking a tool's arguments against the JSON Schema that it declares."""
+"""Checking a tool's contract, and its arguments against the JSON Schema that it declares."""
 
+import re
 from functools import lru_cache
+from importlib.resources import files
 from typing import Any
 
 import jsonschema_rs
@@ -9,13 +11,30 @@ import orjson
 from tinsmith.errors import Invalid
 from tinsmith.workspace.release import Tool
 
+PRIMITIVE_DESCRIPTIONS = dict(
+    re.findall(r"## (\w+)\n(.+)", files("tinsmith.tools").joinpath("primitives.md").read_text())
+)
+_NAME_FOR_MODELS = re.compile(r"[A-Za-z0-9_-]{1,64}")
+
+
+def check_contract(tool: Tool) -> None:
+    """Raises Invalid if an own tool could not be offered to a model."""
+    hint = "Rename it. If it is only a helper, do not export it."
+    if tool.name in PRIMITIVE_DESCRIPTIONS:
+        message = f"{tool.name} is the name of a primitive, so an own tool cannot be offered under it."
+        raise Invalid("bad_contract", message, hint)
+    if not _NAME_FOR_MODELS.fullmatch(tool.name):
+        message = f"Models take no tool named {tool.name[:100]!r}: only up to 64 of A-Z, a-z, 0-9, _ and -."
+        raise Invalid("bad_contract", message, hint)
+    _validator_of(tool)
+
 
 def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
     """What to call it with. A tool with a contract always gets an object; a plain one, what it was given."""
     if tool.parameters == Tool.model_fields["parameters"].default:
         return arguments
     arguments = arguments or [{}]
-    validator = validator_of(tool)
+    validator = _validator_of(tool)
     try:
         errors = list(validator.iter_errors(arguments[0]))
     except ValueError as error:
@@ -30,7 +49,7 @@ def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
     return arguments
 
 
-def validator_of(tool: Tool) -> jsonschema_rs.Validator:
+def _validator_of(tool: Tool) -> jsonschema_rs.Validator:
     try:
         return _validator(orjson.dumps(tool.parameters))
     except (ValueError, jsonschema_rs.ReferencingError) as error:

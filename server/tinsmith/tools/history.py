@@ -9,11 +9,11 @@ from contextlib import asynccontextmanager
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
-from tinsmith.egress.gate import Scope
 from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.store.tables.library import file_changes
 from tinsmith.tools.access import CODE_SUFFIXES, PROMPT_FILE
+from tinsmith.tools.context import scope_of
 from tinsmith.workspace.files import Entry, Files
 from tinsmith.workspace.snapshot import Snapshot, load_blobs
 
@@ -91,11 +91,11 @@ async def content_of(home: Home, change: FileChange) -> bytes | None:
     return (await load_blobs(home.database, [change.digest]))[change.digest] if change.digest else None
 
 
-def _without_secrets(home: Home, workspace_id: str, content: bytes) -> bytes:
+async def _without_secrets(home: Home, workspace_id: str, content: bytes) -> bytes:
     """A person may have left a secret's value in the code. Its placeholder works in the same places."""
     text = content.decode(errors="replace")
     try:
-        scrubbed = home.gate.scrub(Scope(workspace_id, "", home.workspaces.settings(workspace_id)), text)
+        scrubbed = home.gate.scrub(scope_of(await home.workspaces.at(workspace_id, None)), text)
     except TinsmithError:  # settings that cannot be read bind no secret
         return content
     return content if scrubbed == text else scrubbed.encode()
@@ -107,7 +107,7 @@ async def _keep(home: Home, workspace_id: str, paths: list[str], author: str | N
     entries = {path: entry for path, entry in entries.items() if not entry or entry.size <= MAX_KEPT_BYTES}
     now = Snapshot(
         {
-            path: _without_secrets(home, workspace_id, folder.read(path))
+            path: await _without_secrets(home, workspace_id, folder.read(path))
             for path, entry in entries.items()
             if entry
         }

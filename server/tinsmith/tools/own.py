@@ -13,7 +13,7 @@ from tinsmith.home import Home
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
-from tinsmith.tools.contracts import check_arguments
+from tinsmith.tools.contracts import check_arguments, check_contract
 from tinsmith.tools.host import CodeHost, code_files, load_module, module_source
 from tinsmith.tools.library.registry import tested_now
 from tinsmith.tools.sandbox import run_job, script_error, value_of
@@ -78,6 +78,16 @@ async def describe(context: Context, path: str) -> Module:
     return module
 
 
+async def check_module(context: Context, path: str) -> dict[str, Any]:
+    """Any but `tools.js` may be a script, which need not load without the network."""
+    module = await describe(context, path)
+    if module.error and (module.error.code == "syntax_error" or path == TOOLS_FILE):
+        raise script_error(module.error)
+    for tool in _tools_of(module) if path == TOOLS_FILE else ():
+        check_contract(tool)
+    return {} if module.error else {"exports": [export["name"] for export in module.exports]}
+
+
 async def own_tools(context: Context) -> list[Tool]:
     """Every own tool, switched off or not. A broken `tools.js` raises, with its file and line."""
     if context.workspace.release:
@@ -87,11 +97,7 @@ async def own_tools(context: Context) -> list[Tool]:
     module = await describe(context, TOOLS_FILE)
     if module.error:
         raise script_error(module.error)
-    return [
-        _tool(export)
-        for export in module.exports
-        if export["kind"] != "value" and export["name"] != "default"
-    ]
+    return _tools_of(module)
 
 
 async def tools_with_status(context: Context) -> list[Tool]:
@@ -135,6 +141,10 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: It
     )
     context = context.as_tool(name, seen)
     return value_of(context, await run_job(context, Invoke(TOOLS_FILE, name, arguments)))
+
+
+def _tools_of(module: Module) -> list[Tool]:
+    return [_tool(each) for each in module.exports if each["kind"] != "value" and each["name"] != "default"]
 
 
 def _tool(export: dict[str, Any]) -> Tool:

@@ -1,9 +1,7 @@
 """The eight primitives: their arguments, their descriptions and what runs them."""
 
-import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -11,11 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from tinsmith.errors import Invalid
 from tinsmith.tools import execute, reading, writing
 from tinsmith.tools.context import Context
+from tinsmith.tools.contracts import PRIMITIVE_DESCRIPTIONS
 from tinsmith.workspace.release import Tool
-
-_DESCRIPTIONS = dict(
-    re.findall(r"## (\w+)\n(.+)", files("tinsmith.tools").joinpath("primitives.md").read_text())
-)
 
 
 class Arguments(BaseModel):
@@ -75,7 +70,9 @@ class Primitive:
         properties = {name: {"type": field["type"]} for name, field in schema["properties"].items()}
         parameters = {"type": "object", "properties": properties, "required": schema.get("required", [])}
         name = self.run.__name__
-        return Tool(name=name, description=_DESCRIPTIONS[name], parameters=parameters, primitive=True)
+        return Tool(
+            name=name, description=PRIMITIVE_DESCRIPTIONS[name], parameters=parameters, primitive=True
+        )
 
     async def call(self, context: Context, arguments: dict[str, Any]) -> Any:
         try:

@@ -85,8 +85,10 @@ async def find(
 
 
 async def grep(context: Context, pattern: str, path: str = "") -> list[str]:
+    options = quiet_options()
+    options.never_nl = True  # many lines are searched at once, and a match must stay within one
     try:
-        expression = re2.compile(f"(?m){pattern}".encode(), quiet_options())
+        expression = re2.compile(f"(?m){pattern}".encode(), options)
     except re2.error as error:
         cause = error.args[0].decode(errors="replace").replace("(?m)", "")
         hint = "Escape brackets and dots with a backslash. Lookaround and backreferences are not supported."

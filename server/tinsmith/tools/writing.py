@@ -2,17 +2,14 @@
 
 import difflib
 import hashlib
-import pkgutil
 from typing import Any
 
 from tinsmith.errors import Invalid, TinsmithError, TooLarge
 from tinsmith.runs.shapes import Question
 from tinsmith.runs.tape import Answer
 from tinsmith.tools import changes
-from tinsmith.tools.access import TOOLS_FILE
+from tinsmith.tools.checks import check_file
 from tinsmith.tools.context import Context
-from tinsmith.tools.own import describe
-from tinsmith.tools.sandbox import script_error
 from tinsmith.tools.view import view
 from tinsmith.workspace.paths import clean
 
@@ -63,24 +60,13 @@ async def _save(context: Context, path: str, data: bytes, *, append: bool = Fals
         await changes.save(context, path, data, append=append)
     saved = context.workspace.files.stat(path)
     report: dict[str, Any] = {"path": path, "bytes": saved.size if saved else 0}
-    if path.endswith((".js", ".mjs")):
-        module = await describe(context, path)
-        if not module.error:
-            report["exports"] = [export["name"] for export in module.exports]
-        elif module.error.code == "syntax_error" or path == TOOLS_FILE:
-            report["error"] = script_error(module.error).as_dict()
-            context.call.note(
-                "broken_module", f"{path} was saved, but it does not load. Fix it before you go on."
-            )
-    elif path.startswith("workflows/"):
-        try:
-            # By name, because workflows are built on top of this package.
-            report |= await pkgutil.resolve_name("tinsmith.workflows.catalog:check_written")(context, path)
-        except TinsmithError as error:
-            report["error"] = error.as_dict()
-            context.call.note(
-                "broken_module", f"{path} was saved, but it cannot run. Fix it before you go on."
-            )
+    try:
+        report |= await check_file(context, path)
+    except TinsmithError as error:
+        report["error"] = error.as_dict()
+        context.call.note(
+            "broken_module", f"{path} was saved, but it cannot be used. Fix it before you go on."
+        )
     return report
 
 

@@ -68,15 +68,10 @@ async def check_workflow(context: Context, path: str, content: bytes | None = No
 
 async def check_written(context: Context, path: str, content: bytes | None = None) -> dict[str, Any]:
     """What to report of any file that is written. Raises Invalid if it is a workflow that cannot run."""
-    if not workflow_name(path):
+    if not (name := workflow_name(path)):
         return {}
-    return {"valid": True, "states": list((await check_workflow(context, path, content)).states)}
-
-
-async def check_workflows(context: Context) -> dict[str, Workflow]:
-    """Every workflow, by name. The first that is broken raises."""
-    paths = workflow_paths(code_files(context))
-    return {name: await check_workflow(context, path) for name, path in paths.items()}
+    workflow = await check_workflow(context, path, content)
+    return {"valid": True, "workflow": name, "states": list(workflow.states), "gated": workflow.gated}
 
 
 def contract(name: str, workflow: Workflow) -> Tool:

@@ -11,7 +11,9 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from tinsmith.errors import Busy, Invalid, NotFound, TinsmithError, did_you_mean
 from tinsmith.runs.shapes import Problem
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
+from tinsmith.tools.changes import require_thawed
 from tinsmith.tools.context import Context
+from tinsmith.tools.contracts import check_contract
 from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 from tinsmith.tools.testing.evidence import evidence_for, uses
@@ -26,6 +28,7 @@ from tinsmith.tools.testing.recordings import (
 from tinsmith.tools.testing.report import TestReport, TestResult, ToolEvidence
 from tinsmith.tools.testing.suite import Suite
 from tinsmith.tools.testing.trial import Trial
+from tinsmith.workspace.release import Tool
 
 Mode = Literal["record", "rerecord", "replay"]
 MAX_TESTS = 2000
@@ -56,7 +59,7 @@ async def run_tests(
     try:
         tools = {tool.name: tool for tool in await own_tools(context)}
     except TinsmithError as error:
-        return _unloadable(TOOLS_FILE, error, ())
+        return _unloadable(TOOLS_FILE, error, {})
     with Suite(context, tools).in_new_processes() as suite:
         try:
             tests = await list_tests(suite, mode)
@@ -81,7 +84,7 @@ class _TestRun:
     again: Collection[str]
 
     def __post_init__(self) -> None:
-        self._records = self.mode in ("record", "rerecord")
+        self._records = self.mode != "replay"
         self._files = code_files(self.suite.context)
         self._report = TestReport(contracts=self.suite.tools)
         self._trials: dict[str, list[Trial]] = defaultdict(list)
@@ -110,7 +113,13 @@ class _TestRun:
             self._trials[tool].append(trial)
 
     async def finish(self) -> TestReport:
+        """A broken contract counts as a failed test."""
         report = self._report
+        for tool in self.suite.tools.values():
+            try:
+                check_contract(tool)
+            except Invalid as error:
+                report.tests.append(TestResult(name=tool.name, ok=False, error=Problem.of(error)))
         report.tools = [await evidence_for(name, self._trials[name]) for name in self.suite.tools]
         report.passed = sum(test.ok for test in report.tests)
         report.failed = len(report.tests) - report.passed
@@ -119,7 +128,7 @@ class _TestRun:
 
     async def remove_recordings_but(self, tests: Collection[str]) -> None:
         kept = set(map(recording_path, tests))
-        await self._require_draft()
+        await require_thawed(self.suite.context)
         for entry in self._files.entries(FOLDER):
             if entry.name.endswith(".json") and entry.path not in kept and tests:
                 self._files.remove(entry.path)
@@ -144,7 +153,7 @@ class _TestRun:
         return parse_recording(path, text)
 
     async def _save(self, path: str, recording: Recording) -> None:
-        await self._require_draft()
+        await require_thawed(self.suite.context)
         self._report.sources[path] = text = recording.text()
         self._files.write(path, text.encode())
 
@@ -168,11 +177,6 @@ class _TestRun:
         elif error.code == "not_found" and "'data/" in error.message:
             problem.hint = "Tests do not see data/, as a release will not. Write the file in the test first."
         return problem
-
-    async def _require_draft(self) -> None:
-        context = self.suite.context
-        if not context.workspace.layers:
-            await context.home.workspaces.require_draft(context.workspace.id)
 
 
 async def list_tests(suite: Suite, mode: Mode = "replay") -> dict[str, int | None]:
@@ -210,14 +214,15 @@ async def _load(suite: Suite, mode: Mode) -> Trial:
         trial = await Trial(suite, None, recording).run()
         if not (trial.error and trial.error.code == "not_recorded"):
             return trial
-    return await record(suite, None, "", None, send=False) if mode in ("record", "rerecord") else trial
+    return await record(suite, None, "", None, send=False) if mode != "replay" else trial
 
 
-def _unloadable(path: str, error: TinsmithError, tools: Collection[str]) -> TestReport:
+def _unloadable(path: str, error: TinsmithError, tools: dict[str, Tool]) -> TestReport:
     if isinstance(error, Busy):
         raise error
     return TestReport(
         failed=1,
         tests=[TestResult(name=path, ok=False, error=Problem.of(error))],
         tools=[ToolEvidence(name=name, reason=f"{path} does not load.") for name in tools],
+        contracts=tools,
     )
