@@ -21,6 +21,8 @@ async def test_a_provider_that_speaks_openais_protocol(connect, model_server, mo
     assert (reply.text, reply.input_tokens, reply.output_tokens, reply.cost) == ("Looking.", 90, 9, None)
 
 
+# Tinsmith silences this when it imports LiteLLM, but pytest resets the filters for each test.
+@pytest.mark.filterwarnings("ignore:.* using the `ReadOnly` qualifier")
 async def test_gemini_gets_its_signature_back(connect, api):
     part = {"functionCall": {"name": "read_file", "args": {"path": "a"}}, "thoughtSignature": "c2lnbmVk"}
     answer = {

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from tinsmith.wording import dollars, duration
+
 Shape = dict[str, Any]
 _GIST_CHARS = 70
 _CONTENTS = {
@@ -51,9 +53,9 @@ def _figures(span: Shape) -> Iterator[str]:
     if span["error"]:
         yield f"[{span['error']['code']}]"
     if span["seconds"] is not None:
-        yield _duration(span["seconds"])
+        yield duration(span["seconds"])
     if span["throttled_seconds"]:
-        yield f"(throttled {_duration(span['throttled_seconds'])})"
+        yield f"(throttled {duration(span['throttled_seconds'])})"
     if span["tokens"]:
         yield f"{span['tokens']:,} tokens"
         yield dollars(span["cost"])
@@ -86,13 +88,3 @@ def _gist(span: Shape) -> str:
 def _one_line(text: str, width: int) -> str:
     line = " ".join(text[: 10 * width].split())
     return line if len(line) <= width else f"{line[: width - 3]}..."
-
-
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
-
-
-def dollars(cost: float | None) -> str:
-    if cost is None:
-        return "price unknown"
-    return "<$0.0001" if 0 < cost < 0.0001 else f"${cost:,.4f}"

@@ -2,8 +2,8 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
-from typing import Any
+from contextlib import aclosing, suppress
+from typing import Any, TypeVar
 
 import orjson
 from fastapi.responses import StreamingResponse
@@ -14,6 +14,7 @@ from tinsmith.people.caller import Caller
 from tinsmith.people.identity import Identities
 from tinsmith.runs.events import Event
 
+T = TypeVar("T")
 PING_SECONDS = 15
 _EVENT = {"type": "object", "properties": {name: {"type": "string"} for name in ("event", "id", "data")}}
 EVENTS: dict[str, Any] = {"content": {"text/event-stream": {"schema": _EVENT}}}
@@ -65,31 +66,37 @@ class _EventStream(StreamingResponse):
 
 
 async def _with_pings(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
-    """Proxies close a silent connection. Frames that are ready together are sent together."""
-    ready: asyncio.Queue[bytes] = asyncio.Queue(256)
+    """Proxies close a silent connection."""
+    async with aclosing(in_batches(frames, most=256)) as batches:
+        async for batch in batches:
+            yield b"".join(batch) or KEEPALIVE_COMMENT
+
+
+async def in_batches(items: AsyncGenerator[T], most: int = 0) -> AsyncGenerator[list[T]]:
+    """All that has come since the last batch was taken, and now and then an empty batch."""
+    ready: asyncio.Queue[T | None] = asyncio.Queue(most)
 
     async def pump() -> None:
         try:
-            async with aclosing(frames):
-                async for frame in frames:
-                    await ready.put(frame)
+            async with aclosing(items):
+                async for item in items:
+                    await ready.put(item)
         finally:
-            if not pumping.cancelling():
-                await ready.put(b"")
+            with suppress(asyncio.QueueFull):  # then the reader has something to wake for already
+                ready.put_nowait(None)
 
-    async def ping() -> None:
+    async def tick() -> None:
         while True:
             await asyncio.sleep(PING_SECONDS)
-            await ready.put(KEEPALIVE_COMMENT)
+            await ready.put(None)
 
-    pumping, pinging = asyncio.create_task(pump()), asyncio.create_task(ping())
+    pumping, ticking = asyncio.create_task(pump()), asyncio.create_task(tick())
     try:
-        while True:
-            batch = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
-            yield b"".join(batch)
-            if b"" in batch:
-                break
+        while not (pumping.done() and ready.empty()):
+            taken = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
+            if (batch := [item for item in taken if item is not None]) or not pumping.done():
+                yield batch
         await pumping
     finally:
         pumping.cancel()
-        pinging.cancel()
+        ticking.cancel()

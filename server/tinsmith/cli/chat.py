@@ -9,8 +9,8 @@ from typing import Annotated
 import typer
 
 from tinsmith.cli.client import Client, connect, json_body, route
-from tinsmith.cli.output import Json, WorkspaceId, say, show_json
-from tinsmith.cli.watching import Shape, Watcher, conclude
+from tinsmith.cli.output import Json, WorkspaceId, say, show_json, write_output
+from tinsmith.cli.watching import WAITING_EXIT, Shape, Watcher, conclude
 
 app = typer.Typer()
 Rehearse = Annotated[
@@ -79,7 +79,7 @@ def call(
         answer = client.send("POST", path, content=body, params={"rehearse": rehearse}).json()
         if as_json:
             show_json(answer)
-            raise typer.Exit(0 if answer["ok"] else 3 if answer["approval"] else 1)
+            raise typer.Exit(0 if answer["ok"] else WAITING_EXIT if answer["approval"] else 1)
         watcher = Watcher(client, quiet=True)
         run = watcher.watch(watcher.events(answer["run"]))
     for line in run["logs"]:
@@ -113,7 +113,7 @@ def _hand_over(client: Client, place: str, since: float, folder: Path | None) ->
         names = chain([wanted], (wanted.with_stem(f"{wanted.stem}-{number}") for number in count(2)))
         target = next(name for name in names if not name.exists())
         folder.mkdir(parents=True, exist_ok=True)
-        target.write_bytes(client.send("GET", place + route(*entry["path"].split("/"))).content)
+        write_output(target, client.send("GET", place + route(*entry["path"].split("/"))).content)
         say(f"saved: {target}", aside=True)
 
 

@@ -21,11 +21,7 @@ def drift(workspace: WorkspaceId, as_json: Json = False) -> None:
     _fail_if_broken(changes)
 
 
-def check_live_or_repair(workspace: str, *, repair: bool, as_json: bool) -> None:
-    _repair(workspace, as_json) if repair else _check_live(workspace, as_json)
-
-
-def _check_live(workspace: str, as_json: bool) -> None:
+def check_live(workspace: str, *, as_json: bool) -> None:
     with connect() as client:
         report = client.post(route("workspaces", workspace, "test", "live"))
     if as_json:
@@ -40,7 +36,7 @@ def _check_live(workspace: str, as_json: bool) -> None:
         raise typer.Exit(1)
 
 
-def _repair(workspace: str, as_json: bool) -> None:
+def repair_tools(workspace: str, *, as_json: bool) -> None:
     with connect() as client:
         run = client.post(route("workspaces", workspace, "repair"))
         if run["status"] != "succeeded":

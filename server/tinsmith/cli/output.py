@@ -10,9 +10,11 @@ from typing import Annotated, Any
 import typer
 
 from tinsmith.errors import TinsmithError
+from tinsmith.wording import counted as counted
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 WorkspaceId = Annotated[str, typer.Argument(metavar="ID", help="A workspace; ID@3 and ID@live are releases.")]
+_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -74,5 +76,6 @@ def show_notes(notes: Iterable[dict[str, str]]) -> None:
         say(f"note: {note['message']}", aside=True, fg="yellow")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def show_diff(unified: str) -> None:
+    for line in unified.removesuffix("\n").split("\n"):
+        say(line, fg=_DIFF_COLOURS.get(line[:1]))

@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from tinsmith.cli.output import counted, say
+from tinsmith.cli.output import counted, say, show_diff
 
 Shape = dict[str, Any]
 _FILES_LISTED = 40
 _WEIGHTS = {"write": "red", "access": "yellow", "evidence": "yellow"}
-_DIFF_LINES = {"+": "green", "-": "red", "@": "cyan"}
 
 
 def show_evidence(release: Shape) -> None:
@@ -46,8 +45,7 @@ def show_changes(findings: list[Shape], files: list[Shape]) -> None:
         say(f"{finding['weight']:9}{_one_line(finding['text'])}", fg=_WEIGHTS.get(finding["weight"]))
     for file in files:
         _heading(f"{file['path']} ({file['change']})")
-        for line in file["diff"].removesuffix("\n").split("\n"):
-            say(line, fg=_DIFF_LINES.get(line[:1]))
+        show_diff(file["diff"])
 
 
 def _show_tool(tool: Shape, release: Shape) -> None:

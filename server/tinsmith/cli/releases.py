@@ -1,6 +1,6 @@
 """`tinsmith freeze`, `unfreeze`, `release` and `verify`."""
 
-import time
+import hashlib
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +8,10 @@ import typer
 
 from tinsmith.cli import drift, proposals
 from tinsmith.cli.client import connect, route
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table, write_output
 from tinsmith.cli.release_report import show_changes, show_evidence, show_missing, show_responses
 from tinsmith.errors import Invalid
+from tinsmith.wording import local_time
 
 app = typer.Typer()
 release_app = typer.Typer(help="Review, move and activate releases.", no_args_is_help=True)
@@ -46,7 +47,7 @@ def verify(
     from tinsmith.releases.verify import verify_alone
 
     packed = _read(bundle)
-    digest = _digest(packed)
+    digest = hashlib.sha256(packed).hexdigest()
     if sha256 is not None and sha256.lower() != digest:
         raise Invalid(
             "tampered_bundle", f"{bundle} is not the bundle that you expect: its SHA-256 is {digest}."
@@ -74,7 +75,7 @@ def list_releases(workspace: WorkspaceId, as_json: Json = False) -> None:
     rows = (
         (
             f"{each['release']}{' (active)' * each['active']}",
-            time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"])),
+            local_time(each["created"]),
             each["created_by"] + " (imported)" * bool(each["imported_from"]),
             len(each["tools"]),
             len(each["untested"]),
@@ -141,11 +142,8 @@ def export(
         packed = client.send("GET", f"{_release(report['workspace'], str(report['release']))}/bundle").content
     name = f"{report['workspace']}-{report['release']}.tar.gz"
     path = output / name if output and output.is_dir() else output or Path(name)
-    try:
-        path.write_bytes(packed)
-    except OSError as error:
-        raise Invalid("disk_error", f"{path} cannot be written: {error.strerror}.") from None
-    digest = _digest(packed)
+    write_output(path, packed)
+    digest = hashlib.sha256(packed).hexdigest()
     if as_json:
         show_json({"path": str(path), "bundle_sha256": digest, **report})
     else:
@@ -175,12 +173,6 @@ def import_bundle(
 def _release(workspace: str, number: str | None) -> str:
     workspace_id, _, pinned = workspace.partition("@")
     return route("workspaces", workspace_id, "releases", (number or pinned or "live").rpartition("@")[2])
-
-
-def _digest(packed: bytes) -> str:
-    import hashlib
-
-    return hashlib.sha256(packed).hexdigest()
 
 
 def _read(bundle: Path) -> bytes:

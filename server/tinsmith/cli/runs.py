@@ -1,15 +1,15 @@
 """`tinsmith runs`, `cancel`, `approvals`, `approve` and `audit`."""
 
-import time
 from typing import Annotated, Any
 
 import typer
 
-from tinsmith.agent.outline import dollars, outline
+from tinsmith.agent.outline import outline
 from tinsmith.cli.client import connect, route
 from tinsmith.cli.output import Json, say, show_json, show_table
 from tinsmith.cli.watching import Watcher, conclude
 from tinsmith.errors import Invalid, NotFound
+from tinsmith.wording import dollars, local_time
 
 app = typer.Typer()
 Workspace = Annotated[str | None, typer.Option(help="Only this workspace's.")]
@@ -49,7 +49,7 @@ def _show_runs(found: list[dict[str, Any]], as_json: bool) -> None:
     rows = (
         (
             run["id"],
-            when(run["created"]),
+            local_time(run["created"]),
             run["workspace"],
             run["kind"],
             run["status"] + (f" ({run['error']['code']})" if run["error"] else ""),
@@ -122,8 +122,4 @@ def audit(
         show_json(found)
     else:
         columns = ("caller", "tool", "decision", "status", "method", "url")
-        show_table(("time", *columns), ((when(row["time"]), *map(row.get, columns)) for row in found))
-
-
-def when(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+        show_table(("time", *columns), ((local_time(row["time"]), *map(row.get, columns)) for row in found))

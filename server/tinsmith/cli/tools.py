@@ -1,14 +1,15 @@
 """`tinsmith test`, `library` and `history`."""
 
-import time
 from textwrap import indent
 from typing import Annotated
 
 import typer
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table
+from tinsmith.cli.drift import check_live, repair_tools
+from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_diff, show_json, show_table
 from tinsmith.cli.watching import Shape, Watcher, conclude
+from tinsmith.wording import local_time
 
 app = typer.Typer()
 library = typer.Typer(help="Tested tools that code can import.", no_args_is_help=True)
@@ -17,7 +18,6 @@ app.add_typer(library, name="library")
 app.add_typer(history, name="history")
 Number = Annotated[int, typer.Argument(metavar="NUMBER", help="A change, as `history list` numbers it.")]
 _MARGIN = " " * 10
-_DIFF_COLOURS = {"+": "green", "-": "red", "@": "cyan"}
 
 
 @app.command("test")
@@ -42,9 +42,7 @@ def run_tests(
     if live or repair:
         if rerecord or send_writes:
             raise typer.BadParameter("--live and --repair do not go with --rerecord or --send-writes.")
-        from tinsmith.cli.drift import check_live_or_repair
-
-        return check_live_or_repair(workspace, repair=repair, as_json=as_json)
+        return (repair_tools if repair else check_live)(workspace, as_json=as_json)
     with connect() as client:
         options = {"rerecord": names or rerecord, "send_writes": send_writes}
         report = client.post(route("workspaces", workspace, "test"), options)
@@ -112,7 +110,7 @@ def list_versions(workspace: WorkspaceId, name: str, as_json: Json = False) -> N
         (
             e["version"],
             e["digest"][:16],
-            _when(e["created"]),
+            local_time(e["created"]),
             *map(e["provenance"].get, ("run", "model", "task")),
         )
         for e in found
@@ -144,13 +142,12 @@ def list_changes(
     as_json: Json = False,
 ) -> None:
     """The newest changes first."""
-    query = {"limit": limit, **({"path": path} if path else {})}
     with connect() as client:
-        found = client.send("GET", route("workspaces", workspace, "history"), params=query).json()
+        found = client.get(route("workspaces", workspace, "history"), limit=limit, path=path)
     rows = [
         (
             c["number"],
-            _when(c["time"]),
+            local_time(c["time"]),
             c["path"] + ("" if c["digest"] else " (removed)"),
             c["author"] or "(on disk)",
             c["run"],
@@ -165,11 +162,7 @@ def show_change(workspace: WorkspaceId, number: Number, as_json: Json = False) -
     """A change, as a diff."""
     with connect() as client:
         change = client.get(route("workspaces", workspace, "history", number))
-    if as_json:
-        show_json(change)
-        return
-    for line in change["diff"].split("\n"):
-        say(line, fg=_DIFF_COLOURS.get(line[:1]))
+    show_json(change) if as_json else show_diff(change["diff"])
 
 
 @history.command("restore")
@@ -178,7 +171,3 @@ def restore_change(workspace: WorkspaceId, number: Number, as_json: Json = False
     with connect() as client:
         change = client.post(route("workspaces", workspace, "history", number, "restore"))
     show_json(change) if as_json else say(f"{change['path']} is as change {number} left it.")
-
-
-def _when(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(seconds))

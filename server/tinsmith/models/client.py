@@ -145,9 +145,8 @@ class Models:
                 return await self._attempt(request, call)
             except Failure as failure:
                 if request.schema and failure.code == "model_refused" and failure.status in (400, 422):
-                    request = replace(
-                        request, schema=None
-                    )  # Each provider takes its own subset of JSON Schema.
+                    # Each provider takes its own subset of JSON Schema.
+                    request = replace(request, schema=None)
                     continue
                 wait = self._wait_after(failure, retried[failure.code])
                 if failure.throttled and failure.retry_after and wait <= self._patience.waiting:

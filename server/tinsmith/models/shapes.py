@@ -32,6 +32,11 @@ class Reply(BaseModel):
     throttled_seconds: float = 0.0
     attempts: int = 1
 
+    @property
+    def cut_by(self) -> str | None:
+        """What ended it before the model had finished, in words."""
+        return {"length": "its output limit", "content_filter": "a content filter"}.get(self.finish_reason)
+
 
 @dataclass(frozen=True)
 class Request:

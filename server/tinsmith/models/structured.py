@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable
-from functools import cache, lru_cache
+from functools import cache
 from importlib.resources import files
 from itertools import islice
 from typing import Any
@@ -44,11 +44,9 @@ async def ask(reply: Callable[[list[Json]], Awaitable[Reply]], prompt: str, sche
 
 
 def _answer(reply: Reply) -> str:
-    if reply.finish_reason in ("length", "content_filter"):
-        cause = "its output limit" if reply.finish_reason == "length" else "a content filter"
-        raise Unavailable(
-            "bad_answer", f"{reply.model} was stopped by {cause}.", "Ask for less, or differently."
-        )
+    if reply.cut_by:
+        message = f"{reply.model} was stopped by {reply.cut_by}."
+        raise Unavailable("bad_answer", message, "Ask for less, or differently.")
     # Some servers leave a reasoning model's thoughts in the text.
     thoughts, closed, answer = reply.text.partition("</think>")
     return answer.lstrip() if closed and thoughts.lstrip().startswith("<think>") else reply.text
@@ -79,7 +77,6 @@ def _shortened(message: str) -> str:
     return message if len(message) <= 300 else f"{message[:100]}…{message[-200:]}"
 
 
-@lru_cache(maxsize=64)
 def _validator(schema_text: str) -> jsonschema_rs.Validator:
     try:
         return jsonschema_rs.validator_for(orjson.loads(schema_text), offline=True)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import warnings
 from collections.abc import AsyncGenerator, Mapping
 from concurrent.futures import Future
 from functools import cache
@@ -24,6 +25,8 @@ def start_import() -> Future[Any]:
     os.environ.update(
         LITELLM_OFFLINE_MODE="true", LITELLM_LOCAL_MODEL_COST_MAP="True", LITELLM_MODE="PRODUCTION"
     )
+    # It is about LiteLLM's own types, and would be printed in the server's log.
+    warnings.filterwarnings("ignore", ".* using the `ReadOnly` qualifier")
     imported: Future[Any] = Future()
     imported.set_running_or_notify_cancel()  # One caller that gives up must not cancel it for the rest.
     threading.Thread(target=_import, args=(imported,), name="import-litellm", daemon=True).start()
@@ -75,9 +78,8 @@ class LiteLLMProvider:
         await self._litellm.close_litellm_async_clients()
 
     def _arguments(self, request: Request) -> Json:
-        arguments: Json = orjson.loads(
-            encode(request.body())
-        )  # A copy, because LiteLLM edits what it is given.
+        # A copy, because LiteLLM edits what it is given.
+        arguments: Json = orjson.loads(encode(request.body()))
         arguments |= {"model": request.model, "max_retries": 0, "timeout": _UNWATCHED_SECONDS}
         if not catalog.entry(request.model).get("supports_response_schema"):
             arguments.pop("response_format", None)

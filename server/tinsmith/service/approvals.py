@@ -10,6 +10,7 @@ from tinsmith.people.caller import Caller
 from tinsmith.runs.approvals import already_decided
 from tinsmith.runs.shapes import Approval
 from tinsmith.service.runs import filters
+from tinsmith.service.workspaces import inherited_hosts
 from tinsmith.workspace.editing import add_rule, bind_secret, editing, table
 
 Decision = Literal["once", "always", "deny"]
@@ -86,11 +87,7 @@ def _grant_for_good(home: Home, approval: Approval) -> None:
         if approval.rule and approval.rule_tool:
             add_rule(table(document, "tools", approval.rule_tool), approval.rule)
         elif approval.rule:
-            # A first rule would end the default of TINSMITH_ALLOW, so those hosts are written out with it.
-            inherited = (
-                [] if "allow" in document else home.gate.hosts(home.workspaces.settings(approval.workspace))
-            )
-            for rule in [*inherited, approval.rule]:
+            for rule in [*inherited_hosts(home, approval.workspace), approval.rule]:
                 add_rule(document, rule)
         for name in approval.plain:
             table(document, "secrets").setdefault(name, "plain")

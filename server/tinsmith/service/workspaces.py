@@ -65,6 +65,12 @@ def grant(
             table(document, "secrets")[name] = hosts
 
 
+def inherited_hosts(home: Home, workspace_id: str) -> list[str]:
+    """A first rule ends the default of TINSMITH_ALLOW, so these hosts must be written out with it."""
+    settings = home.workspaces.settings(workspace_id)
+    return home.gate.hosts(settings) if settings.allow is None else []
+
+
 def _checked(home: Home, allow: Sequence[str], secrets: Sequence[str]) -> list[str]:
     """The hosts that the rules name."""
     if secrets and not allow:

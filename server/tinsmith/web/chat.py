@@ -11,8 +11,7 @@ from fastapi import Request, Response
 from tinsmith.api.calls import Chat
 from tinsmith.api.conversations import Owner
 from tinsmith.api.routing import Offset, asker
-from tinsmith.api.streams import event_stream, frame
-from tinsmith.runs.events import Event
+from tinsmith.api.streams import event_stream, frame, in_batches
 from tinsmith.runs.shapes import Run, new_id
 from tinsmith.service import attachments, calls, conversations, files, runs, secrets, tools
 from tinsmith.service.conversations import Conversation
@@ -94,8 +93,10 @@ async def watch_turn(request: Request, id: str) -> Response:
     events = await runs.follow_run(*asker(request), id, through_approvals=True)
 
     async def frames() -> AsyncGenerator[bytes]:
-        async with aclosing(_in_batches(events)) as batches:
+        async with aclosing(in_batches(events)) as batches:
             async for batch in batches:
+                if not batch:
+                    continue
                 began = time.monotonic()
                 for event in batch:
                     turn.add(event)
@@ -107,30 +108,6 @@ async def watch_turn(request: Request, id: str) -> Response:
                 await asyncio.sleep(max(_FRAME_SECONDS, 4 * (time.monotonic() - began)))
 
     return event_stream(frames())
-
-
-async def _in_batches(events: AsyncGenerator[Event]) -> AsyncGenerator[list[Event]]:
-    """All that arrived while the last batch was being shown."""
-    arrived: asyncio.Queue[Event | None] = asyncio.Queue()
-
-    async def listen() -> None:
-        try:
-            async with aclosing(events):
-                async for event in events:
-                    arrived.put_nowait(event)
-        finally:
-            arrived.put_nowait(None)
-
-    listening = asyncio.create_task(listen())
-    try:
-        while True:
-            batch = [await arrived.get(), *(arrived.get_nowait() for _ in range(arrived.qsize()))]
-            yield [event for event in batch if event]
-            if batch[-1] is None:
-                break
-        await listening
-    finally:
-        listening.cancel()
 
 
 async def _turn_so_far(request: Request, run: Run) -> Turn:

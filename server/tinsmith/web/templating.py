@@ -11,8 +11,8 @@ from tinsmith.evals import tables
 from tinsmith.runs.shapes import Run
 from tinsmith.web import markup
 from tinsmith.web.pages import PAGE_SIZE
+from tinsmith.wording import SPANS, counted, dollars, duration
 
-_SPANS = (("d", 86_400), ("h", 3600), ("min", 60))
 _TONES = {
     "good": "succeeded approved ok once always granted applied tested passed done added kept active",
     "bad": "failed rejected error deny denied refused breaking broken removed",
@@ -35,27 +35,9 @@ def utc(moment: float) -> str:
 
 def ago(moment: float) -> Markup:
     seconds = time.time() - moment
-    span = next((f"{abs(seconds) // size:.0f} {unit}" for unit, size in _SPANS if abs(seconds) >= size), None)
+    span = next((f"{abs(seconds) // size:.0f} {unit}" for unit, size in SPANS if abs(seconds) >= size), None)
     words = (f"{span} ago" if span else "just now") if seconds > -1 else f"in {span or 'under a minute'}"
     return Markup('<time datetime="{0}Z" title="{0} UTC">{1}</time>').format(utc(moment), words)
-
-
-def duration(seconds: float | None) -> str:
-    if seconds is None:
-        return ""
-    if seconds < 1:
-        return f"{seconds * 1000:.0f} ms"
-    return next(
-        (f"{seconds / size:.1f} {unit}" for unit, size in _SPANS if seconds >= size), f"{seconds:.1f} s"
-    )
-
-
-def dollars(cost: float | None) -> str:
-    return "price unknown" if cost is None else tables.dollars(cost)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def size(count: int) -> str:
@@ -88,18 +70,14 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.globals |= {"url": url, "words": tables, "page_size": PAGE_SIZE}
-templates.filters |= {
-    each.__name__: each
-    for each in (
-        *(utc, ago, duration, dollars, counted, size, subject, tone),
-        *(
-            markup.markdown,
-            markup.code,
-            markup.listing,
-            markup.value,
-            markup.diff,
-            markup.visible,
-            markup.ticked,
-        ),
-    )
-}
+_WORDS = (utc, ago, duration, dollars, counted, size, subject, tone)
+_HTML = (
+    markup.markdown,
+    markup.code,
+    markup.listing,
+    markup.value,
+    markup.diff,
+    markup.visible,
+    markup.ticked,
+)
+templates.filters |= {each.__name__: each for each in (*_WORDS, *_HTML)}
