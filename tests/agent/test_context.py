@@ -7,13 +7,18 @@ from hypothesis import strategies as st
 
 from tests.agent.steps import code, ending, exact_prompts, last_message, of_type
 from tests.support.model import call, fail, say
+from tinsmith.agent.conversation import Remembered
 from tinsmith.agent.events import Briefed, ModelReplied, Recalled, UserSaid
 from tinsmith.agent.history_files import HistoryFiles
 from tinsmith.agent.shortening import shorten
 from tinsmith.agent.transcript import Transcript
+from tinsmith.config import Config
+from tinsmith.home import open_home
 from tinsmith.models import Reply, ToolCall
+from tinsmith.people.caller import ADMIN
 from tinsmith.runs.events import ToolReturned, load_event
 from tinsmith.runs.shapes import Result
+from tinsmith.service.calls import chat
 
 CONTEXT = 12_000
 
@@ -60,6 +65,31 @@ def test_a_long_conversation_fits_keeps_its_first_message_and_is_stored_once(ser
     assert (prompt["messages"], prompt["tools"]) == (requests[-1]["messages"], requests[-1]["tools"])
     second, last = (len(json.dumps(server.events(run["id"]))) for run in (runs[1], runs[-1]))
     assert last < 1.2 * second
+
+
+def test_a_clients_instructions_outlast_the_shortening_of_its_history(server, workspace):
+    small(workspace)
+    workspace.model.script(say("Done."))
+    told = [{"role": "system", "content": "Be brief."}, {"role": "developer", "content": "Use French."}]
+    past = [{"role": ("user", "assistant")[n % 2], "content": f"Message {n}. " * 20} for n in range(401)]
+
+    server.http.post("/v1/chat/completions", json={"model": workspace.id, "messages": told + past})
+
+    first = workspace.model.requests[0]["messages"][1]["content"]
+    assert "Be brief.\n\nUse French.\n\n[Earlier messages are left out" in first
+
+
+async def test_only_long_conversations_are_kept_in_memory(tmp_path, models):
+    (tmp_path / "workspaces/w").mkdir(parents=True)
+    model = models.model()
+    model.respond = say("Hello.")
+    environ = {"OPENAI_BASE_URL": models.url, "TINSMITH_MODEL": model.name}
+    async with open_home(Config(tmp_path, environ)) as home:
+        for conversation in [*"abc", *["long"] * 12]:
+            run = await home.ledger.wait((await chat(home, ADMIN, "w", "Hi", conversation=conversation)).id)
+
+        assert list(home.part(Remembered)) == [run.id]
+    assert len(model.requests[-1]["messages"]) == 24
 
 
 def test_a_message_longer_than_the_context_becomes_a_file(workspace):

@@ -3,6 +3,7 @@ import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from aiohttp import web
 
 from tests.agent.steps import code, ending, last_message, of_type
@@ -28,10 +29,14 @@ def results(request):
 
 
 def test_a_stream_has_the_text_as_it_comes_and_resumes_from_the_last_event_id(server, workspace):
-    workspace.model.script(code("6 * 7"), say("It is 42.").paced(chunks=3))
+    listening = threading.Event()
+    workspace.model.script(code("6 * 7"), say("It is 42.").paced(chunks=3, hold=listening))
     body = {"message": "Multiply", "stream": True}
     with server.http.stream("POST", f"{workspace.path}/chat", json=body) as response:
-        events = list(events_of(response))
+        stream = events_of(response)
+        events = [next(stream)]
+        listening.set()
+        events += stream
     stored = [event for event in events if event["seq"]]
 
     assert "".join(event["text"] for event in of_type(events, "text_delta")) == "It is 42."
@@ -86,6 +91,32 @@ def test_malformed_arguments_and_unknown_tools_go_back_to_the_model(workspace):
     errors = [json.loads(text)["error"] for text in results(workspace.model.requests[-1])]
     assert [error["code"] for error in errors] == ["bad_arguments"] * 3 + ["unknown_tool"]
     assert "grep" in errors[3]["hint"]
+
+
+@pytest.mark.parametrize(
+    ("later", "stands"),
+    [
+        (["?page=1", "?page=2"], False),
+        (["?per_page=100"], False),
+        (["?page=2"], True),
+        (["?per_page=100&kind=cat"], True),
+        ([""], True),
+    ],
+)
+def test_a_probes_note_of_more_pages_stands_until_the_list_is_read_whole(workspace, api, later, stands):
+    async def pets(request):
+        last = request.query.get("page") == "2" or request.query.get("per_page") == "100"
+        return web.json_response(["Rex"], headers={} if last else {"Link": '</pets?page=2>; rel="next"'})
+
+    def reads(queries):
+        return code("".join(f"await fetch('{api.url}/pets{query}');" for query in queries) + "0")
+
+    api.route("GET", "/pets", handler=pets)
+    workspace.model.script(reads([""]), reads(later), say("Done."))
+    run = workspace.chat("Count the pets")
+
+    assert "more_pages" in results(workspace.model.requests[-1])[0]
+    assert ("more_pages" in [note["code"] for note in run["notes"]]) == stands
 
 
 def test_two_messages_take_turns(server, workspace):

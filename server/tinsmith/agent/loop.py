@@ -4,6 +4,7 @@ from functools import partial
 
 from tinsmith.agent.conversation import Conversation
 from tinsmith.agent.events import ModelReplied, Reminded
+from tinsmith.agent.finished_lists import withdraw_outdated_notes
 from tinsmith.agent.mind import Mind
 from tinsmith.agent.prompt import prompt_text
 from tinsmith.agent.repetition import Repetition
@@ -14,8 +15,6 @@ from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note
 from tinsmith.tools.context import open_context
 from tinsmith.tools.toolbox import tools_on_offer
-
-_CUT_BY = {"length": "its output limit", "content_filter": "a content filter"}
 
 
 async def drive(home: Home, log: RunLog) -> None:
@@ -32,8 +31,9 @@ async def drive(home: Home, log: RunLog) -> None:
             await repetition.review()
         step = await conversation.next_step(mind)
     log.run.output = step.reply.text
-    if cause := _CUT_BY.get(step.reply.finish_reason):
+    if cause := step.reply.cut_by:
         log.note(Note(code="truncated", message=f"The model's answer was cut by {cause}."))
+    withdraw_outdated_notes(log)
     conversation.remember()
 
 
@@ -46,7 +46,7 @@ def _nudge(log: RunLog, step: ModelReplied) -> None:
     """A model that says nothing is asked once more."""
     *earlier, _ = (event for event in log.of(ModelReplied) if event.call is None)
     if earlier and earlier[-1].is_empty:
-        cause = _CUT_BY.get(step.reply.finish_reason)
+        cause = step.reply.cut_by
         raise Unavailable(
             "empty_answer",
             f"{step.reply.model} answered with nothing, twice" + (f", stopped by {cause}." if cause else "."),

@@ -46,8 +46,7 @@ class _Plan:
         self._sizes = {entry.index: entry.size for entry in self.shown}
         said = [entry.index for entry in self.shown if entry.role == "user"]
         self._task = said[-1]
-        instructions = (entry.index for entry in self.shown if entry.role in ("system", "developer"))
-        self._never_dropped = {said[0], self._task, *instructions}
+        self._never_dropped = {said[0], self._task}
         turns = (
             entry.index for entry in self.shown if entry.role == "assistant" and entry.index > self._task
         )

@@ -163,11 +163,10 @@ class Transcript:
         """One user's message, since some models insist that the roles alternate."""
         if not self.dropped:
             return []
-        said = [text_of(entry.shown) for entry in self.kept if entry.role == "user"]
+        said = [text_of(entry.shown) for entry in self.kept]
         last = self.entries[self.dropped - 1].file_name
         gap = f"[Earlier messages are left out here. They are files in {HISTORY}/, up to {last}.]"
-        instructions = [entry.shown for entry in self.kept if entry.role != "user"]
-        return [*instructions, {"role": "user", "content": "\n\n".join([*said[:1], gap, *said[1:]])}]
+        return [{"role": "user", "content": "\n\n".join([*said[:1], gap, *said[1:]])}]
 
 
 def text_of(message: Message) -> str:

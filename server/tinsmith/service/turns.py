@@ -13,6 +13,7 @@ from tinsmith.runs.events import ApprovalAsked, Event, TextDelta
 from tinsmith.runs.shapes import Approval, Run, new_id
 from tinsmith.service import attachments, calls
 
+_INSTRUCTING = ("system", "developer")
 _NO_RESULT = "No result was received. What the call had sent may have taken effect."
 
 
@@ -40,7 +41,7 @@ class Turn:
 
 async def begin(home: Home, caller: Caller, ref: str, said: Sequence[Said], conversation: str | None) -> Turn:
     """Start the agent on the last message, which is the user's."""
-    said = sorted(said, key=lambda message: message.role not in ("system", "developer"))
+    said = sorted(said, key=lambda message: message.role not in _INSTRUCTING)
     if not said or said[-1].role != "user":
         raise Invalid("bad_request", "The last message must be the user's.")
     if count := sum(len(message.files) for message in said):
@@ -105,6 +106,9 @@ def _as_history(said: Sequence[Said]) -> list[dict[str, Any]]:
     """Providers refuse a call with no result and a result with no call, and clients keep both."""
     results = {message.answers: message.text for message in said if message.role == "tool"}
     history: list[dict[str, Any]] = []
+    # Only the operator speaks as the system. As one message, the first, these outlast any shortening.
+    if told := [message.text for message in said if message.text and message.role in _INSTRUCTING]:
+        history.append({"role": "user", "content": "[From the user's application]\n" + "\n\n".join(told)})
     for message in said:
         if message.role == "assistant" and message.tool_calls:
             history.append(
@@ -116,7 +120,4 @@ def _as_history(said: Sequence[Said]) -> list[dict[str, Any]]:
             ]
         elif message.text and message.role in ("user", "assistant"):
             history.append({"role": message.role, "content": message.text})
-        elif message.text and message.role in ("system", "developer"):
-            # Only the operator speaks as the system.
-            history.append({"role": "user", "content": f"[From the user's application]\n{message.text}"})
     return history
