@@ -80,6 +80,7 @@ RULES = {
     "GET /ui/w/{ref}/workflows": Rule(ADMIN),
     "GET /ui/w/{ref}/loops": Rule(ADMIN),
     "GET /ui/w/{ref}/loops/{name}": Rule(ADMIN),
+    "GET /ui/tokens": Rule(ADMIN),
     "GET /ui/inbox": Rule(APPROVERS),
     "GET /ui/proposals/{id}": Rule(ADMIN),
     "GET /ui/audit": Rule(APPROVERS),

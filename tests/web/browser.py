@@ -55,21 +55,36 @@ class Tab:
         self.page.goto(f"{path}?token={token or self.server.variables['TINSMITH_TOKEN']}")
         return self
 
+    def hold_still(self):
+        """Pages that are opened from now on do not refresh themselves, as in a tab that is out of sight."""
+        self.page.add_init_script("Object.defineProperty(document, 'hidden', { value: true })")
+
+    def ready(self, locator):
+        """It may be on a page that is still coming, whose scripts and styles are then waited for."""
+        locator.wait_for()
+        self.page.wait_for_load_state()
+        return locator
+
     def press(self, name):
-        self.page.get_by_role("button", name=name, exact=True).filter(visible=True).first.click()
+        self.ready(self.page.get_by_role("button", name=name, exact=True).filter(visible=True).first).click()
 
     def follow(self, name):
         self.page.get_by_role("link", name=name, exact=True).first.click()
         self.page.wait_for_load_state()
 
     def say(self, text):
-        self.page.get_by_label("Message", exact=True).fill(text)
+        field = self.ready(self.page.get_by_label("Message", exact=True))
+        expect(self.page.locator("#composer[aria-busy]")).to_have_count(0)
+        field.fill(text)
         self.page.keyboard.press("Enter")
 
     def sees(self, text, within="main"):
         expect(self.page.locator(within)).to_contain_text(text)
+        self.page.wait_for_load_state()
 
     def was_refused(self, *statuses):
+        while len(self.refusals) < len(statuses):
+            self.page.wait_for_event("response")
         assert self.refusals == list(statuses)
         self.refusals.clear()
 

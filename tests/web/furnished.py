@@ -46,6 +46,9 @@ def furnish(server, api, text):
     del drifted["paths"]["/issues"]["post"]
     workspace.write({"tracker.json": drifted})
 
+    rights = {"name": "support-portal", "workspaces": [workspace.id], "daily_cost": 5, "days": 90}
+    server.http.post("/tokens", json=rights).raise_for_status()
+
     improved, _, plan = prepare(server, builds(solved(f"amounts[0] + amounts[1] /* {text} */")))
     work = improved.post("/improve", plan | {"rounds": 1})
     return {
@@ -64,6 +67,7 @@ def furnish(server, api, text):
         "loop": f"{here}/loops/triage",
         "release": f"{here}/releases/1",
         **{name: f"/ui/{name}?workspace={workspace.id}" for name in ("runs", "audit", "inbox")},
+        "tokens": "/ui/tokens",
         "trace": f"/ui/runs/{chat['id']}",
         "journal": f"/ui/runs/{flow['id']}",
         "eval": f"/ui/runs/{report['run']}",

@@ -1,5 +1,7 @@
 """The buttons and forms that start work or change something, each pressed once."""
 
+import time
+
 from playwright.sync_api import expect
 
 from tests.improve.support import prepare
@@ -28,6 +30,74 @@ def test_a_callers_token_is_made_beside_the_snippets_and_shown_once(tab, server)
     assert (me["name"], me["role"], me["workspaces"]) == (release.id, "caller", [release.id])
     tab.page.reload()
     assert token not in tab.page.content()
+
+
+def test_a_token_is_created_listed_and_revoked(tab, server):
+    release = released(server)
+    tab.page.goto(f"/ui/w/{release.id}")
+    tab.page.locator(".account summary").click()
+    tab.follow("Tokens")
+
+    tab.page.get_by_label("Name", exact=True).fill(release.id)
+    tab.press("Create token")
+    tab.sees("needs at least one workspace", within="#new-token")
+    tab.was_refused(422)
+    tab.page.get_by_label(release.id).check()
+    tab.page.get_by_label("US dollars in a day").fill("2.5")
+    tab.press("Create token")
+    row = tab.page.locator("#tokens li", has_text=release.id)
+    expect(row).to_contain_text(f"caller {release.id} · $2.50 a day")
+
+    with server.client(tab.page.locator("[data-revealed] .code").inner_text()) as http:
+        assert http.get("/me").json()["workspaces"] == [release.id]
+        row.get_by_role("button", name="Revoke").click()
+        expect(row).to_have_count(0)
+        assert http.get("/me").status_code == 401
+
+
+def test_a_bundle_is_imported_and_gets_its_hosts_only_when_asked(tab, server, api):
+    source, target = tracker.workspace_for(server, api, "titles"), server.workspace()
+    source.freeze()
+    bundle = server.http.get(f"{source.path}/releases/1/bundle").content
+
+    def send(page, content, *, accept=False):
+        tab.page.goto(page)
+        tab.page.get_by_text("Import a bundle").click()
+        file = {"name": "agent.tar.gz", "mimeType": "application/gzip", "buffer": content}
+        tab.page.get_by_label("Bundle, as a").set_input_files(file)
+        tab.page.get_by_label("Also grant").set_checked(accept)
+        tab.press("Import and make live")
+
+    send("/", bundle[:100])
+    tab.sees("bundle", within="#import .problem")
+    tab.was_refused(422)
+
+    send(f"/ui/w/{target.id}/releases", bundle)
+    tab.sees(f"The settings lack hosts: {api.host}")
+    assert api.host not in target.read("tinsmith.toml")
+
+    send(f"/ui/w/{target.id}/releases", bundle, accept=True)
+    tab.sees("Imported", within=".heading")
+    assert api.host in target.read("tinsmith.toml")
+    assert len(target.call("titles")["result"]) == 1
+
+
+def test_a_button_that_is_held_down_outlasts_a_refresh(tab, workspace):
+    workspace.post("/loops", {"name": "triage", "goal": "Sort the new issues."})
+    workspace.model.script(say("Filed a report."))
+    tab.page.clock.install()
+    tab.page.clock.pause_at(time.time() + 3600)
+    tab.page.goto(f"/ui/w/{workspace.id}/loops/triage")
+    workspace.post("/loops/triage/tick")
+
+    tab.page.get_by_role("button", name="Pause").hover()
+    tab.page.mouse.down()
+    with tab.page.expect_event("requestfinished", lambda request: request.url == tab.page.url):
+        tab.page.clock.run_for(250)
+    tab.page.mouse.up()
+    tab.page.clock.resume()
+
+    tab.sees("paused", within=".heading")
 
 
 def test_a_file_is_deleted_and_restored_and_the_theme_is_kept(tab, workspace):
@@ -95,6 +165,7 @@ def test_an_eval_and_an_improvement_are_started_from_their_forms(tab, server):
     tab.press("Start improving")
     tab.sees("Improve: sum", within="h1")
     tab.sees("Round 0")
+    server.settled(page.url.rpartition("/")[2])  # or it would go on during the next test
 
 
 def test_a_workflow_is_started_from_its_form(tab, server):

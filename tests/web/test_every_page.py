@@ -1,17 +1,38 @@
 """Every page, unfolded, with markup in all that it shows."""
 
+import re
 import sqlite3
 from contextlib import closing
 
 import pytest
+from markupsafe import Markup
 
 from tests.support.api import MockApi
 from tests.support.server import Server
 from tests.web.browser import MARKUP, PHONE
 from tests.web.furnished import furnish
 
-WITHOUT_OTHERS_TEXT = {"home", "new chat", "secrets", "editor", "audit", "history", "releases", "loops"}
+WITHOUT_OTHERS_TEXT = {
+    "home",
+    "new chat",
+    "secrets",
+    "editor",
+    "audit",
+    "history",
+    "releases",
+    "loops",
+    "tokens",
+}
 OPEN_TAG = MARKUP.rpartition(">")[0]
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory, models):
+    """Its own, because the front page and the inbox would show whatever other tests had left."""
+    home = tmp_path_factory.mktemp("furnished") / "home"
+    with Server(home, models, NL_TOKEN="s3cret-value-of-the-token") as server:
+        yield server
+    assert "Traceback" not in server.log, server.log
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +43,7 @@ def pages(server):
 
 def test_text_stays_text_and_each_page_is_accessible_in_both_themes_and_fits_a_phone(pages, tab):
     page, found = tab.page, {}
+    tab.hold_still()
     for number, (name, address) in enumerate(pages.items()):
         # Pages share their parts, so taking the themes in turn shows each part in both.
         page.emulate_media(color_scheme=("light", "dark")[number % 2])
@@ -118,6 +140,30 @@ def test_an_error_is_a_page(server, address, status, words):
 
     assert (answer.status_code, answer.headers["content-type"]) == (status, "text/html; charset=utf-8")
     assert words in answer.text
+
+
+def test_a_missing_thing_has_no_hint_that_is_meant_for_a_model_or_a_program(server):
+    workspace = server.workspace({"notes/plan.md": "Soon"})
+
+    def problem(address):
+        shown = server.http.get(address).text.partition('<div class="problem">')[2].partition("</div>")[0]
+        return Markup(shown).striptags()
+
+    files = f"/ui/w/{workspace.id}/files"
+    assert problem(f"{files}/absent/zebra") == "There is no file 'absent/zebra'."
+    assert problem(f"{files}/notes/plam.md").endswith("Did you mean notes/plan.md?")
+    assert problem("/ui/runs/run_1") == "There is no run 'run_1'."
+    assert server.http.delete(f"{workspace.path}/files/zebra").json()["error"]["hint"] is None
+
+
+def test_no_form_can_put_its_fields_in_the_address_before_the_scripts_have_come(pages, server):
+    forms = [
+        form for page in pages.values() for form in re.findall("<form[^>]*>", server.http.get(page).text)
+    ]
+    scripted = [form for form in forms if re.search("data-(send|file|chat)=", form)]
+
+    assert len(scripted) > 20
+    assert [form for form in scripted if 'method="dialog"' not in form] == []
 
 
 def test_a_fault_of_the_servers_own_is_a_page_and_its_cause_is_only_in_the_log(tmp_path):

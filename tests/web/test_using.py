@@ -60,7 +60,6 @@ def test_a_caller_has_a_clean_chat_with_attachments_and_downloads(server, open_t
         {"name": "quiet.txt", "mimeType": "text/plain", "buffer": b"<p>hi"}
     )
     tab.sees("data/quiet.txt", within="#attached")
-    expect(page.locator("[aria-busy]")).to_have_count(0)
     tab.say("Louder")
     tab.sees("Here it is.")
     tab.press("Files")
@@ -70,6 +69,8 @@ def test_a_caller_has_a_clean_chat_with_attachments_and_downloads(server, open_t
     assert download.value.path().read_text() == "<P>HI"
     assert page.locator(".tabs, .step, a[href^='/ui/runs'], a[href='/ui/inbox']").count() == 0
     assert other.id not in page.content()
+    tab.press("Remove these files")
+    tab.sees("What you attach", within="#beside")
 
 
 def test_a_caller_brings_a_secret_and_an_approver_answers_their_request(server, api, open_tab):

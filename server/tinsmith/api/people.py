@@ -35,10 +35,10 @@ async def me(request: Request) -> people.Me:
 
 @router.get("/tokens")
 async def list_tokens(
-    request: Request, response: Response, limit: Limit = 1000, after: str = ""
+    request: Request, response: Response, limit: Limit = 1000, before: str | None = None
 ) -> list[Token]:
-    page = await people.list_tokens(*asker(request), limit=limit, after=after)
-    link_next(request, response, page, limit, after=page and page[-1].id)
+    page = await people.list_tokens(*asker(request), limit=limit, before=before)
+    link_next(request, response, page, limit, before=page and page[-1].id)
     return page
 
 

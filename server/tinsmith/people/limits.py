@@ -20,7 +20,7 @@ from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 _MINUTE, _DAY = 60, 86_400
 
 
-class Budget(NamedTuple):
+class Spending(NamedTuple):
     daily_cost: float | None = None
     spent: float = 0
 
@@ -30,9 +30,9 @@ async def admit(home: Home, caller: Caller) -> None:
     if caller is ADMIN:
         return
     counts = home.part(Meters)
-    if (await counts.budgets.get(caller.name)).daily_cost != caller.daily_cost:
+    if (await counts.spending.get(caller.name)).daily_cost != caller.daily_cost:
         await counts.set_daily_cost(caller)
-    _require_some_left(await counts.budgets.get(caller.name), Busy)
+    _require_some_left(await counts.spending.get(caller.name), Busy)
     if caller.per_minute and (wait := await counts.start_run(caller.name, caller.per_minute)):
         message = f"You may start {caller.per_minute:,} runs a minute."
         raise Busy("rate_limit", message, f"Try again in {wait} s.", retry_after=wait)
@@ -40,10 +40,10 @@ async def admit(home: Home, caller: Caller) -> None:
 
 async def require_funds(home: Home, caller: str, models: Iterable[str], settings: Settings) -> None:
     """Before each model call, so that neither one long run nor many at once can spend on."""
-    budget = await budget_of(home, caller)
-    if budget.daily_cost is None:
+    spending = await spending_of(home, caller)
+    if spending.daily_cost is None:
         return
-    _require_some_left(budget, Stopped)
+    _require_some_left(spending, Stopped)
     for model in models:
         if price(model, settings) is None:
             raise Stopped(
@@ -54,19 +54,19 @@ async def require_funds(home: Home, caller: str, models: Iterable[str], settings
 
 
 async def spend(home: Home, caller: str, cost: float | None) -> None:
-    if cost and (await budget_of(home, caller)).daily_cost is not None:
+    if cost and (await spending_of(home, caller)).daily_cost is not None:
         await home.part(Meters).add_cost(caller, cost)
 
 
-async def budget_of(home: Home, caller: str) -> Budget:
-    return Budget() if caller == ADMIN.name else await home.part(Meters).budgets.get(caller)
+async def spending_of(home: Home, caller: str) -> Spending:
+    return Spending() if caller == ADMIN.name else await home.part(Meters).spending.get(caller)
 
 
-def _require_some_left(budget: Budget, refusal: type[TinsmithError]) -> None:
-    if budget.daily_cost is not None and budget.spent >= budget.daily_cost:
+def _require_some_left(spending: Spending, refusal: type[TinsmithError]) -> None:
+    if spending.daily_cost is not None and spending.spent >= spending.daily_cost:
         raise refusal(
             "spending_limit",
-            f"You have spent ${budget.spent:,.2f} today, and your limit is ${budget.daily_cost:,.2f}.",
+            f"You have spent ${spending.spent:,.2f} today, and your limit is ${spending.daily_cost:,.2f}.",
             "It starts again at midnight UTC. An admin can raise it.",
             retry_after=math.ceil(_DAY - time.time() % _DAY),
         )
@@ -79,7 +79,7 @@ def _today() -> int:
 class Meters:
     def __init__(self, home: Home) -> None:
         self._database = home.database
-        self.budgets = Recent(self._load_budget)
+        self.spending = Recent(self._load_spending)
         # So that a flood of refused requests never reaches the database.
         self._refused_until: TTLCache[tuple[str, int], float] = TTLCache(10_000, _MINUTE)
 
@@ -104,7 +104,7 @@ class Meters:
         limit = {"daily_cost": caller.daily_cost}
         statement = self._database.insert(meters).values(caller=caller.name, **limit)
         await self._database.execute(statement.on_conflict_do_update(index_elements=["caller"], set_=limit))
-        self.budgets.forget(caller.name)
+        self.spending.forget(caller.name)
 
     async def add_cost(self, caller: str, cost: float) -> None:
         today = _today()
@@ -112,9 +112,9 @@ class Meters:
         await self._database.execute(
             meters.update().where(meters.c.caller == caller).values(day=today, spent=spent)
         )
-        self.budgets.forget(caller)
+        self.spending.forget(caller)
 
-    async def _load_budget(self, caller: str) -> Budget:
+    async def _load_spending(self, caller: str) -> Spending:
         for row in await self._database.rows(meters.select().where(meters.c.caller == caller), flush=False):
-            return Budget(row.daily_cost, row.spent if row.day == _today() else 0)
-        return Budget()
+            return Spending(row.daily_cost, row.spent if row.day == _today() else 0)
+        return Spending()

@@ -43,8 +43,8 @@ class TokenRequest(Rights, extra="forbid"):
         if self.name == ADMIN.name:
             raise Invalid("bad_request", 'The name "admin" belongs to TINSMITH_TOKEN.', "Choose another.")
         if self.role in ("caller", "gateway") and not self.workspaces:
-            hint = "Name each with --workspace ID, or all with --workspace '*'."
-            raise Invalid("bad_request", f"A {self.role} needs `workspaces` to use.", hint)
+            hint = "Name each one, or all of them with '*'."
+            raise Invalid("bad_request", f"A {self.role}'s token needs at least one workspace.", hint)
         if self.role == "admin" and self.workspaces:
             raise Invalid(
                 "bad_request", "An admin cannot be kept to some workspaces.", "Choose another role."
@@ -86,8 +86,9 @@ class Tokens:
         await self._database.execute(tokens.insert().values(row))
         return NewToken(**token.model_dump(), token=secret)
 
-    async def page(self, *, limit: int, after: str) -> list[Token]:
-        query = tokens.select().where(tokens.c.id > after).order_by(tokens.c.id).limit(limit)
+    async def page(self, *, limit: int, before: str | None) -> list[Token]:
+        query = tokens.select().order_by(tokens.c.id.desc()).limit(limit)
+        query = query.where(tokens.c.id < before) if before else query
         return [Token.model_validate_json(row.data) for row in await self._database.rows(query)]
 
     async def revoke(self, id_or_name: str) -> list[Token]:

@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterable, Iterator
 
-from tinsmith.errors import Conflict, Forbidden, TinsmithError, TooLarge
+from tinsmith.errors import Conflict, Forbidden, NotFound, TinsmithError, TooLarge, did_you_mean
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.tools import history
@@ -10,7 +10,7 @@ from tinsmith.tools.access import is_loop_file
 from tinsmith.tools.context import inspection
 from tinsmith.tools.view import view
 from tinsmith.workflows.catalog import check_written, workflow_name
-from tinsmith.workspace.files import Entry, Files, is_a_directory, no_such_file, read_only
+from tinsmith.workspace.files import Entry, Files, is_a_directory, read_only
 from tinsmith.workspace.folder import Folder
 from tinsmith.workspace.paths import clean
 from tinsmith.workspace.settings import SETTINGS_FILE, Limits, parse_settings
@@ -33,9 +33,8 @@ async def list_files(home: Home, caller: Caller, ref: str, path: str = "") -> li
 async def read_file(home: Home, caller: Caller, ref: str, path: str) -> tuple[Entry, Iterator[bytes]]:
     path = clean(path)
     files = await _readable(home, caller, ref, path)
-    entry = files.stat(path)
-    if entry is None or entry.is_dir:
-        raise is_a_directory(path) if entry else no_such_file(path)
+    if (entry := _existing(files, path)).is_dir:
+        raise is_a_directory(path)
     return entry, files.chunks(path)
 
 
@@ -80,10 +79,18 @@ async def write_file(
 async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
     path = clean(path)
     folder = await editable(home, caller, ref, path)
-    if not path or folder.entries(path):
+    if not path or (_existing(folder, path).is_dir and folder.entries(path)):
         raise is_a_directory(path)
     async with history.changing(home, ref, [path], caller.name):
         folder.remove(path)
+
+
+def _existing(files: Files, path: str) -> Entry:
+    """The usual hint names the agent's tools, which a person does not have."""
+    if entry := files.stat(path):
+        return entry
+    beside = (entry.path for entry in files.entries(path.rpartition("/")[0]))
+    raise NotFound("not_found", f"There is no file {path!r}.", did_you_mean(path, beside))
 
 
 async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:

@@ -4,7 +4,7 @@ from pydantic import Field
 
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller, Role
-from tinsmith.people.limits import budget_of
+from tinsmith.people.limits import spending_of
 from tinsmith.people.tokens import Allowance, NewToken, Token, TokenRequest, Tokens
 
 
@@ -22,7 +22,7 @@ async def me(home: Home, caller: Caller) -> Me:
         workspaces=["*"] if caller.role == "admin" else sorted(caller.workspaces),
         per_minute=caller.per_minute,
         daily_cost=caller.daily_cost,
-        spent_today=None if caller.daily_cost is None else (await budget_of(home, caller.name)).spent,
+        spent_today=None if caller.daily_cost is None else (await spending_of(home, caller.name)).spent,
     )
 
 
@@ -31,9 +31,10 @@ async def create_token(home: Home, caller: Caller, request: TokenRequest) -> New
     return await home.part(Tokens).create(request, caller.name)
 
 
-async def list_tokens(home: Home, caller: Caller, *, limit: int, after: str = "") -> list[Token]:
+async def list_tokens(home: Home, caller: Caller, *, limit: int, before: str | None = None) -> list[Token]:
+    """Newest first."""
     caller.require("admin")
-    return await home.part(Tokens).page(limit=limit, after=after)
+    return await home.part(Tokens).page(limit=limit, before=before)
 
 
 async def revoke_tokens(home: Home, caller: Caller, id_or_name: str) -> list[Token]:

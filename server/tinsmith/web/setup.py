@@ -55,12 +55,6 @@ async def grant(request: Request, ref: str, body: Grant) -> None:
     settings = home.workspaces.settings(ref)
     if body.secret in settings.secrets:
         raise Conflict("already_bound", f"{body.secret} is bound already.", f"Change it in {SETTINGS_FILE}.")
-    # A first rule would end the default of TINSMITH_ALLOW, so those hosts are written out with it.
-    if settings.allow is None and (inherited := home.gate.hosts(settings)):
+    if inherited := workspaces.inherited_hosts(home, ref):
         workspaces.grant(home, caller, ref, inherited)
     workspaces.grant(home, caller, ref, body.hosts, [body.secret] if body.secret else [])
-
-
-@pages.get("/secrets")
-async def own_secrets_page(request: Request, ref: str) -> Response:
-    return await page(request, "secrets.html", secrets=await secrets.list_secrets(*asker(request), ref))

@@ -1,11 +1,12 @@
 // The chat: sending, attaching, and watching each unfinished turn.
 
 import { busy } from "./forms.js";
-import { all, load, loadShown, refresh, replace } from "./regions.js";
+import { all, load, loadShown, refresh, released, replace } from "./regions.js";
 import { element, fetchHtml, parse, Problem, report } from "./server.js";
 import { onFiles, sendFile } from "./upload.js";
 
 const NEAR_THE_END_PX = 80;
+const INBOX_COUNT = ["top"];
 const byId = (/** @type {string} */ id) => /** @type {HTMLElement} */ (document.getElementById(id));
 const composer = /** @type {HTMLFormElement} */ (byId("composer"));
 const message = /** @type {HTMLTextAreaElement} */ (byId("message"));
@@ -38,8 +39,6 @@ function announce(text) {
   byId("announcer").textContent = text;
 }
 
-let filesShown = Promise.resolve();
-
 async function showFiles() {
   const versions = () => all(beside, "[data-version]");
   const before = new Set(versions().map((file) => file.dataset.version));
@@ -59,14 +58,15 @@ function watch(turn) {
       report(turn, new Problem({ message: "The connection was lost. The run goes on.", hint }))
     );
   };
-  stream.onmessage = ({ data }) => {
+  stream.onmessage = async ({ data }) => {
     const { html, worked, waits, ended } = JSON.parse(data);
+    if (ended) stream.close(); // at once, or the browser would take the end for a lost connection
+    await released;
     following(() => showBlocks(turn, html));
-    if (worked) filesShown = filesShown.then(showFiles);
-    if (ended || waits !== waited) refresh(["top"]).catch((error) => report(turn, error)); // the inbox's count
+    if (worked) showFiles();
+    if (ended || waits !== waited) refresh(INBOX_COUNT).catch((error) => report(turn, error));
     waited = waits;
     if (!ended) return;
-    stream.close();
     streams.delete(turn);
     delete turn.dataset.watch;
     announce(all(turn, ".prose").at(-1)?.textContent || "The run has ended.");

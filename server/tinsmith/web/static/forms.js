@@ -1,10 +1,13 @@
-// Forms that send JSON: <form data-send="POST /workspaces" data-then="/ui/w/{id}">.
+// Forms that send JSON: <form method="dialog" data-send="POST /workspaces" data-then="/ui/w/{id}">.
+// With that method the browser sends nothing itself, so a form never puts a secret in the address.
+// A form with a file sends that as the body, and its other fields as the query.
 //
 // data-confirm  A question to ask first.
 // data-then     Where to go next, filled in from the answer. Without it, the page is refreshed.
-// data-into     The id of a region that shows `then` in place. data-also names a part to refresh with it.
+// data-into     The id of a region that shows `then` in place.
 // data-leave    The field of the answer that holds another site's address, to go to.
 // data-reveal   The field of the answer to show in the form's `data-revealed` snippet.
+// data-also     With `into` or `reveal`, the id of a part to refresh.
 
 import { all, load, refresh } from "./regions.js";
 import { Problem, report, request } from "./server.js";
@@ -27,7 +30,7 @@ function bodyOf(form, /** @type {HTMLElement | null} */ submitter) {
   /** @type {Record<string, any>} */
   const body = Object.create(null);
   const fields = [
-    ...all(form, "input, select, textarea"),
+    ...all(form, "input:not([type=file]), select, textarea"),
     ...(submitter?.matches("[name]") ? [submitter] : []),
   ];
   for (const field of /** @type {HTMLInputElement[]} */ (fields)) {
@@ -52,18 +55,24 @@ async function send(form, submitter) {
   const setting = (/** @type {string} */ name) =>
     submitter?.getAttribute(`data-${name}`) ?? form.getAttribute(`data-${name}`) ?? "";
   if (setting("confirm") && !confirm(setting("confirm"))) return;
+  for (const earlier of all(form, "[data-revealed]")) earlier.hidden = true;
   // Asked first: by the time of the answer, an update may have taken the form off the page.
   const updatesItself = form.closest("[data-watch], :has(> [data-poll-from])");
   const [method, url] = setting("send").split(" ");
-  const response = await request(url, { method, body: JSON.stringify(bodyOf(form, submitter)) });
-  const answer = response.status === 204 ? {} : await response.json();
+  const fields = bodyOf(form, submitter);
+  const file = /** @type {HTMLInputElement | null} */ (form.querySelector("[type=file]"))?.files?.[0];
+  const text = file
+    ? await request(`${url}?${new URLSearchParams(fields)}`, { method, body: file })
+    : await request(url, { method, body: JSON.stringify(fields) });
+  const answer = JSON.parse(text || "{}");
   const then = setting("then").replace(/{(\w+)}/g, (_, name) => encodeURIComponent(answer[name]));
   const into = document.getElementById(setting("into"));
   if (setting("leave")) location.assign(answer[setting("leave")]);
   else if (setting("reveal")) reveal(form, answer[setting("reveal")]);
-  else if (into) await Promise.all([load(into, then), setting("also") && refresh([setting("also")])]);
+  else if (into) await load(into, then);
   else if (then) location.assign(then);
   else if (!updatesItself) await refresh();
+  if (setting("also")) await refresh([setting("also")]);
 }
 
 /** Runs `work` once at a time, with the form shown as busy and any failure shown in it. */

@@ -1,43 +1,58 @@
 // What every page does: folds that load, live pages, filters, menus, copying and the theme.
 
 import "./forms.js";
-import { all, load, loadShown, refresh } from "./regions.js";
-import { fetchHtml, Problem, report } from "./server.js";
+import { all, fetchFor, load, loadShown, refreshChanged } from "./regions.js";
+import { Problem, report } from "./server.js";
 
-const POLL_MS = 2000;
+const FIRST_POLL_MS = 250;
+const SLOWEST_POLL_MS = 2000;
+const COPIED_MS = 2000;
 const TYPING_MS = 150;
 const YEAR_SECONDS = 365 * 86400;
 
 loadShown(document);
 document.addEventListener("toggle", ({ target }) => target instanceof Element && loadShown(target), true);
 
-async function poll() {
+let pollIn = FIRST_POLL_MS;
+let polling = 0;
+
+function isIdle() {
   const reading = document.activeElement?.matches("input, textarea, select") || getSelection()?.toString();
+  return !(document.hidden || reading || document.querySelector("[aria-busy]"));
+}
+
+async function poll() {
   try {
-    if (document.hidden || reading || document.querySelector("[aria-busy]")) return;
-    if (document.querySelector("main[data-poll]")) await refresh(undefined, { onlyIfChanged: true });
+    if (!isIdle()) return;
+    if (document.querySelector("main[data-poll]")) await refreshChanged(isIdle);
     for (const { parentElement, dataset } of all(document, "[data-poll-from]")) {
-      if (parentElement) await load(parentElement, dataset.pollFrom ?? "");
+      if (parentElement) await load(parentElement, dataset.pollFrom ?? "", isIdle);
     }
   } catch (error) {
     if (!(error instanceof Problem)) throw error; // the server may be restarting
   } finally {
-    setTimeout(poll, POLL_MS);
+    pollAfter(Math.min(pollIn * 1.5, SLOWEST_POLL_MS));
   }
 }
-setTimeout(poll, POLL_MS);
+
+/** What was just started tends to end soon, so polls begin quick and slow down. @param {number} ms */
+function pollAfter(ms) {
+  clearTimeout(polling);
+  pollIn = ms;
+  polling = setTimeout(poll, ms);
+}
+pollAfter(FIRST_POLL_MS);
+document.addEventListener("submit", () => pollAfter(FIRST_POLL_MS));
 
 let typing = 0;
-let searches = 0;
 
 /** A form marked `data-filter` replaces #results as it is changed. @param {HTMLFormElement} form */
 async function filter(form) {
-  const mine = ++searches;
   const given = [...new FormData(form)].filter(([, value]) => value).map((pair) => pair.map(String));
   const address = `${location.pathname}?${new URLSearchParams(given)}`;
   try {
-    const fresh = await fetchHtml(address);
-    if (mine !== searches) return;
+    const fresh = await fetchFor(form, address);
+    if (!fresh) return;
     history.replaceState(null, "", address);
     document.getElementById("results")?.replaceWith(...all(fresh, "#results"));
     report(form);
@@ -70,7 +85,7 @@ async function copy(button) {
   if (!navigator.clipboard) return getSelection()?.selectAllChildren(code);
   await navigator.clipboard.writeText(code.textContent ?? "");
   button.textContent = "Copied";
-  setTimeout(() => button.textContent = "Copy", POLL_MS);
+  setTimeout(() => button.textContent = "Copy", COPIED_MS);
 }
 
 document.addEventListener("click", ({ target }) => {

@@ -1,6 +1,8 @@
-// Parts of a page that load late or change, without losing what the reader has opened, typed or focused.
+// Parts of a page that load late or change, without losing what the reader has opened, typed or pressed.
 
 import { fetchHtml, report } from "./server.js";
+
+const LONGEST_PRESS_MS = 3000;
 
 /** @param {ParentNode} root @param {string} selector @returns {HTMLElement[]} */
 export function all(root, selector) {
@@ -8,10 +10,41 @@ export function all(root, selector) {
   return [...own, .../** @type {NodeListOf<HTMLElement>} */ (root.querySelectorAll(selector))];
 }
 
-/** @param {HTMLElement} region @param {string} url */
-export async function load(region, url) {
+/** Await this before changing the page: a control that is replaced while it is held down gets no click. */
+export let released = Promise.resolve();
+
+document.addEventListener("pointerdown", ({ target }) => {
+  if (!(target instanceof Element && target.closest("a, button, summary"))) return;
+  released = new Promise((resolve) => {
+    for (const end of ["click", "pointercancel"]) {
+      document.addEventListener(end, () => setTimeout(resolve), { once: true });
+    }
+    setTimeout(resolve, LONGEST_PRESS_MS);
+  });
+});
+
+/** @type {WeakMap<object, number>} */
+const newestShown = new WeakMap();
+let asked = 0;
+
+/**
+ * Fetches HTML for a place. Answers can overtake each other, so it gives nothing if a later one has come.
+ * @param {object} place @param {string} url
+ */
+export async function fetchFor(place, url) {
+  const mine = ++asked;
+  const content = await fetchHtml(url);
+  await released;
+  if (mine < (newestShown.get(place) ?? 0)) return null;
+  newestShown.set(place, mine);
+  return content;
+}
+
+/** @param {HTMLElement} region @param {string} url @param {() => boolean} wanted Asked once it has come. */
+export async function load(region, url, wanted = () => true) {
   try {
-    const content = await fetchHtml(url);
+    const content = await fetchFor(region, url);
+    if (!content || !wanted()) return;
     carryOver(region, content);
     region.replaceChildren(content);
     loadShown(region);
@@ -60,17 +93,26 @@ function carryOver(old, fresh) {
 }
 
 const FRAME = ["top", "main"];
-let shown = FRAME.map((id) => document.getElementById(id)?.outerHTML).join();
+/** Each part as the server last sent it. What the reader has done to it since is no reason to replace it. */
+const sent = new Map(FRAME.map((id) => [id, document.getElementById(id)?.outerHTML]));
 
-/** Fetches this page again, and shows what has changed in the parts named. */
-export async function refresh(ids = FRAME, { onlyIfChanged = false } = {}) {
-  const fresh = await fetchHtml(location.href);
-  const parts = ids.flatMap((id) => all(fresh, `#${id}`));
-  const before = shown;
-  shown = parts.map((part) => part.outerHTML).join();
-  if (onlyIfChanged && shown === before) return;
-  for (const part of parts) {
+/** Fetches this page again, and shows the parts named. @param {string[]} ids */
+export async function refresh(ids = FRAME) {
+  await refreshParts(ids, () => true);
+}
+
+/** For a refresh that nobody asked for. @param {() => boolean} wanted Asked once the page has come. */
+export async function refreshChanged(wanted) {
+  await refreshParts(FRAME, (part) => wanted() && part.outerHTML !== sent.get(part.id));
+}
+
+/** @param {string[]} ids @param {(part: HTMLElement) => boolean} wanted */
+async function refreshParts(ids, wanted) {
+  const fresh = await fetchFor(ids, location.href);
+  for (const part of fresh ? ids.flatMap((id) => all(fresh, `#${id}`)) : []) {
     const old = document.getElementById(part.id);
-    if (old && !old.querySelector(".menu[open]")) replace(old, part);
+    if (!old || old.querySelector(".menu[open]") || !wanted(part)) continue;
+    sent.set(part.id, part.outerHTML);
+    replace(old, part);
   }
 }

@@ -26,11 +26,13 @@ function problemIn(status, body) {
   }
 }
 
-/** @param {string} url @param {RequestInit} [options] */
+/** The text of the answer. @param {string} url @param {RequestInit} [options] */
 export async function request(url, options) {
-  const response = await fetch(url, options).catch(() => Promise.reject(new Problem(UNREACHABLE)));
-  if (!response.ok) throw problemIn(response.status, await response.text());
-  return response;
+  const unreachable = () => Promise.reject(new Problem(UNREACHABLE));
+  const response = await fetch(url, options).catch(unreachable);
+  const text = await response.text().catch(unreachable);
+  if (!response.ok) throw problemIn(response.status, text);
+  return text;
 }
 
 /**
@@ -62,7 +64,7 @@ export function parse(html) {
 
 /** @param {string} url @param {RequestInit} [options] */
 export async function fetchHtml(url, options) {
-  return parse(await (await request(url, options)).text());
+  return parse(await request(url, options));
 }
 
 /**

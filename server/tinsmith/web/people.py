@@ -1,0 +1,27 @@
+"""Who may come in, and with what: tokens, and each person's own secrets."""
+
+import time
+from typing import get_args
+
+from fastapi import Request, Response
+
+from tinsmith.api.routing import asker
+from tinsmith.people.tokens import TokenRole
+from tinsmith.service import people, secrets
+from tinsmith.web.pages import PAGE_SIZE, next_page, page, page_router
+
+pages = page_router("/ui")
+
+
+@pages.get("/tokens")
+async def tokens_page(request: Request, before: str | None = None) -> Response:
+    found = await people.list_tokens(*asker(request), limit=PAGE_SIZE, before=before)
+    older = next_page(request, found, before=found and found[-1].id)
+    return await page(
+        request, "tokens.html", tokens=found, roles=get_args(TokenRole), older=older, now=time.time()
+    )
+
+
+@pages.get("/w/{ref}/secrets")
+async def own_secrets_page(request: Request, ref: str) -> Response:
+    return await page(request, "secrets.html", secrets=await secrets.list_secrets(*asker(request), ref))
