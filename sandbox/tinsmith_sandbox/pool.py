@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from pathlib import Path
 
 from tinsmith_sandbox.call import Call
@@ -76,19 +77,26 @@ class Pool:
             finally:
                 self._take_back(process)
         finally:
-            self._turns.give_back()
+            self._turns.give_back(group)
 
     def drop(self, owner: str) -> None:
         """Ends the owner's processes; one that is in a call finishes it first."""
-        self._disowned.update(process for process in self._busy if process.owner == owner)
+        self.drop_where(lambda each: each == owner)
+
+    def drop_where(self, is_gone: Callable[[str], bool]) -> None:
+        self._disowned.update(process for process in self._busy if is_gone(process.owner or ""))
         for process in self._idle:
-            if process.owner == owner:
+            if is_gone(process.owner or ""):
                 process.kill()
         self._forget_dead()
 
     @property
     def process_count(self) -> int:
         return sum(process.alive for process in (*self._warm, *self._idle, *self._busy))
+
+    @property
+    def waiting_count(self) -> int:
+        return self._turns.waiting
 
     def walls(self) -> dict[str, bool]:
         """Which walls are really in force on this machine."""

@@ -1,11 +1,10 @@
 """Where a home keeps things, and what its environment says. Cheap to import, as every command needs it."""
 
 import json
-import math
 import os
 import secrets
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -52,13 +51,12 @@ class Config:
     @property
     def lease_seconds(self) -> float:
         """How long a replica may be silent before the others take over its runs."""
-        try:
-            seconds = float(self.environ.get("TINSMITH_LEASE_SECONDS") or 30)
-        except ValueError:
-            seconds = math.nan
-        if not 1 <= seconds <= 3600:
-            raise Invalid("bad_setting", "TINSMITH_LEASE_SECONDS must be a number from 1 to 3600.")
-        return seconds
+        return self._number("TINSMITH_LEASE_SECONDS", default=30, least=1, most=3600)
+
+    @property
+    def sandboxes(self) -> int:
+        """The most Deno processes at once."""
+        return int(self._number("TINSMITH_SANDBOXES", default=32, least=4, most=4096))
 
     @property
     def public_url(self) -> str | None:
@@ -106,3 +104,9 @@ class Config:
                 return None
         except Timeout:
             return str(json.loads((self.state / "server.json").read_text())["url"])
+
+    def _number(self, variable: str, *, default: float, least: float, most: float) -> float:
+        with suppress(ValueError):
+            if least <= (number := float(self.environ.get(variable) or default)) <= most:
+                return number
+        raise Invalid("bad_setting", f"{variable} must be a number from {least} to {most}.")

@@ -58,7 +58,7 @@ class Home:
         self.ledger = Ledger(self.database, name_node(serving=serving, shared=self.database.shared))
         self.workspaces = Workspaces(config, self.database, self.ledger.node)
         self.runner = Runner(self.ledger, self._drive)
-        self.pool = Pool(config.state / "cache" / "deno", warm=2 if serving else 0)
+        self.pool = Pool(config.state / "cache" / "deno", size=config.sandboxes, warm=2 if serving else 0)
         self.gate = Gate(config.environ)
         self.models = Models(config.environ)
         self.closing = AsyncExitStack()

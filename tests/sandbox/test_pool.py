@@ -7,9 +7,11 @@ import pytest
 
 from tests.sandbox.memory_host import MemoryHost
 from tinsmith_sandbox import Limits, Pool, PoolBusy, Snippet
+from tinsmith_sandbox.turns import Turns
 
 SERVER = """
 import sys, pathlib, uvloop
+from tinsmith_sandbox.turns import Turns
 from tests.sandbox.memory_host import MemoryHost
 from tinsmith_sandbox import Limits, Pool, Snippet
 
@@ -115,15 +117,31 @@ async def test_a_busy_group_does_not_starve_another(call, host):
     assert [request.url[-1] for request in host.requests].index("b") == 2
 
 
-async def test_the_queue_is_bounded_and_a_caller_may_leave_it(monkeypatch, call):
-    monkeypatch.setattr("tinsmith_sandbox.turns.MAX_WAITING", 2)
-    running, leaving, staying = (asyncio.create_task(call(code)) for code in ("for (;;);", "1", "2"))
+async def test_the_queue_is_bounded_and_a_caller_may_leave_it(pool, call):
+    running, *leaving, staying = (asyncio.create_task(call(code)) for code in ("for (;;);", *"1" * 399, "2"))
     await asyncio.sleep(0)
+    assert pool.waiting_count == 400
     with pytest.raises(PoolBusy):
         await call("3")
-    leaving.cancel()
-    running.cancel()
-    assert (await staying).value == 2
+    of_another_group = asyncio.create_task(call("4", group="other"))
+    for task in (*leaving, running):
+        task.cancel()
+    assert ((await staying).value, (await of_another_group).value, pool.waiting_count) == (2, 4, 0)
+
+
+async def test_calls_that_hang_leave_a_place_for_another_group():
+    turns = Turns(32)
+    hanging = [asyncio.create_task(turns.take(0, "slow")) for _ in range(50)]
+    await asyncio.sleep(0)
+
+    for _ in range(3):
+        await turns.take(0, "quick")
+        turns.give_back("quick")
+    assert turns.waiting == 30
+    turns.give_back("slow")
+    assert turns.waiting == 29
+    for task in hanging:
+        task.cancel()
 
 
 async def test_cancelling_kills_the_process(call, host):

@@ -1,4 +1,4 @@
-"""Far more at once than the pool has processes, on a server with default settings."""
+"""Far more at once than the pool has processes."""
 
 import asyncio
 import resource
@@ -33,6 +33,15 @@ def server(tmp_path, models):
     assert "Traceback" not in server.log, server.log[:5000]
 
 
+def client_of(server):
+    return aiohttp.ClientSession(
+        server.url,
+        headers={"Authorization": f"Bearer {TOKEN}"},
+        connector=aiohttp.TCPConnector(limit=0),
+        timeout=aiohttp.ClientTimeout(),
+    )
+
+
 def echoing(server, api, hold=None):
     """Its agent runs code that calls a tool, and answers with the message and what the tool counted."""
 
@@ -64,12 +73,7 @@ async def test_a_thousand_conversations_all_get_their_own_answer_and_starve_nobo
     def begun():
         return len(draft.model.requests) + len(frozen.model.requests) + len(answers) >= CONVERSATIONS
 
-    async with aiohttp.ClientSession(
-        server.url,
-        headers={"Authorization": f"Bearer {TOKEN}"},
-        connector=aiohttp.TCPConnector(limit=0),
-        timeout=aiohttp.ClientTimeout(),
-    ) as http:
+    async with client_of(server) as http:
         crowd = asyncio.gather(
             *(converse(http, draft if n % 2 else frozen, f"number {n}") for n in range(CONVERSATIONS))
         )
@@ -85,3 +89,25 @@ async def test_a_thousand_conversations_all_get_their_own_answer_and_starve_nobo
     assert ahead_of_the_bystander < CONVERSATIONS / 3
     assert len(list(Path(f"/proc/{server.process.pid}/task").iterdir())) < 100
     assert server.http.get("/runs", params={"status": "running"}).json() == []
+
+
+async def test_a_crowd_past_the_queue_gets_429_and_the_rest_are_served(tmp_path, models):
+    """With four places, one call runs and 400 wait."""
+    gate = "while (!await Deno.stat('open.txt').catch(() => 0)) await new Promise((go) => setTimeout(go, 50))"
+    with Server(tmp_path / "home", models, TINSMITH_SANDBOXES="4") as server:
+        workspace, answers = server.workspace({}, limits={"seconds": 600}), []
+
+        async def ask(http):
+            async with http.post(f"{workspace.path}/tools/execute_code", json={"code": gate}) as response:
+                answer = await response.json()
+            error = answer["error"] and answer["error"]["code"]
+            answers.append((response.status, error, response.headers.get("retry-after")))
+
+        async with client_of(server) as http:
+            crowd = asyncio.gather(*(ask(http) for _ in range(450)))
+            await asyncio.to_thread(eventually, lambda: len(answers) == 49, 300)
+            assert "tinsmith_sandbox_waiting 400" in server.http.get("/metrics").text
+            workspace.write({"open.txt": "go"})
+            await crowd
+
+    assert Counter(answers) == {(429, "busy", "1"): 49, (200, None, None): 401}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING, TypeVar
 
-from tinsmith.runs.events import Event, Requested, TextDelta
+from tinsmith.runs.events import Event, Requested, TextDelta, ToolCalled
 from tinsmith.runs.shapes import Note, Run
 from tinsmith.store.tables.runs import audit, events, runs
 
@@ -28,6 +28,8 @@ class RunLog:
         self.events = past or []
         self.resumed = past is not None
         """Whether the run was read back from the database, so that its calls may have tapes."""
+        self.calls_begun = {event.call for event in self.of(ToolCalled)} if past else set()
+        """Before it was read back."""
         self.draft: list[str] = []
         """The answer being written, for a watcher who joins in the middle of it."""
         self.held_up = False

@@ -39,6 +39,10 @@ class Metrics:
         self._unfinished = Gauge(
             "tinsmith_runs_unfinished", "Runs under way, on any replica", ["status"], registry=self._registry
         )
+        self._gauge(
+            "sandbox_processes", "Deno processes: warm, idle or busy", lambda: home.pool.process_count
+        )
+        self._gauge("sandbox_waiting", "Calls queued for a Deno process", lambda: home.pool.waiting_count)
         self._runs = count("runs", "Runs that ended", "workspace", "kind", "status", "error")
         self._run_seconds = time("run", "From a run's start to its end, waits included", "kind")
         self._model_calls = count("model_calls", "Model calls; outcome is ok or an error", "model", "outcome")
@@ -104,6 +108,9 @@ class Metrics:
         if len(seen) < VALUES_PER_LABEL and len(value) <= _LABEL_CHARS:
             seen.add(value)
         return value if value in seen else "other"
+
+    def _gauge(self, name: str, meaning: str, read: Callable[[], int]) -> None:
+        Gauge(f"tinsmith_{name}", meaning, registry=self._registry).set_function(read)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Callable[..., Counter]:
         return cache(Counter(f"tinsmith_{name}", meaning, labels, registry=self._registry).labels)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 from tinsmith.errors import Busy, TinsmithError
+from tinsmith.home import Home
 from tinsmith.tools.context import Context
 from tinsmith.tools.host import CodeHost
 from tinsmith_sandbox import Job, Limits, Outcome, PoolBusy, ScriptError
@@ -27,13 +28,18 @@ async def run_job(
             depth=context.depth,
             group=workspace.id,
         )
-    except PoolBusy:
-        raise Busy("busy", "Too many calls are waiting for the sandbox.", "Try again in a moment.") from None
+    except PoolBusy as crowd:
+        raise Busy("busy", str(crowd), "Try again in a moment.") from None
 
 
 def end_processes(context: Context, purposes: Iterable[str]) -> None:
     for purpose in purposes:
         context.home.pool.drop(_owner(context, purpose))
+
+
+def end_processes_under(home: Home, layer: str) -> None:
+    """Of every session that has this layer, which is named uniquely and is gone."""
+    home.pool.drop_where(lambda owner: layer in owner)
 
 
 def _owner(context: Context, purpose: str) -> str:

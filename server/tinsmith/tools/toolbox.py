@@ -51,7 +51,7 @@ async def call_tool(context: Context, arguments: Any) -> Result:
 async def recorded(context: Context, arguments: Any, work: Callable[[], Awaitable[Any]]) -> Result:
     """Do a call's work between its two events. Raises Suspended to wait; other failures are results."""
     call, log = context.call, context.call.log
-    if not (log.resumed and any(event.call == call.id for event in log.of(ToolCalled))):
+    if call.id not in log.calls_begun:
         log.record(ToolCalled(call=call.id, name=call.tool, arguments=arguments))
     began = time.perf_counter()
     result = await settled(context, work)
