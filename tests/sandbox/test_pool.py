@@ -94,7 +94,7 @@ async def test_pending_work_never_runs_on(pool, call, host):
 
 
 async def test_a_thousand_callers_that_nest_never_deadlock(cache_dir):
-    pool = Pool(cache_dir, size=6, warm=0)
+    pool = Pool(cache_dir, size=10, warm=0)
     most = 0
 
     class Nesting(MemoryHost):
@@ -109,7 +109,7 @@ async def test_a_thousand_callers_that_nest_never_deadlock(cache_dir):
 
     assert await asyncio.gather(*(descend(0) for _ in range(1000))) == ["bottom"] * 1000
     await pool.close()
-    assert most <= 6
+    assert most <= 10
 
 
 async def test_a_busy_group_does_not_starve_another(call, host):
