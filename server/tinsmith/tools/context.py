@@ -4,17 +4,20 @@ from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
+from cachetools import LRUCache, cached
+
 from tinsmith.egress.gate import Scope
 from tinsmith.home import Home
 from tinsmith.people.values import own_values
 from tinsmith.runs.call import Call
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import Run
+from tinsmith.runs.shapes import Run, Terms
 from tinsmith.runs.shapes import session_of as session_of
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import Access
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.files import Files
+from tinsmith.workspace.settings import Settings
 from tinsmith.workspace.workspaces import Workspace
 
 Llm = Callable[[Call, str, dict[str, Any] | None], Awaitable[Any]]
@@ -80,13 +83,15 @@ async def workspace_of(home: Home, run: Run) -> Workspace:
     await home.workspaces.layers.pull(run.workspace, run.layers)
     workspace = home.workspaces.under(workspace, run.layers)
     if run.terms.model or run.terms.limits or run.terms.allow:
-        settings, terms = workspace.settings, run.terms
-        changes = {
-            "model": terms.model or settings.model,
-            "limits": settings.limits.model_copy(update=terms.limits),
-        }
-        return replace(workspace, settings=settings.model_copy(update=changes).serving(terms.allow))
+        return replace(workspace, settings=_amended(workspace.settings, run.terms)[1])
     return workspace
+
+
+@cached(LRUCache(256), key=lambda base, terms: (id(base), terms.model, terms.allow, *terms.limits.items()))
+def _amended(base: Settings, terms: Terms) -> tuple[Settings, Settings]:
+    """The gate builds a policy and a vault for each new object. `base` is kept, so its id stays its own."""
+    changes = {"model": terms.model or base.model, "limits": base.limits.model_copy(update=terms.limits)}
+    return base, base.model_copy(update=changes).serving(terms.allow)
 
 
 async def open_context(
