@@ -21,13 +21,14 @@ from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
 from tinsmith.tools.context import open_context
+from tinsmith.tools.sandbox import end_processes_under
 
 Worker = Callable[[Home, RunLog], Awaitable[None]]
 """Like the driver of any run. The input has the task as `message`, and the URL of a local API as `api`."""
 
 
 class Underway:
-    """The trials that this process has begun. It discards each one's layer when it ends, however it ends."""
+    """The trials that this process has begun. Each one's layer and processes go, however it ends."""
 
     def __init__(self, home: Home) -> None:
         self.places: dict[str, Place] = {}
@@ -42,6 +43,7 @@ class Underway:
             if keep := self.keeps.pop(run.id, None):
                 keep(run)
             self._home.workspaces.layer(run.workspace, run.id, self._home.workspaces.shared_specs).discard()
+            end_processes_under(self._home, run.id)
 
 
 async def drive(home: Home, log: RunLog) -> None:

@@ -6,21 +6,23 @@ from tinsmith.home import Home
 from tinsmith.releases.contents import Edits, own_files, spec_paths, write_edits
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
+from tinsmith.tools.sandbox import end_processes_under
 from tinsmith.workspace.layer import Layer
 
 
 class _Sweeper:
-    """Discards a repair's or an evolve run's layers when it ends, however it ends."""
+    """Discards a repair's or an evolve run's layers and processes when it ends, however it ends."""
 
     def __init__(self, home: Home) -> None:
-        self._workspaces = home.workspaces
+        self._home = home
         home.runner.observers.append(self._sweep)
 
     def _sweep(self, log: RunLog) -> None:
-        run = log.run
+        run, workspaces = log.run, self._home.workspaces
         if run.kind in ("repair", "evolve") and run.finished:
             for name in run.terms.layers:
-                self._workspaces.layer(run.workspace, name, self._workspaces.shared_specs).discard()
+                workspaces.layer(run.workspace, name, workspaces.shared_specs).discard()
+                end_processes_under(self._home, name)
 
 
 async def open_workbench(home: Home, run: Run) -> Layer:

@@ -1,6 +1,7 @@
 """A loop as its workspace defines it: a folder with a contract, and its settings."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -33,7 +34,7 @@ class Loop:
         return f"loop:{self.name}"
 
     def owns(self, table: sa.Table) -> sa.ColumnElement[bool]:
-        return (table.c.workspace == self.workspace.id) & (table.c.loop == self.name)
+        return _rows_of(table, self.workspace.id, self.name)
 
     def path(self, file: str) -> str:
         return f"loops/{self.name}/{file}"
@@ -56,6 +57,11 @@ class Loop:
             input={"loop": self.name, **task},
             terms=Terms(writable=(self.path(STATE), "data/**")),
         )
+
+
+@lru_cache(maxsize=256)  # a tick asks ten times for each item, and SQLAlchemy is slow to build one
+def _rows_of(table: sa.Table, workspace_id: str, name: str) -> sa.ColumnElement[bool]:
+    return (table.c.workspace == workspace_id) & (table.c.loop == name)
 
 
 def loops_in(workspace: Workspace) -> list[Loop]:

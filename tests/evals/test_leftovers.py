@@ -1,0 +1,19 @@
+from tests.evals.support import agent, run_js
+from tests.support.server import Server
+from tinsmith.config import Config
+from tinsmith.evals.report import Plan
+from tinsmith.home import open_home
+from tinsmith.people.caller import ADMIN
+from tinsmith.service import evals
+
+
+async def test_a_trial_that_has_ended_holds_no_process(tmp_path, models):
+    place = Server(tmp_path, models)
+    workspace = place.workspace({"evals/free/task.md": "Multiply."})
+    workspace.model.respond = agent(run_js("6 * 7"))
+    async with open_home(Config(tmp_path, place.variables)) as home:
+        run = await evals.start_eval(home, ADMIN, workspace.id, Plan(trials=2))
+        report = await evals.get_report(home, ADMIN, run.id, wait=True)
+
+        assert [(await home.ledger.get(trial.run)).output for trial in report.trials] == ["42", "42"]
+        assert home.pool.process_count == 0
