@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,9 +10,10 @@ import typer
 from typer import Argument, Option
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.following import following
-from tinsmith.cli.output import Json, counted, say, show_json, show_notes, show_table
-from tinsmith.errors import Invalid, Unavailable
+from tinsmith.cli.long_runs import following, save_report
+from tinsmith.cli.output import Json, say, show_json, show_notes, show_table
+from tinsmith.errors import Invalid
+from tinsmith.wording import counted, local_time
 
 if TYPE_CHECKING:
     from tinsmith.evals.report import Report
@@ -52,8 +52,7 @@ def evaluate(
     workspace = workspace or (BENCHMARK if ablation else None)
     if not (workspace or resume or show or explain or past):
         raise Invalid("bad_request", "Name a workspace.", "For example: tinsmith eval benchmark --check")
-    release = int(against_release) if against_release and against_release.isdecimal() else against_release
-    against = {"model": against_model, "release": release}
+    against = {"model": against_model, "release": against_release}
     plan = {
         "names": names,
         "trials": 0 if check else trials,
@@ -77,7 +76,7 @@ def evaluate(
         path = route("evals", resume, "resume") if resume else route("workspaces", workspace, "evals")
         run = show or _follow(client, path, plan)
         report = _report(client, run, as_json)
-        _save(client, run, html=html, junit=junit)
+        save_report(client, route("evals", run), html=html, junit=junit)
     if failure := _failure(report, threshold):
         say(failure, aside=True, fg="red")
         raise typer.Exit(1)
@@ -145,18 +144,6 @@ def _bullets(title: str, items: list[str]) -> None:
         say("\n".join(f"- {item}" for item in items))
 
 
-def _save(client: Client, run: str, **paths: Path | None) -> None:
-    for form, path in paths.items():
-        if path:
-            content = client.send("GET", route("evals", run), params={"format": form}).content
-            try:
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(content)
-            except OSError as error:
-                hint = f"Nothing is lost: tinsmith eval --show {run} --{form} FILE"
-                raise Unavailable("disk_error", f"Cannot write {path}: {error.strerror}.", hint) from None
-
-
 def _failure(report: Report, threshold: float | None) -> str | None:
     if report.broken:
         return f"Broken: {', '.join(report.broken)}."
@@ -178,7 +165,7 @@ def _explain(client: Client, run: str, as_json: bool) -> None:
 
 def _list(client: Client, workspace: str | None, as_json: bool) -> None:
     def cells(each: dict[str, Any]) -> list[str]:
-        began = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
+        began = local_time(each["created"])
         passed = f"{each['passed']}/{each['scored']}" if each["scored"] else ""
         return [each["run"], each["workspace"], began, each["status"], passed, ", ".join(each["broken"])]
 

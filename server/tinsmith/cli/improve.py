@@ -1,6 +1,5 @@
 """`tinsmith improve`."""
 
-import time
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,9 +7,10 @@ import typer
 from typer import Argument, Option
 
 from tinsmith.cli.client import Client, connect, route
-from tinsmith.cli.following import following
-from tinsmith.cli.output import Json, say, show_json, show_notes, show_table, write_output
+from tinsmith.cli.long_runs import following, save_report
+from tinsmith.cli.output import Json, say, show_json, show_notes, show_table
 from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.wording import local_time
 
 app = typer.Typer()
 _STEPS = {"build": "Round {round}: building", "run": "Round {round}: running", "held_out": "Held-out inputs"}
@@ -92,8 +92,7 @@ def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
 def _report(client: Client, run: str, html: Path | None, as_json: bool) -> None:
     answer = client.get(route("improvements", run))
     show_json(answer) if as_json else _show(answer)
-    if html:
-        write_output(html, client.send("GET", route("improvements", run), params={"format": "html"}).content)
+    save_report(client, route("improvements", run), html=html)
     if answer["error"] and not as_json:
         raise TinsmithError(**answer["error"])
     if answer["status"] not in ("succeeded", "running") or answer["verdict"] == "rejected":
@@ -140,7 +139,7 @@ def _round(answer: dict[str, Any], as_json: bool) -> None:
 
 def _list(client: Client, workspace: str | None, as_json: bool) -> None:
     def cells(each: dict[str, Any]) -> list[object]:
-        began = time.strftime("%Y-%m-%d %H:%M", time.localtime(each["created"]))
+        began = local_time(each["created"])
         proposal = (each["conclusion"] or {}).get("proposal") or ""
         return [each["run"], each["workspace"], each["plan"]["eval"], began, each["status"], proposal]
 

@@ -1,16 +1,16 @@
 """`tinsmith loop`."""
 
-from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from tinsmith.cli.client import connect, route
-from tinsmith.cli.output import Json, counted, say, show_json, show_table
+from tinsmith.cli.output import Json, say, show_json, show_table
 from tinsmith.cli.proposals import show_proposal
 from tinsmith.cli.watching import Shape, conclude, one_line
 from tinsmith.errors import NotFound
+from tinsmith.wording import counted, dollars, local_time
 
 app = typer.Typer()
 commands = typer.Typer(
@@ -188,19 +188,19 @@ def _show(loop: Shape, as_json: bool) -> None:
 def _row(loop: Shape) -> list[object]:
     return [
         *(loop[column] for column in ("workspace", "name", "status", "schedule")),
-        _time(loop["next_tick"]),
+        loop["next_tick"] and local_time(loop["next_tick"]),
         loop["last"] and loop["last"]["status"],
         *(loop["items"].get(status, 0) for status in ("queued", "failed")),
-        f"{counted(loop['runs_today'], 'run')}, {_dollars(loop['cost_today'])}",
+        f"{counted(loop['runs_today'], 'run')}, {dollars(loop['cost_today'])}",
     ]
 
 
 def _entry(entry: Shape) -> list[object]:
     kind = "EVOLVE" if entry["kind"] == "evolve" else f"{entry['kind']} {entry['key'] or ''}"
     verdict = entry["verdict"] + (" (opinion)" if (entry["verification"] or {}).get("opinion") else "")
-    cost = _dollars(entry["usage"]["cost"])
+    cost = dollars(entry["usage"]["cost"])
     return [
-        _time(entry["time"]),
+        local_time(entry["time"]),
         entry["run"],
         kind,
         entry["status"],
@@ -226,12 +226,7 @@ def _show_change(change: Shape) -> None:
         say(warning, fg="yellow")
     counts = ("ticks", "skipped", "working_runs", "empty_wakeups", "approved", "rejected", "failed")
     rows = (
-        [
-            side,
-            *(figures[count] for count in counts),
-            _dollars(figures["cost_per_tick"]),
-            _dollars(figures["cost_per_run"]),
-        ]
+        [side, *(figures[count] for count in counts), *_costs(figures)]
         for side in ("before", "after")
         if (figures := change[side])
     )
@@ -241,9 +236,6 @@ def _show_change(change: Shape) -> None:
     say()
 
 
-def _time(moment: float | None) -> str:
-    return datetime.fromtimestamp(moment).strftime("%Y-%m-%d %H:%M:%S") if moment else ""
-
-
-def _dollars(cost: float | None) -> str:
-    return "?" if cost is None else f"${cost:,.4f}"
+def _costs(figures: Shape) -> list[str]:
+    costs = figures["cost_per_tick"], figures["cost_per_run"]
+    return [dollars(cost) if cost is not None or figures["cost"] is None else "" for cost in costs]

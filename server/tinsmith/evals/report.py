@@ -17,7 +17,7 @@ class Rival(BaseModel, extra="forbid"):
     """What differs from the workspace under test."""
 
     model: ModelName | None = None
-    release: int | Literal["live", "draft"] | None = None
+    release: int | str | None = Field(None, description='A number, "live" or "draft"')
 
 
 class Plan(BaseModel, extra="forbid"):

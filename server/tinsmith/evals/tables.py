@@ -7,6 +7,7 @@ from tinsmith.evals.report import Report, Row
 from tinsmith.evals.shapes import APART, Cause, PathQuestion, TrialResult
 from tinsmith.evals.stats import Difference, Distribution
 from tinsmith.evals.summary import Summary
+from tinsmith.wording import dollars
 
 Format = Callable[[float], str]
 CAUSES: dict[Cause, str] = {
@@ -43,10 +44,6 @@ def percent(value: float) -> str:
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 1 if abs(value) >= 1 else 2):g}"
-
-
-def dollars(value: float) -> str:
-    return f"${value:,.2f}" if value >= 1 or value == 0 else f"${value:.{4 if value >= 0.001 else 6}f}"
 
 
 def rate(summary: Summary) -> str:

@@ -55,7 +55,7 @@ async def conclude(shop: Workshop, history: History, stop: Stop) -> Conclusion:
 async def _hold_out(shop: Workshop, history: History) -> tuple[HeldOut, Comparison] | None:
     """With the best version less the workspace as it was found."""
     if "generate.js" not in shop.eval.scripts:
-        _untried(shop, f"{shop.eval.name} has no generate.js")
+        _untried(shop, history, f"{shop.eval.name} has no generate.js")
         return None
     shop.log.record(StepBegan(round=None, step="held_out"))
     shop.purse.reserve([])
@@ -65,7 +65,7 @@ async def _hold_out(shop: Workshop, history: History) -> tuple[HeldOut, Comparis
             for each in history.finalists
         }
     except OutOfBudget:
-        _untried(shop, "The budget ran out")
+        _untried(shop, history, "The budget ran out")
         return None
     best, seen = results[history.best.number], summarise(history.trials(history.best))
     held_out = HeldOut(
@@ -77,9 +77,10 @@ async def _hold_out(shop: Workshop, history: History) -> tuple[HeldOut, Comparis
     return held_out, compare(best, results[history.start.number])
 
 
-def _untried(shop: Workshop, why: str) -> None:
-    message = f"{why}, so the best version met no new inputs. Read its diff: it may have memorised them."
-    shop.log.note(Note(code="not_held_out", message=message))
+def _untried(shop: Workshop, history: History, why: str) -> None:
+    if history.best is not history.start:
+        message = f"{why}, so the best version met no new inputs. Read its diff: it may have memorised them."
+        shop.log.note(Note(code="not_held_out", message=message))
 
 
 def _holds_up(held_out: HeldOut, against_start: Comparison) -> bool:

@@ -3,8 +3,9 @@
 import math
 
 from tinsmith.evals.summary import Comparison, Summary
-from tinsmith.evals.tables import dollars, number
+from tinsmith.evals.tables import number
 from tinsmith.improve.shapes import Outcome
+from tinsmith.wording import dollars
 
 _LEAST_SAVING = 0.05
 """A worker that always does the same has no noise, and one token less would be a gain."""

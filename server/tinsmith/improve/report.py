@@ -1,8 +1,9 @@
 """The report of `improve` in words and a table, as the terminal and the page both show it."""
 
 from tinsmith.evals.summary import Summary
-from tinsmith.evals.tables import Table, dollars, number
+from tinsmith.evals.tables import Table, number
 from tinsmith.improve.shapes import Improvement, Round, Spent
+from tinsmith.wording import dollars
 
 
 def headline(round_: Round) -> str:
