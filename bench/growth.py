@@ -13,8 +13,11 @@ from pathlib import Path
 from shutil import copytree
 from tempfile import TemporaryDirectory
 
+from bench._repeats import Repeats
 from bench._stored_runs import copy_chat
 from bench.harness import Ratio, medians
+from tests.evals.support import an_eval
+from tests.loops.support import tick
 from tests.support.api import MockApi
 from tests.support.model import ModelServer, call, say
 from tests.support.server import Server
@@ -22,6 +25,8 @@ from tests.support.server import Server
 # The usual sizes.
 OPERATIONS, FILES, TOOLS, MESSAGES, RUNS = 200, 200, 6, 10, 2000
 GROWS, STAYS = 12, 2
+_WORKFLOW = "start: a\nstates: {a: {run: tool1, next: b}, b: {gate: tool2}}"
+_ANSWER_IS_DONE = 'export default ({ output }) => output !== "";'
 _WORDS = "invoice ticket branch parcel tenant ledger sensor coupon roster permit vendor quota".split()  # noqa: SIM905
 
 
@@ -33,6 +38,7 @@ class Scene:
         self.draft, self.frozen, self.borrower = (server.workspace(allow=[api.host]) for _ in range(3))
         notes = {f"notes/{n}.md": _prose(80) for n in range(FILES * scale)}
         self.draft.write({**notes, "api.json": self.spec(), **self.tools()})
+        self.draft.write({"workflows/both.yaml": _WORKFLOW, **an_eval(check=_ANSWER_IS_DONE)})
         assert self.draft.post("/test")["passed"] == TOOLS * scale
         copytree(self.draft.folder, self.frozen.folder, dirs_exist_ok=True)
         self.frozen.configure(share=True)
@@ -44,9 +50,11 @@ class Scene:
         for _ in range(MESSAGES * scale):
             self.run = self.draft.chat(_prose(20), conversation=self.conversation)
             self.conversation = self.run["conversation"]
+        self.repeats = Repeats(server, scale)
         server.http.get("/runs").raise_for_status()  # stores what is queued
         with closing(sqlite3.connect(server.home / ".tinsmith/tinsmith.db")) as database, database:
             copy_chat(database, self.run["id"], RUNS * scale)
+            self.repeats.age(database)
 
     def spec(self) -> dict:
         def operation(number: int) -> dict:
@@ -81,15 +89,19 @@ tool{n}.description = "{_prose(8)}";
         run = getattr(self, workspace).chat(_prose(10), conversation=conversation)
         assert run["status"] == "succeeded", run
 
-    def mcp(self, method: str, **params: object) -> None:
+    def mcp(self, method: str, workspace: str = "frozen", **params: object) -> None:
         message = {"jsonrpc": "2.0", "id": 1, "method": method, "params": params}
         headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": "2025-06-18"}
-        answer = self.server.http.post(f"{self.frozen.path}/mcp", json=message, headers=headers)
+        answer = self.server.http.post(f"{getattr(self, workspace).path}/mcp", json=message, headers=headers)
         assert '"result"' in answer.text and '"isError":true' not in answer.text, answer.text
 
     def cli(self, *arguments: str) -> None:
         done = self.server.cli(*arguments)
         assert done.returncode == 0, done.stderr
+
+    def chat_through_a_workflow(self) -> None:
+        self.frozen.model.script(call("both"))
+        self.chat("frozen")
 
     def add_spec(self) -> None:
         address, content = f"{self.draft.path}/specs?file=other.json", json.dumps(self.spec())
@@ -138,6 +150,28 @@ QUICK: dict[str, tuple[int, Work]] = {
     "a run's trace": (STAYS, lambda s: s.get(f"/runs/{s.run['id']}/trace")),
     "the metrics": (STAYS, lambda s: s.get("/metrics")),
     "a chat beside a large library": (STAYS, lambda s: s.chat("borrower")),
+    "a draft's tool by MCP": (STAYS, lambda s: s.mcp("tools/call", "draft", name="tool1", arguments={})),
+    "execute_code by MCP": (
+        STAYS,
+        lambda s: s.mcp("tools/call", name="execute_code", arguments={"code": f"{random.random()}"}),
+    ),
+    "a draft's workflow": (STAYS, lambda s: s.call("both")),
+    "a frozen workflow": (STAYS, lambda s: s.frozen.post("/workflows/both", {})["output"]["a"]),
+    "a frozen workflow by MCP": (STAYS, lambda s: s.mcp("tools/call", name="both", arguments={})),
+    "a page of evals": (STAYS, lambda s: s.get("/evals")),
+    "a skipped tick": (STAYS, lambda s: tick(s.repeats.quiet)),
+    "a tick with a long queue": (STAYS, lambda s: s.repeats.work_on_an_item()),
+    "a loop with a long history": (STAYS, lambda s: s.repeats.quiet.get("/loops/job")),
+    "a page of a loop's history": (STAYS, lambda s: s.repeats.quiet.get("/loops/job/history")),
+    "a page of a loop's items": (STAYS, lambda s: s.repeats.busy.get("/loops/job/items")),
+    "a loop's month": (GROWS, lambda s: s.repeats.quiet.get("/loops/job/days")),
+    "listing loops": (GROWS, lambda s: s.get("/loops")),
+    "a workflow's journal": (GROWS, lambda s: s.get(f"/runs/{s.repeats.workflow}/journal")),
+    "an eval's report as a page": (GROWS, lambda s: s.get(f"/evals/{s.repeats.report['run']}?format=html")),
+    "a trial's write-up": (GROWS, lambda s: s.get(f"/runs/{s.repeats.report['trials'][0]['run']}/write-up")),
+    "a frozen chat that calls a workflow": (GROWS, Scene.chat_through_a_workflow),
+    "the prompt by MCP": (GROWS, lambda s: s.mcp("prompts/get", "draft", name="tinsmith")),
+    "find by MCP": (GROWS, lambda s: s.mcp("tools/call", name="find", arguments={"query": _prose(3)})),
     "a draft's chat": (GROWS, lambda s: s.chat("draft")),
     "a frozen chat": (GROWS, lambda s: s.chat("frozen")),
     "a long conversation's next message": (GROWS, lambda s: s.chat("draft", s.conversation)),
@@ -156,6 +190,19 @@ QUICK: dict[str, tuple[int, Work]] = {
 SLOW: dict[str, tuple[int, Work]] = {
     "tinsmith call": (STAYS, lambda s: s.cli("call", s.frozen.id, "tool1")),
     "tinsmith runs": (STAYS, lambda s: s.cli("runs")),
+    "tinsmith workflow run": (STAYS, lambda s: s.cli("workflow", "run", s.frozen.id, "both")),
+    "tinsmith loop tick": (STAYS, lambda s: s.cli("loop", "tick", s.repeats.quiet.id, "job")),
+    "tinsmith loop history": (STAYS, lambda s: s.cli("loop", "history", s.repeats.quiet.id, "job")),
+    "tinsmith chat": (GROWS, lambda s: s.cli("chat", s.frozen.id, _prose(10))),
+    "tinsmith spec search": (GROWS, lambda s: s.cli("spec", "search", s.draft.id, _prose(3))),
+    "tinsmith release list": (GROWS, lambda s: s.cli("release", "list", s.frozen.id)),
+    "tinsmith eval --show": (GROWS, lambda s: s.cli("eval", "--show", s.repeats.report["run"])),
+    "a workflow's states": (GROWS, lambda s: s.repeats.count()),
+    "a workflow's items": (GROWS, lambda s: s.repeats.label()),
+    "an eval's trials": (GROWS, lambda s: s.repeats.evaluate()),
+    "an eval of a large draft": (GROWS, lambda s: s.repeats.evaluate(s.draft, trials=2)),
+    "a round of improve": (GROWS, lambda s: s.repeats.improve()),
+    "an evolve run": (GROWS, lambda s: s.repeats.evolve()),
     "tinsmith library list": (GROWS, lambda s: s.cli("library", "list", s.borrower.id)),
     "editing a tool, then calling it": (GROWS, Scene.edit_tools),
     "the tests": (GROWS, lambda s: s.draft.post("/test")),
