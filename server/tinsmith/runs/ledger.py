@@ -71,7 +71,12 @@ class Ledger:
         return [Run.model_validate_json(row.data) for row in await self.database.rows(query)]
 
     async def page(self, *, limit: int | None, before: str | None = None, **equal: Any) -> list[Run]:
-        return await self.select(*_filters(runs, before, equal), limit=limit)
+        conditions = _filters(runs, before, equal)
+        if conversation := equal.get("conversation"):
+            # Or SQLite would walk all of a caller's or a workspace's runs, to save sorting these few.
+            other = runs.alias()
+            conditions.append(runs.c.id.in_(sa.select(other.c.id).filter_by(conversation=conversation)))
+        return await self.select(*conditions, limit=limit)
 
     async def audit(
         self, *, limit: int, before: str | None = None, host: str | None = None, **equal: Any
