@@ -55,6 +55,7 @@ def test_an_attachment_replaces_nothing_in_a_draft(server, workspace):
     assert first == second != "data/sales.csv"
     assert ((workspace.folder / first).read_bytes(), workspace.read("data/sales.csv")) == (SALES, "mine")
     assert server.http.get(f"{files}/notes.md").status_code == 404
+    assert code_of(server.http.delete(files)) == (409, "not_released")
 
 
 def test_a_release_takes_no_code(server, shop):

@@ -1,4 +1,5 @@
 import base64
+import json
 import re
 import threading
 
@@ -180,3 +181,16 @@ def test_a_gateways_chat_queues_behind_its_wait_and_keeps_the_clients_history(se
 
     assert eventually(lambda: reply(client, shop, [*edited, user("And now?")]) == "Hello.")
     assert shop.model.requests[-1]["messages"][1:] == [user("Say hello")]
+
+
+def test_an_answer_that_was_begun_again_is_streamed_once(server, shop):
+    listening = threading.Event()
+    shop.model.script(say("Hello, you", cut_after=1, hold=listening), say("Help is here"))
+    body = {"model": shop.id, "messages": [{"role": "user", "content": "Hi"}], "stream": True}
+
+    with server.http.stream("POST", "/v1/chat/completions", json=body) as response:
+        listening.set()
+        chunks = [json.loads(line[6:]) for line in response.iter_lines() if line.startswith("data: {")]
+
+    said = "".join(chunk["choices"][0]["delta"].get("content", "") for chunk in chunks)
+    assert (said.count("Help is here"), said.endswith("Help is here")) == (1, True)

@@ -110,6 +110,16 @@ def test_settings_broken_on_disk_are_reported_and_can_be_mended(server, workspac
     assert workspace.call("tree")["ok"]
 
 
+def test_the_drafts_data_can_still_be_read_after_a_freeze_that_left_it_out(server, workspace):
+    workspace.write({"tools.js": "export const one = () => 1;", "data/inventory.json": "[]"})
+    workspace.freeze()
+
+    assert [entry["path"] for entry in workspace.get("/files")] == ["tools.js", "data/inventory.json"]
+    assert workspace.get("/files/data/inventory.json") == []
+    assert [entry["path"] for entry in workspace.get("@1/files")] == ["tools.js"]
+    assert server.http.get(f"{workspace.path}@1/files/data/inventory.json").status_code == 404
+
+
 def test_no_request_changes_a_frozen_workspace_but_its_settings(server, workspace):
     workspace.write({"tools.js": "export const one = () => 1;"})
     workspace.freeze()

@@ -18,7 +18,7 @@ class Client:
     def __init__(self, http: httpx.Client) -> None:
         self.http = http
 
-    def get(self, path: str, **query: Any) -> Any:
+    def get(self, path: str, /, **query: Any) -> Any:
         return self.send(
             "GET", path, params={name: value for name, value in query.items() if value is not None}
         ).json()

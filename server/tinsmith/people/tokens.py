@@ -43,7 +43,7 @@ class TokenRequest(Rights, extra="forbid"):
         if self.name == ADMIN.name:
             raise Invalid("bad_request", 'The name "admin" belongs to TINSMITH_TOKEN.', "Choose another.")
         if self.role in ("caller", "gateway") and not self.workspaces:
-            hint = "Name each one, or all of them with '*'."
+            hint = "Name each one, or all with '*'. The command takes them as --workspace ID."
             raise Invalid("bad_request", f"A {self.role}'s token needs at least one workspace.", hint)
         if self.role == "admin" and self.workspaces:
             raise Invalid(

@@ -8,19 +8,19 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 
-from tinsmith.errors import Invalid, NotFound, TooLarge
+from tinsmith.errors import Conflict, Invalid, NotFound, TooLarge
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import session_of
 from tinsmith.service import conversations
 from tinsmith.service.conversations import Conversation
+from tinsmith.service.files import DATA
 from tinsmith.tools.access import Access
 from tinsmith.workspace.files import Entry, Files
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.paths import clean
 from tinsmith.workspace.workspaces import Workspace
 
-FOLDER = "data"
 MAX_BYTES = 100 << 20
 MAX_AT_ONCE = 100
 _BLOCK_BYTES = 4096
@@ -34,7 +34,7 @@ async def attach(
     workspace = await home.workspaces.open(caller.reach(ref))
     if not (name := clean(name.replace("\\", "/").rpartition("/")[2])):
         raise Invalid("bad_path", "An attachment needs a file name.")
-    Access(workspace.settings, frozen=workspace.release is not None).require_changeable(f"{FOLDER}/{name}")
+    Access(workspace.settings, frozen=workspace.release is not None).require_changeable(f"{DATA}/{name}")
     await conversations.join(home, caller, workspace.id, conversation_id)
     conversation = await conversations.get_conversation(home, caller, ref, conversation_id)
     workspace = await _within(home, workspace, caller.name, conversation_id)
@@ -69,6 +69,9 @@ async def remove_files(
 ) -> None:
     """Empty the conversation's private layer. A draft's `data/` is not one conversation's, and stays."""
     conversation = await conversations.get_conversation(home, caller, ref, conversation_id, owner)
+    if (await home.workspaces.state(conversation.workspace)).release is None:
+        hint = f"Delete each one among the workspace's files, under {DATA}/."
+        raise Conflict("not_released", "In a draft, a conversation has no files of its own.", hint)
     live = await home.workspaces.open(f"{conversation.workspace}@live")
     workspace = await _within(home, live, conversation.caller, conversation_id)
     files, _ = _own_files(workspace)
@@ -124,12 +127,12 @@ async def _share(home: Home, workspace: Workspace) -> None:
 
 def _own_files(workspace: Workspace) -> tuple[Files, str]:
     """Where a conversation's files are. The release beneath them is not for callers to download."""
-    return (workspace.files.own, "") if isinstance(workspace.files, Layer) else (workspace.files, FOLDER)
+    return (workspace.files.own, "") if isinstance(workspace.files, Layer) else (workspace.files, DATA)
 
 
 def _path_for(files: Files, name: str, content: bytes) -> str:
     """Clients send their files again with each message, and each must then get the path that it had."""
-    usual = PurePosixPath(FOLDER, name)
+    usual = PurePosixPath(DATA, name)
     entry = files.stat(str(usual))
     if entry is None or (
         not entry.is_dir and entry.size == len(content) and files.read(entry.path) == content

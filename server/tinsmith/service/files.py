@@ -16,6 +16,7 @@ from tinsmith.workspace.paths import clean
 from tinsmith.workspace.settings import SETTINGS_FILE, Limits, parse_settings
 from tinsmith.workspace.workspaces import frozen
 
+DATA = "data"
 MAX_CHECKED_BYTES = 1 << 20
 
 
@@ -25,9 +26,11 @@ class Stale(Conflict):
 
 async def list_files(home: Home, caller: Caller, ref: str, path: str = "") -> list[Entry]:
     path = clean(path)
-    return list(
-        (await _readable(home, caller, ref, path)).walk(path, skip=lambda entry: entry.name == ".git")
-    )
+    files = await _readable(home, caller, ref, path)
+    entries = list(files.walk(path, skip=lambda entry: entry.name == ".git"))
+    if not (path or "@" in ref or isinstance(files, Folder)):
+        entries += await list_files(home, caller, ref, DATA)
+    return entries
 
 
 async def read_file(home: Home, caller: Caller, ref: str, path: str) -> tuple[Entry, Iterator[bytes]]:
@@ -96,6 +99,9 @@ def _existing(files: Files, path: str) -> Entry:
 async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:
     caller.require("admin")
     workspace_id = ref.partition("@")[0]
+    # A release leaves these out, and a freeze must not put the draft's results out of reach.
+    if "@" not in ref and path.partition("/")[0] == DATA:
+        return home.workspaces.folder(workspace_id)
     # Broken settings must not keep the operator from the files.
     if path == SETTINGS_FILE or ("@" not in ref + path and not (await home.workspaces.state(ref)).frozen):
         return home.workspaces.folder(workspace_id)

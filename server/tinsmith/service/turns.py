@@ -92,7 +92,9 @@ async def follow(home: Home, turn: Turn) -> AsyncGenerator[Event]:
                 if isinstance(event, TextDelta):
                     heard += event.text
                 elif isinstance(event, ModelReplied) and event.call is None:
-                    if rest := event.reply.text.removeprefix(heard):
+                    # After a retry that said something else, the whole answer is the end of what was heard.
+                    text = event.reply.text
+                    if not heard.endswith(text) and (rest := text.removeprefix(heard)):
                         yield TextDelta(text=rest)
                     heard = ""
                 over = event.type in ("run_ended", "run_waiting")

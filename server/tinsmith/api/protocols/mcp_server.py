@@ -26,12 +26,13 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Problem, Result, Run
 from tinsmith.service import calls
-from tinsmith.tools.primitives import PRIMITIVES
+from tinsmith.tools.primitives import CONTRACTS, PRIMITIVES
 from tinsmith.workspace.release import ReleasedTool, Tool
 
 Context = ServerRequestContext[Any, Any]
 Json = dict[str, Any]
 WAIT_SECONDS = 25  # clients and proxies commonly give up at 30 or 60
+_DRAFTS_TOOLS = list(CONTRACTS.values())
 PROMPT = types.Prompt(name="tinsmith", description="How to work in this workspace, and what it holds now.")
 # No JavaScript function can have this name.
 WAIT = types.Tool(
@@ -86,7 +87,7 @@ async def application() -> AsyncIterator[Respond]:
 
     async def respond(request: Request, released: Sequence[Tool]) -> Response:
         body = await read_body(request, MAX_JSON_BYTES)
-        if not (call := plain_call(request.headers, body, released)):
+        if not (call := plain_call(request.headers, body, released or _DRAFTS_TOOLS)):
             return _HandedOver(manager.handle_request, body)
         try:
             return call.answer(await _called(*_asked(request), call.name, call.arguments), server_info)

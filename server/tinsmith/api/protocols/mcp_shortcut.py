@@ -1,4 +1,4 @@
-"""The one message that a deployment gets by the thousand: a plain call of a released tool.
+"""The one message that a deployment gets by the thousand: a plain call of a tool that we know.
 
 The package's transport and dispatcher add much to the cost of a call. So a call that passes the package's
 own checks is answered here. Anything else, and so every malformed request, is left to the package.
@@ -44,7 +44,7 @@ class PlainCall:
 
 def plain_call(headers: Headers, body: bytes, tools: Sequence[Tool]) -> PlainCall | None:
     revision = headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
-    if not (tools and revision and "application/json" in headers.get("accept", "")):
+    if not (revision and "application/json" in headers.get("accept", "")):
         return None
     try:
         match message := parse_json(body):
