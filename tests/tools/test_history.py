@@ -26,6 +26,8 @@ def test_every_change_to_code_is_kept_with_its_run_and_edits_on_disk_are_not_los
     ]
     change = workspace.get("/history/2")
     assert change["run"] == chat["id"]
+    listed = server.cli("history", "list", workspace.id, "--path", "lib.js").stdout
+    assert ("lib.js" in listed, "tools.js" in listed) == (True, False)
     assert change["diff"].endswith("-// mine\n+// the agent's")
 
 
