@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 import pytest
+from hypothesis import HealthCheck, settings
 
 from tests.support.api import MockApi
 from tests.support.model import ModelServer
@@ -9,6 +10,9 @@ from tests.support.postgres import postgres_database
 from tests.support.server import Server
 
 pytest_plugins = ["tests.support.home"]
+# How fast examples are made depends on how busy the machine is.
+settings.register_profile("steady", suppress_health_check=[HealthCheck.too_slow])
+settings.load_profile("steady")
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +40,21 @@ def api():
 def workspace(server, api):
     """A draft that may read from `api`; writes ask."""
     return server.workspace(allow=[api.host])
+
+
+@pytest.fixture
+def share():
+    """Has a workspace share its tools until the test ends, since every test sees the server's library."""
+    sharing = []
+
+    def share(workspace):
+        sharing.append(workspace)
+        workspace.configure(share=True)
+        return workspace
+
+    yield share
+    for workspace in sharing:
+        workspace.configure(share=False)
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

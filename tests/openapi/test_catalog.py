@@ -92,7 +92,7 @@ async def test_two_specs_of_one_name_are_reported(look, own):
 async def test_edits_to_parts_and_base_urls_count_at_once(look, own):
     save(own / "shop" / "main.json", SPLIT)
     assert "no such file" in (await look()).specs["shop"].warnings[0]
-    for field in ("first", "other"):
+    for field in ("first", "second"):
         save(own / "shop" / "models" / "a.json", {"properties": {field: STRING}})
         catalog = await look()
         assert f"- {field}: string" in only_card(catalog.specs["shop"])

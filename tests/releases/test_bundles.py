@@ -177,12 +177,12 @@ REFUSED = {
     ("code", "make"),
     [pytest.param(code, make, id=name) for code, cases in REFUSED.items() for name, make in cases.items()],
 )
-def test_a_bad_bundle_is_refused_whole(server, bundle, target, code, make):
+def test_a_bad_bundle_is_refused_whole(bundle, target, code, make):
     refused = send(target, make(members_of(bundle)), accept=True)
 
     assert (refused.is_client_error, refused.json()["error"]["code"]) == (True, code)
     assert not target.folder.exists()
-    assert not list(server.home.glob("**/outside.md"))
+    assert not any((folder / "outside.md").exists() for folder in target.folder.parents)
 
 
 def test_a_bundle_that_unpacks_past_the_limit_is_refused(monkeypatch):

@@ -111,9 +111,8 @@ def test_the_same_content_keeps_its_number(server):
     assert again["digest"] == first[0]["digest"] != changed["digest"]
 
 
-def test_a_release_has_its_own_copy_of_a_library_tool(server, api):
-    author = workspace_for(server, api, sharedCount=TOOLS["count"])
-    author.configure(share=True)
+def test_a_release_has_its_own_copy_of_a_library_tool(server, api, share):
+    author = share(workspace_for(server, api, sharedCount=TOOLS["count"]))
     author.freeze()
     user = server.workspace(
         {"tools.js": 'export { sharedCount } from "@library/sharedCount.js";'}, allow=[api.host]

@@ -1,13 +1,20 @@
 """What a reviewer is shown, and what a bundle asks for, hold for any input."""
 
+import gc
+import weakref
+
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tinsmith.cli.release_report import show_changes
+from tinsmith.config import Config
 from tinsmith.egress.rules import grants, parse_rule
 from tinsmith.egress.target import parse_target
 from tinsmith.releases.needs import granted_part
 from tinsmith.releases.text_diff import diff_files
+from tinsmith.workspace.release import Release
+from tinsmith.workspace.snapshot import Snapshot
+from tinsmith.workspace.workspaces import Workspaces
 
 
 def paths(*segments):
@@ -48,3 +55,17 @@ def test_a_long_file_is_shown_whole_rather_than_compared_slowly():
     [file] = diff_files({"a.json": b"1\n2\n" * 20_000}, {"a.json": b"2\n1\n" * 20_000})
 
     assert "@@ -1,40000 +1,40000 @@" in file.diff
+
+
+async def test_of_many_releases_few_stay_in_memory_and_all_can_be_served(tmp_path, ledger):
+    workspaces, snapshots = Workspaces(Config(tmp_path, {}), ledger.database), weakref.WeakSet()
+    workspaces.create("shop")
+    for number in range(1, 21):
+        snapshot = Snapshot({"notes.md": b"%d" % number})
+        release = Release(digest=snapshot.digest, files=snapshot.manifest, tools=[], created_by="admin")
+        await workspaces.publish("shop", release, snapshot)
+        snapshots.add(snapshot)
+    gc.collect()
+
+    assert len(snapshots) == 8
+    assert [(await workspaces.at("shop", n)).files.text("notes.md") for n in (1, 20)] == ["1", "20"]

@@ -1,5 +1,4 @@
 import json
-import uuid
 
 import pytest
 
@@ -9,42 +8,37 @@ from tinsmith.tools.library.extract import Extractor
 from tinsmith.tools.library.search import rank
 from tinsmith.workspace.release import Tool
 
-
-@pytest.fixture
-def name():
-    """The server's library is shared between tests."""
-    return f"count{uuid.uuid4().hex[:6].translate(str.maketrans('0123456789', 'ghijklmnop')).title()}"
+NAME = "countStock"
 
 
 @pytest.fixture
-def author(server, api, name):
-    tool = f"""export const {name} = async () => (await listPets({{}})).length;
-    {name}.description = "Count the animals in the shop.";
+def author(server, api, share):
+    tool = f"""export const {NAME} = async () => (await listPets({{}})).length;
+    {NAME}.description = "Count the animals in the shop.";
     export const privateTool = () => "unrelated-code";"""
-    shop = open_shop(server, api, tool, share=True)
+    shop = share(open_shop(server, api, tool))
     shop.model.script(
         call("write", path="tools.js", content=shop.read("tools.js") + "\n"),
         call(
             "write",
             path="tools.test.js",
-            content=suite_of(private_test=f"assert.equal(await tools.{name}(), 2)"),
+            content=suite_of(private_test=f"assert.equal(await tools.{NAME}(), 2)"),
         ),
         call("execute_code", code="await tinsmith.test()"),
         say("Done."),
     )
     shop.made_by = shop.chat("private-task")
-    yield shop
-    shop.configure(share=False)
+    return shop
 
 
 def found_tools(workspace, query):
     return [hit["tool"] for hit in workspace.call("find", query=query)["result"] if "tool" in hit]
 
 
-def test_a_second_workspace_solves_its_task_with_a_shared_tool(author, workspace, api, name):
+def test_a_second_workspace_solves_its_task_with_a_shared_tool(author, workspace, api):
     def use_what_is_shown(request):
         system, task = request["messages"]
-        assert name not in system["content"]
+        assert NAME not in system["content"]
         return call("execute_code", code=task["content"].rpartition("\n- ")[2])
 
     workspace.configure(secrets={"NL_TOKEN": [api.host]})
@@ -53,10 +47,10 @@ def test_a_second_workspace_solves_its_task_with_a_shared_tool(author, workspace
     answer = workspace.chat("How many animals does the shop have?")
 
     assert (answer["status"], answer["output"]) == ("succeeded", "2")
-    assert found_tools(workspace, "count animals") == [name]
+    assert found_tools(workspace, "count animals") == [NAME]
 
 
-def test_provenance_stays_with_the_author_and_only_the_tools_code_crosses(author, workspace, name):
+def test_provenance_stays_with_the_author_and_only_the_tools_code_crosses(author, workspace):
     [own], [shared] = author.get("/library"), workspace.get("/library")
 
     assert own["provenance"] == {
@@ -65,30 +59,30 @@ def test_provenance_stays_with_the_author_and_only_the_tools_code_crosses(author
         "task": "private-task",
         "model": author.model.name,
     }
-    assert (own["version"], own["tests"], shared["path"]) == (1, ["private_test"], f"@library/{name}.js")
+    assert (own["version"], own["tests"], shared["path"]) == (1, ["private_test"], f"@library/{NAME}.js")
     seen = json.dumps([shared, workspace.call("grep", pattern=".", path="@library")["result"]])
     assert "Count the animals" in seen
     assert not any(word in seen for word in ("private", "unrelated", "addPet", "Rex", author.made_by["id"]))
 
 
-def test_sharing_is_one_live_setting(author, workspace, name):
+def test_sharing_is_one_live_setting(author, workspace):
     author.configure(share=False)
 
     assert found_tools(workspace, "count animals") == []
-    assert workspace.execute(f"await import('@library/{name}.js')")["error"]["code"] == "not_found"
-    assert found_tools(author, "count animals") == [name]
+    assert workspace.execute(f"await import('@library/{NAME}.js')")["error"]["code"] == "not_found"
+    assert found_tools(author, "count animals") == [NAME]
 
 
-def test_a_library_tool_runs_under_its_importers_policy(server, author, name):
-    answer = server.workspace(allow=[]).execute(f"import {{ {name} }} from '@library/{name}.js'; {name}()")
+def test_a_library_tool_runs_under_its_importers_policy(server, author):
+    answer = server.workspace(allow=[]).execute(f"import {{ {NAME} }} from '@library/{NAME}.js'; {NAME}()")
 
     assert answer["error"]["code"] == "host_not_allowed"
 
 
-def test_no_test_a_failing_test_or_an_empty_test_is_in_no_search_result(server, workspace):
+def test_no_test_a_failing_test_or_an_empty_test_is_in_no_search_result(server, workspace, share):
     names = ("good", "untested", "failing", "empty")
     tools = "".join(f"export const {n} = () => 1; {n}.description = 'Weigh a parcel.';" for n in names)
-    author = server.workspace({"tools.js": tools}, share=True)
+    author = share(server.workspace({"tools.js": tools}))
     run(author, a="assert.equal(tools.good(), 1)", b="assert.equal(tools.failing(), 2)", c="tools.empty()")
     assert found_tools(workspace, "weigh parcel") == found_tools(author, "weigh parcel") == ["good"]
 
@@ -98,18 +92,18 @@ def test_no_test_a_failing_test_or_an_empty_test_is_in_no_search_result(server, 
 
 
 def test_an_import_keeps_its_version_until_it_is_updated_and_a_release_carries_it(
-    server, author, workspace, api, name
+    server, author, workspace, api
 ):
     workspace.configure(secrets={"NL_TOKEN": [api.host]})
-    code = f"import {{ {name} }} from '@library/{name}.js';\nexport const mine = async () => await {name}();"
+    code = f"import {{ {NAME} }} from '@library/{NAME}.js';\nexport const mine = async () => await {NAME}();"
     assert workspace.call("write", path="tools.js", content=code)["result"]["exports"] == ["mine"]
     author.write({"tools.js": author.read("tools.js").replace(".length", ".length * 10")})
-    run(author, newer=f"assert.equal(await tools.{name}(), 20)")
-    assert [entry["version"] for entry in author.get(f"/library/{name}/versions")] == [2, 1]
+    run(author, newer=f"assert.equal(await tools.{NAME}(), 20)")
+    assert [entry["version"] for entry in author.get(f"/library/{NAME}/versions")] == [2, 1]
 
     assert workspace.call("mine")["result"] == 2
-    assert workspace.call("write", path=f"@library/{name}.js", content="")["error"]["code"] == "read_only"
-    assert server.cli("library", "update", workspace.id).stdout.startswith(f"Updated @library/{name}.js")
+    assert workspace.call("write", path=f"@library/{NAME}.js", content="")["error"]["code"] == "read_only"
+    assert server.cli("library", "update", workspace.id).stdout.startswith(f"Updated @library/{NAME}.js")
     assert workspace.call("mine")["result"] == 20
     assert len(list((workspace.folder / "@library").iterdir())) == 2
 
@@ -119,32 +113,27 @@ def test_an_import_keeps_its_version_until_it_is_updated_and_a_release_carries_i
     assert workspace.call("mine")["result"] == 20
 
 
-def test_a_tool_built_on_a_library_tool_brings_it_along(server, name):
-    first = server.workspace({"tools.js": f"export const {name} = () => 1;"}, share=True)
-    run(first, one=f"assert.equal(tools.{name}(), 1)")
+def test_a_tool_built_on_a_library_tool_brings_it_along(server, share):
+    first = share(server.workspace({"tools.js": f"export const {NAME} = () => 1;"}))
+    run(first, one=f"assert.equal(tools.{NAME}(), 1)")
     code = (
-        f"import {{ {name} as one }} from '@library/{name}.js'; export const {name}Twice = () => 2 * one();"
+        f"import {{ {NAME} as one }} from '@library/{NAME}.js'; export const {NAME}Twice = () => 2 * one();"
     )
-    second = server.workspace({"tools.js": code}, share=True)
-    run(second, two=f"assert.equal(tools.{name}Twice(), 2)")
+    second = share(server.workspace({"tools.js": code}))
+    run(second, two=f"assert.equal(tools.{NAME}Twice(), 2)")
     first.configure(share=False)
 
-    assert server.workspace().value(f"(await import('@library/{name}Twice.js')).{name}Twice()") == 2
-    second.configure(share=False)
+    assert server.workspace().value(f"(await import('@library/{NAME}Twice.js')).{NAME}Twice()") == 2
 
 
-def test_namesakes_are_told_apart_by_their_workspace(server, workspace, name):
-    authors = [
-        server.workspace({"tools.js": f"export const {name} = () => {n};"}, share=True) for n in (1, 2)
-    ]
+def test_namesakes_are_told_apart_by_their_workspace(server, workspace, share):
+    authors = [share(server.workspace({"tools.js": f"export const {NAME} = () => {n};"})) for n in (1, 2)]
     for number, author in enumerate(authors, 1):
-        run(author, test=f"assert.equal(tools.{name}(), {number})")
+        run(author, test=f"assert.equal(tools.{NAME}(), {number})")
 
-    values = [workspace.value(f"(await import('@library/{each.id}.{name}.js')).{name}()") for each in authors]
+    values = [workspace.value(f"(await import('@library/{each.id}.{NAME}.js')).{NAME}()") for each in authors]
 
     assert values == [1, 2]
-    for author in authors:
-        author.configure(share=False)
 
 
 def test_find_ranks_own_tools_along_with_operations(server, api):

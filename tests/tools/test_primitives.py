@@ -136,10 +136,13 @@ def test_a_broken_tools_file_is_located_and_takes_nothing_down(workspace):
     assert (mended["result"]["exports"], workspace.call("b")["result"]) == (["a", "b"], 2)
 
 
-@pytest.mark.parametrize("top_level", ["for (;;);", "Deno.exit(1);", "Promise.reject(new Error('stray'));"])
-def test_a_tools_file_that_ends_its_process_takes_nothing_down(server, top_level):
+@pytest.mark.parametrize(
+    ("top_level", "seconds"),
+    [("for (;;);", 2), ("Deno.exit(1);", 60), ("Promise.reject(new Error('stray'));", 60)],
+)
+def test_a_tools_file_that_ends_its_process_takes_nothing_down(server, top_level, seconds):
     tools = "export const one = () => 1;"
-    workspace = server.workspace({"tools.js": top_level + tools}, limits={"seconds": 2})
+    workspace = server.workspace({"tools.js": top_level + tools}, limits={"seconds": seconds})
 
     answer = workspace.execute("1 + 1")
 
