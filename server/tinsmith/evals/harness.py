@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from tinsmith.evals.ablation import ablate
 from tinsmith.evals.definition import Eval, load_evals
-from tinsmith.evals.report import Plan, Planned, Report, report_of
+from tinsmith.evals.report import Plan, Planned, Report, as_output, report_of
 from tinsmith.evals.shapes import Arm, TrialEnded, TrialResult
 from tinsmith.evals.summary import compare
 from tinsmith.evals.trials import SEEDS_VETTED, Trials, together
@@ -26,7 +26,7 @@ async def drive(home: Home, log: RunLog) -> None:
             report = await ablate(home, log, plan, sound, vetted)
         else:
             report = await _measure(log, trials, plan, sound, vetted)
-    run.output = report.model_dump(mode="json")
+    run.output = as_output(report)
 
 
 async def _measure(

@@ -1,11 +1,11 @@
 """What an eval is asked to do, and what it reports."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Literal
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, StringConstraints
 
-from tinsmith.evals.shapes import TrialResult
+from tinsmith.evals.shapes import TrialEnded, TrialResult
 from tinsmith.evals.summary import Comparison, Summary, summarise
 from tinsmith.runs.events import Event
 from tinsmith.runs.shapes import Note, Run
@@ -77,6 +77,18 @@ class Report(Summary):
     limits: list[str] = Field([], description="What these numbers cannot tell")
     notes: list[Note]
     trials: list[TrialResult]
+
+
+def as_output(report: Report) -> dict[str, Any]:
+    """Every list of runs reads each one's output, so the trials are only named. They are in the events."""
+    return report.model_dump(mode="json", exclude={"trials"}) | {
+        "trial_runs": [it.run for it in report.trials]
+    }
+
+
+def from_output(output: dict[str, Any], events: Iterable[Event]) -> Report:
+    ended = {event.result.run: event.result for event in events if isinstance(event, TrialEnded)}
+    return Report(**output, trials=[ended[run] for run in output["trial_runs"]])
 
 
 def report_of(run: Run, vetted: Mapping[str, str | None], results: Sequence[TrialResult]) -> Report:

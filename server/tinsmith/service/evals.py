@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from tinsmith.errors import Conflict, Invalid, Unavailable
 from tinsmith.evals import export
 from tinsmith.evals.definition import Eval, eval_names, load_evals
-from tinsmith.evals.report import Plan, Report, Rival
+from tinsmith.evals.report import Plan, Report, Rival, from_output
 from tinsmith.evals.shapes import Arm
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
@@ -38,7 +38,7 @@ async def list_evals(home: Home, caller: Caller, ref: str) -> list[Eval]:
 
 
 async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
-    """It runs in the background. Its events tell of each trial, and its output is the report."""
+    """It runs in the background. Its events tell of each trial, and its output is the rest of the report."""
     caller.require("admin")
     workspace = await home.workspaces.open(ref)
     evals = load_evals(home, workspace.id, plan.names or ())
@@ -74,7 +74,7 @@ async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = Fa
     if wait:
         run = await home.ledger.wait(run_id)
     if run.status == "succeeded":
-        return Report.model_validate(run.output)
+        return from_output(run.output, await home.ledger.events(run_id, types=("trial_ended",)))
     resume = f"Take it up with `tinsmith eval --resume {run_id}`."
     if run.error:
         raise Unavailable(run.error.code, run.error.message, f"{run.error.hint or ''} {resume}".lstrip())
