@@ -81,6 +81,14 @@ def test_a_picture_is_kept_and_an_upload_only_as_its_digest():
     assert exchange.key.startswith(f"POST {URL}?email=masked ")
 
 
+def test_the_longest_value_is_traced_where_one_begins_another():
+    people = [{"email": "ann@a.test"}, {"email": "ann@a.test.no", "note": "ann@a.test.no, ann@a.test!"}]
+
+    [exchange] = masking(body=json.dumps(people).encode()).exchanges
+
+    assert json.loads(exchange.body)[1] == {"email": "masked-2", "note": "masked-2, masked-1!"}
+
+
 def as_csv(fields):
     table = io.StringIO()
     csv.writer(table).writerows([fields, fields.values()])

@@ -33,7 +33,7 @@ class Sizes:
         key = context.workspace.id, *context.workspace.layers
         measured, used = self._known.get(key, (None, 0))
         if measured is None or used + size > limit:
-            used = await asyncio.to_thread(sum, (entry.size for entry in _counted(context).walk()))
+            used = await asyncio.to_thread(lambda: sum(entry.size for entry in _counted(context).walk()))
             measured = time.monotonic()
         fits = size <= 0 or used + size <= limit
         self._known[key] = measured, used + size * fits

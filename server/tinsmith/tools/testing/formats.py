@@ -128,7 +128,7 @@ class Fields:
         return None
 
     def _in_row(self, row: list[str], named: set[int], width: int) -> list[str]:
-        if row and len(row) != width:
+        if len(row) != width and "".join(row).strip():
             raise csv.Error("its cells are not under their columns")
         return [self.in_data(cell, hidden=column in named) for column, cell in enumerate(row)]
 

@@ -3,12 +3,11 @@
 import html
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
-
-import re2
 
 from tinsmith.egress.exchange import key_for
 from tinsmith.egress.outgoing import media_type
@@ -114,9 +113,10 @@ class _Trace:
 
     def __init__(self, names: dict[str, str]) -> None:
         self._names = names
-        options = re2.Options()
-        options.longest_match, options.max_mem = True, 256 << 20
-        self._pattern = re2.compile("|".join(map(re2.escape, names)), options)
+        # By how they begin. An export has tens of thousands, which is too many for a regular expression.
+        self._lengths: dict[str, set[int]] = defaultdict(set)
+        for value in names:
+            self._lengths[value[:_SHORTEST_TRACED]].add(len(value))
 
     @classmethod
     def of(cls, names: dict[str, str]) -> "_Trace | None":
@@ -145,9 +145,18 @@ class _Trace:
             return {self._names.get(key, key): self.within(inner) for key, inner in value.items()}
         if isinstance(value, list):
             return [self.within(inner) for inner in value]
-        return (
-            self._pattern.sub(lambda match: self._names[match[0]], value) if isinstance(value, str) else value
-        )
+        return self._in_text(value) if isinstance(value, str) else value
+
+    def _in_text(self, text: str) -> str:
+        pieces: list[str] = []
+        done = 0
+        for at in range(len(text)):
+            if at >= done and (lengths := self._lengths.get(text[at : at + _SHORTEST_TRACED])):
+                found = (value for length in lengths if (value := text[at : at + length]) in self._names)
+                if longest := max(found, key=len, default=""):
+                    pieces += text[done:at], self._names[longest]
+                    done = at + len(longest)
+        return "".join([*pieces, text[done:]])
 
 
 def _spellings(value: str) -> set[str]:
