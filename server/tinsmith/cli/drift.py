@@ -28,7 +28,8 @@ def check_live(workspace: str, *, as_json: bool) -> None:
         show_json(report)
     else:
         say(f"Repeated {report['repeated']} of {counted(report['recorded'], 'recorded read')}.")
-        _show_changes(report["changes"], "No response has changed its shape.")
+        if report["repeated"]:
+            _show_changes(report["changes"], "No response has changed its shape.")
         for problem in report["unchecked"]:
             say(f"not checked: {problem}", fg="yellow")
     _fail_if_broken(report["changes"])
