@@ -65,7 +65,8 @@ class Context:
 
     def as_tool(self, name: str, seen: frozenset[str] | None) -> "Context":
         """For an own tool that this call runs. It comes with every call, and `replace` is slow."""
-        return Context(**vars(self) | {"call": self.call.nested(name), "seen": seen})
+        fields: dict[str, Any] = {**vars(self), "call": self.call.nested(name), "seen": seen}
+        return Context(**fields)
 
     def sealed_off(self, reason: str) -> "Context":
         """For code that may compute and read files, and nothing else."""
