@@ -122,7 +122,7 @@ def test_throttling_is_counted_when_the_wait_is_cut_short(server, workspace):
     workspace.configure(models={workspace.model.name: {"per_minute": 0.1}})
     workspace.model.script(say("Hello."))
     workspace.chat("Hi")
-    workspace.configure(limits={"run_seconds": 1})
+    workspace.configure(limits={"run_seconds": 2})
     run = workspace.chat("Again")
 
     assert ending(run) == ("stopped", "time_limit")

@@ -144,6 +144,23 @@ def test_a_real_call_becomes_the_recording_though_the_api_has_moved_on(server, a
     assert json.loads(recording_of(shop, report))["calls"][0]["origin"]["run"] == real["id"]
 
 
+def test_a_write_that_only_the_real_call_made_is_named_until_a_test_makes_it(server, api):
+    tool = """export async function ensure({ name }) {
+      return (await listPets({})).some((pet) => pet.name === name) ? "kept" : (await addPet({ name })).id;
+    }"""
+    shop, rule = open_shop(server, api, tool), f"POST {api.host}/pets"
+    server.decide(shop.call("ensure", name="Kit")["approval"])
+    api.route("GET", "/pets", json=[*PETS, {"name": "Kit"}])
+    keeps = "assert.equal(await tools.ensure({ name: 'Kit' }), 'kept')"
+
+    assert run(shop, keeps=keeps)["untested_writes"] == [rule]
+    assert [rule in note["message"] for note in shop.execute("await tinsmith.test()")["notes"]] == [True]
+    assert shop.freeze()["untested_writes"] == [rule]
+    shop.post("/unfreeze")
+    assert run(shop, keeps=keeps, adds=keeps.replace("'kept'", "77"))["untested_writes"] == []
+    assert (shop.freeze()["untested_writes"], len(api.writes)) == ([], 1)
+
+
 def test_a_real_call_that_failed_is_not_taken(server, shop, api):
     api.route("POST", "/pets", status=422, json={})
     server.decide(shop.call("addPet", name="Kit")["approval"])

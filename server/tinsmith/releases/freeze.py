@@ -13,6 +13,7 @@ from tinsmith.runs.shapes import Run, Terms, new_id
 from tinsmith.tools.context import inspection
 from tinsmith.tools.library import register
 from tinsmith.tools.testing import TestReport, TestResult, sound_recordings
+from tinsmith.tools.testing.gaps import untested_writes
 from tinsmith.tools.testing.masking import masked
 from tinsmith.tools.testing.recordings import FOLDER
 from tinsmith.workspace.layer import Layer
@@ -32,7 +33,9 @@ async def freeze(home: Home, workspace_id: str, by: str) -> Release:
     if unmasked or any(map(_lacks_recording, found.report.tests)):
         found = await _record_and_examine(home, draft, by)
     require_passing(found.report, f"{workspace_id} was not frozen")
-    await register(inspection(home, draft, by), found.report)
+    context = inspection(home, draft, by)
+    await register(context, found.report)
+    found.report.untested_writes = await untested_writes(context, found.report)
     return await _publish(home, workspace_id, found, by)
 
 
@@ -58,7 +61,7 @@ async def _publish(
             if value in content:
                 hint = f'Take it out. Code gets it with Deno.env.get("{name}").'
                 raise Conflict("secret_in_file", f"{path} holds the value of {name}.", hint)
-    release = Release(**dict(found.evidence), created_by=by)
+    release = Release(**dict(found.evidence), created_by=by, untested_writes=found.report.untested_writes)
     return await home.workspaces.publish(workspace_id, release, found.snapshot, replacing=replacing)
 
 

@@ -10,11 +10,16 @@ from tinsmith.errors import Invalid
 from tinsmith.tools.context import Context
 from tinsmith.tools.library import register
 from tinsmith.tools.library.pins import pin_imports
+from tinsmith.tools.testing.gaps import untested_writes
 from tinsmith.tools.testing.report import TestReport, TestResult
 from tinsmith.tools.testing.runner import run_tests
 
 _ERROR_CHARS = 1500
 _REHEARSED, _TAKEN = "rehearsed, not sent", "replayed from an earlier real write, not sent again"
+_UNTESTED_WRITES = (
+    "No test makes these writes, which were made here: {}. If a saved tool makes one, a release of it will "
+    "ask a person each time. To cover it, add a test that expects what the real call returned when it wrote."
+)
 
 
 class Options(BaseModel, extra="forbid"):
@@ -35,6 +40,7 @@ async def test_workspace(
         live_writes=live_writes,
     )
     await register(context, report)
+    report.untested_writes = await untested_writes(context, report)
     return report
 
 
@@ -47,6 +53,8 @@ async def test_from_code(context: Context, options: dict[str, Any]) -> dict[str,
         raise Invalid("bad_arguments", "tinsmith.test() does not take these options.", hint) from None
     nested = replace(context, depth=context.depth + 1)
     report = await test_workspace(nested, rerecord=[rerecord] if isinstance(rerecord, str) else rerecord)
+    if report.untested_writes:
+        context.call.note("untested_writes", _UNTESTED_WRITES.format(", ".join(report.untested_writes)))
     return {
         "passed": report.passed,
         "failed": report.failed,
