@@ -66,7 +66,7 @@ class Holds:
             connection.execute(decided.values(state="heard"))
             return True
 
-        return await self._database.write(transact)
+        return await self._database.write(transact, repeatable=True)
 
     async def unattended(self, *conditions: Condition) -> list[str]:
         """The running runs that no other process holds."""
@@ -81,7 +81,7 @@ class Holds:
 
     async def ask_to_cancel(self, run_id: str) -> None:
         request = self._database.insert(cancellations).values(run=run_id)
-        await self._database.execute(request.on_conflict_do_nothing())
+        await self._database.execute(request.on_conflict_do_nothing(), repeatable=True)
 
     async def asked_to_cancel(self) -> list[str]:
         return [row.run for row in await self._database.rows(cancellations.select(), flush=False)]
@@ -114,7 +114,7 @@ class Holds:
                 )
             return ahead
 
-        return await self._database.write(take)
+        return await self._database.write(take, repeatable=True)
 
     def _is_peer(self, connection: sa.Connection, node: str) -> bool:
         """Whether a node is another process, and alive."""

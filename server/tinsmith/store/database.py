@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
@@ -24,7 +24,8 @@ Batch = dict[sa.Table, dict[Hashable, dict[str, Any]]]
 BATCH_SECONDS = 0.1
 PATIENCE_SECONDS = 15
 """How long Postgres may be away, as for a restart or a failover, before anything fails."""
-_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.TimeoutError)
+# InternalError is what Postgres answers once it has ended a stalled transaction, or become a standby.
+_OUTAGES = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 
 
 class Evicted(Unavailable):
@@ -81,17 +82,26 @@ class Database:
             self._flush_now()
             await waiter
 
-    async def write(self, change: Callable[[sa.Connection], T]) -> T:
-        """Run a transaction, after the rows put so far."""
+    async def write(self, change: Callable[[sa.Connection], T], *, repeatable: bool = False) -> T:
+        """Run a transaction, after the rows put so far.
+
+        If the connection breaks during the commit, only a `repeatable` change is tried again.
+        """
+
+        async def transact(batch: Batch) -> T:
+            return await self.patiently(self._writer, lambda: self._transact(batch, change, repeatable))
+
         if self._batch and self._flusher is None:
-            self._flusher = writing = asyncio.create_task(self._flush_with(change))
+            self._flusher = writing = asyncio.create_task(self._flush_with(transact))
             return await asyncio.shield(writing)
         await self.commit()
-        return await self.patiently(self._writer, lambda: self._transact({}, change))
+        return await transact({})
 
-    async def execute(self, statement: sa.Executable) -> int:
+    async def execute(self, statement: sa.Executable, *, repeatable: bool = False) -> int:
         """Run one change, and say how many rows it touched."""
-        return await self.write(lambda connection: connection.execute(statement).rowcount)
+        return await self.write(
+            lambda connection: connection.execute(statement).rowcount, repeatable=repeatable
+        )
 
     async def rows(self, query: sa.Executable, *, flush: bool = True) -> Sequence[Any]:
         return await self.read(lambda connection: connection.execute(query).all(), flush=flush)
@@ -145,11 +155,11 @@ class Database:
                 waiter.set_exception(failure) if failure else waiter.set_result(None)
         self._rest()
 
-    async def _flush_with(self, change: Callable[[sa.Connection], T]) -> T:
+    async def _flush_with(self, transact: Callable[[Batch], Awaitable[T]]) -> T:
         """The batch and the change share a commit. If either fails, the batch goes on its own."""
         batch, self._batch = self._batch, defaultdict(dict)
         try:
-            result = await self.patiently(self._writer, lambda: self._transact(batch, change))
+            result = await transact(batch)
         except Exception:
             self._put_back(batch)
             self._flusher = asyncio.create_task(self._flush())
@@ -169,7 +179,7 @@ class Database:
         for table, rows in batch.items():
             self._batch[table] = rows | self._batch[table]
 
-    def _transact(self, batch: Batch, change: Callable[[sa.Connection], T]) -> T:
+    def _transact(self, batch: Batch, change: Callable[[sa.Connection], T], repeatable: bool) -> T:
         with self.engine.connect() as connection:
             if not self.shared:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -178,7 +188,7 @@ class Database:
             try:
                 connection.commit()
             except _OUTAGES as error:
-                raise as_outage(error, _CommitInDoubt) from error
+                raise as_outage(error, Unavailable if repeatable else _CommitInDoubt) from error
             return result
 
     def _insert_all(self, connection: sa.Connection, batch: Batch) -> None:

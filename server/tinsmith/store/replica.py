@@ -80,7 +80,7 @@ class Replica:
         def try_taking(connection: sa.Connection) -> float | None:
             return None if connection.scalar(take.returning(paces.c.name)) else connection.scalar(left)
 
-        while (seconds := await self._database.write(try_taking)) is not None:
+        while (seconds := await self._database.write(try_taking, repeatable=True)) is not None:
             await asyncio.sleep(seconds)
 
     def _fence(self, connection: sa.Connection) -> None:
