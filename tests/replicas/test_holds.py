@@ -1,12 +1,17 @@
 """The races that are too narrow to meet through HTTP, on a real database."""
 
 import asyncio
-from contextlib import aclosing
+import select
+from contextlib import aclosing, suppress
 
+import psycopg
 import pytest
+import sqlalchemy as sa
 
 from tests.support.postgres import postgres_database
-from tinsmith.runs.call import Call, Halted
+from tinsmith.errors import Forbidden
+from tinsmith.runs.approvals import Approvals
+from tinsmith.runs.call import Call, Halted, Suspended
 from tinsmith.runs.events import RunEnded
 from tinsmith.runs.holds import RESUMABLE
 from tinsmith.runs.ledger import Ledger
@@ -16,7 +21,7 @@ from tinsmith.runs.shapes import Question, Run
 from tinsmith.runs.tape import Tape
 from tinsmith.store.database import Database, Evicted
 from tinsmith.store.replica import Replica
-from tinsmith.store.tables.replicas import nodes
+from tinsmith.store.tables.replicas import nodes, turns
 from tinsmith.store.tables.runs import tapes
 
 
@@ -71,6 +76,50 @@ async def test_a_turn_that_is_stored_late_waits_for_the_one_that_began(ledgers):
 
     assert await earlier.ledger.holds.ahead_of(earlier.run) == later.run.id
     assert await later.ledger.holds.ahead_of(later.run) is None
+
+
+async def test_a_turn_is_taken_though_the_connection_breaks_during_its_commit(ledgers):
+    ledger = ledgers[0]
+    log = RunLog(ledger, new_run(conversation="c"))
+    await log.commit()
+
+    def hang_up(connection):
+        with suppress(psycopg.OperationalError):
+            connection.connection.execute("SELECT pg_terminate_backend(pg_backend_pid())")
+
+    sa.event.listen(ledger.database.engine, "commit", hang_up, once=True)
+
+    assert await ledger.holds.ahead_of(log.run) is None
+    assert [row.run for row in await ledger.database.rows(turns.select())] == [log.run.id]
+
+
+async def test_a_replica_that_stalls_inside_a_transaction_loses_no_row(ledgers):
+    ledger = ledgers[0]
+    log = RunLog(ledger, new_run())
+
+    def stall(connection):
+        connection.connection.execute("SET idle_in_transaction_session_timeout = 1")
+        select.select([connection.connection.fileno()], [], [], 60)  # until Postgres gives up
+
+    sa.event.listen(ledger.database.engine, "commit", stall, once=True)
+    await log.commit()
+
+    assert await ledgers[1].get(log.run.id) == log.run
+
+
+async def test_a_person_who_answers_just_before_a_rule_does_is_heard(open_call, ledger, monkeypatch):
+    call, question, get = await open_call(), Question(reason=""), ledger.approvals.get
+    with pytest.raises(Suspended):
+        await call.once("key", None, question, granted=False)
+
+    async def get_and_be_overtaken(approval_id):
+        if (approval := await get(approval_id)).decision is None:
+            await Approvals(ledger.database).decide(approval, "deny", "admin", "Wrong pet")
+        return approval
+
+    monkeypatch.setattr(ledger.approvals, "get", get_and_be_overtaken)
+    with pytest.raises(Forbidden, match="Wrong pet"):
+        await (await open_call(call)).once("key", None, question, granted=True)
 
 
 @pytest.mark.parametrize("steps", range(1, 6))

@@ -1,5 +1,6 @@
 """Replicas that share one home, and what becomes of the runs of one that stops."""
 
+import asyncio
 import contextlib
 import random
 import signal
@@ -18,6 +19,18 @@ from tests.support.postgres import postgres_database
 from tests.support.server import eventually
 
 POSTGRES = Path(__file__).resolve().parents[2] / ".ci" / "postgres"
+REPORTING = {
+    "tools.js": """
+        export const keep = () => Deno.writeTextFile("data/report.txt", "kept", { append: true });
+        export async function send({ url }) {
+            await fetch(url, { method: "POST", body: await Deno.readTextFile("data/report.txt") });
+        }""",
+    "workflows/report.yaml": """start: keep
+states:
+  keep: {run: keep, next: think}
+  think: {prompt: "Think", next: send}
+  send: {run: send}""",
+}
 
 
 def test_a_frozen_replica_wakes_to_find_its_run_gone_and_does_nothing(tmp_path, models, api):
@@ -49,6 +62,35 @@ def test_a_frozen_replica_wakes_to_find_its_run_gone_and_does_nothing(tmp_path, 
         assert "another replica took over" in frozen.log
         assert peer.events(run["id"])[1:-1] == events
         assert [write.path for write in api.writes] == ["/before", "/after"]
+
+
+@pytest.mark.stress
+def test_a_peer_finishes_the_workflows_that_a_frozen_agent_was_in(tmp_path, models, api):
+    killed = threading.Event()
+    api.route("POST", "/{any}", json={}).route("POST", "/hangs", handler=lambda _: asyncio.Event().wait())
+    with (
+        postgres_database() as url,
+        running(*(Replica(tmp_path / "home", models, url, lease=5) for _ in range(2))) as (victim, peer),
+    ):
+        granted = {"allow": [api.host], "tools": {"send": {"allow": [f"POST {api.host}/*"]}}}
+        thinking, writing = (victim.workspace(REPORTING, **granted) for _ in range(2))
+        thinking.model.script(call("report", url=f"{api.url}/answers"), say("Lost.", hold=killed))
+        writing.model.script(call("report", url=f"{api.url}/hangs"))
+        for workspace in (thinking, writing):
+            workspace.model.respond = lambda request: say(request["messages"][-1]["content"])
+            workspace.freeze()
+        thought, written = (start_chat(workspace, "Report")["id"] for workspace in (thinking, writing))
+        eventually(lambda: len(thinking.model.requests) == 2 and api.writes)
+        victim.run(thought)  # a read stores what has happened so far
+
+        victim.kill()
+        killed.set()
+        thought, written = peer.settled(thought), peer.settled(written)
+
+    assert [(write.path, write.body) for write in api.writes] == [("/hangs", b"kept"), ("/answers", b"kept")]
+    assert thought["status"] == written["status"] == "succeeded"
+    assert "outcome_unknown" in written["output"]
+    assert [note["code"] for note in written["notes"]].count("outcome_unknown") == 1
 
 
 @pytest.fixture
@@ -108,7 +150,7 @@ def test_500_runs_outlast_a_killed_replica_and_a_restarted_postgres(tmp_path, mo
 
         runs = {run["id"]: run for run in listed()}
         assert [replica.process.poll() for replica in survivors] == [None, None]
-        assert any("its runs are taken over" in replica.log for replica in survivors)
+        eventually(lambda: any("its runs are taken over" in replica.log for replica in survivors))
 
     sent = Counter(write.path for write in api.writes)
     assert len(promised) == 500

@@ -31,6 +31,10 @@ def post(api, path):
     return call("execute_code", code=f"(await fetch('{api.url}{path}', {{ method: 'POST' }})).status")
 
 
+async def never_answer(_request):
+    await asyncio.Event().wait()
+
+
 def test_everything_in_progress_goes_on_after_a_kill(own, api):
     answered = threading.Event()
 
@@ -82,6 +86,28 @@ def test_everything_in_progress_goes_on_after_a_kill(own, api):
     assert Counter(write.path for write in api.writes) == {"/quick": 1, "/slow": 1, "/asked": 1}
 
 
+def test_every_write_in_flight_at_a_kill_is_reported_and_asks_before_it_is_sent_again(own, api):
+    api.route("POST", "/{any}", handler=never_answer)
+    workspace = own.workspace(allow=[api.host, f"POST {api.host}/*"])
+    first, second = (f"fetch('{api.url}/{path}', {{ method: 'POST' }})" for path in ("first", "second"))
+    # Resumed, this code is stopped at the first, and never comes to the second.
+    code = f"{first}; await new Promise((go) => setTimeout(go, 500)); await {second}"
+    workspace.model.script(call("execute_code", code=code), call("execute_code", code=f"await {second}"))
+    run = start_chat(workspace, "Send both")
+    eventually(lambda: len(api.writes) == 2)
+
+    own.kill()
+    api.route("POST", "/{any}", json={})
+    workspace.model.respond = say("Sent again.")
+    run = own.start().settled(run["id"])
+
+    assert sorted(write.path for write in api.writes) == ["/first", "/second"]
+    assert "nobody knows whether it took effect" in run["approval"]["reason"]
+    doubted = [note["message"].split()[1] for note in run["notes"] if note["code"] == "outcome_unknown"]
+    assert sorted(doubted) == [f"{api.url}/first", f"{api.url}/second"]
+    assert f"{api.url}/second" in workspace.model.requests[-1]["messages"][-1]["content"]
+
+
 def test_a_shutdown_lets_a_write_finish_and_the_next_start_goes_on(own, api):
     async def slow(_request):
         await asyncio.sleep(0.5)
@@ -106,9 +132,13 @@ def test_a_shutdown_lets_a_write_finish_and_the_next_start_goes_on(own, api):
 @pytest.mark.timeout(900)
 def test_fifty_kills_send_no_write_twice_and_lose_none_from_the_audit(tmp_path, models, api):
     chance, enough, steps = random.Random(3), threading.Event(), itertools.count()
+    latency, stall, stalled = random.Random(4), threading.Event(), threading.Event()
 
-    async def accept(_request):
-        await asyncio.sleep(chance.uniform(0, 0.01))
+    async def accept(request):
+        if stall.is_set():
+            stalled.set()
+            await never_answer(request)
+        await asyncio.sleep(latency.uniform(0, 0.01))
         return web.json_response({})
 
     def respond(_request):
@@ -124,9 +154,13 @@ def test_fifty_kills_send_no_write_twice_and_lose_none_from_the_audit(tmp_path, 
         )
         workspace.model.respond = respond
         run = start_chat(workspace, "Place the orders")
-        for _ in range(50):
+        for kill in range(50):
+            if kill == 25:  # by chance alone, none might come while a write is in flight
+                stall.set()
+                assert stalled.wait(60)
+                stall.clear()
             # One kill in four comes while the server is still taking the run up again.
-            if chance.random() < 0.75:
+            elif chance.random() < 0.75:
                 before = len(api.writes)
                 eventually(lambda before=before: len(api.writes) > before + 1)
                 time.sleep(chance.uniform(0, 0.05))
@@ -145,3 +179,5 @@ def test_fifty_kills_send_no_write_twice_and_lose_none_from_the_audit(tmp_path, 
     assert set(sent) <= {row["url"] for row in audit}
     assert {row["url"] for row in audit if row["status"] == 200} <= set(sent)
     assert {row["error"] for row in audit if row["status"] is None} == {"outcome_unknown"}
+    doubted = {note["message"].split()[1] for note in ended["notes"] if note["code"] == "outcome_unknown"}
+    assert doubted == {row["url"] for row in audit if row["status"] is None}

@@ -3,9 +3,10 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from tinsmith.errors import Forbidden, TinsmithError
+from tinsmith.errors import Conflict, Forbidden, TinsmithError
 from tinsmith.runs.events import ApprovalAsked, ApprovalDecided, Requested
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Approval, Note, Question
@@ -51,6 +52,12 @@ class Call:
         note = Note(code=code, message=message)
         if note not in self.notes and sum(kept.code == code for kept in self.notes) < MAX_NOTES:
             self.notes.append(note)
+
+    def note_unknown_outcomes(self) -> None:
+        """The call's error names one at most, and several writes may have been under way."""
+        for slot in self.tape.slots:
+            if slot.state == "unknown":
+                self.note(**unknown_outcome(slot.effect).model_dump())
 
     def audit(self, request: Requested) -> None:
         request.call, request.tool = self.id, self.tool
@@ -149,7 +156,9 @@ class Call:
         approvals = self.log.ledger.approvals
         approval = await approvals.get(slot.answer.data["approval"])
         if approval.decision is None and granted:
-            approval = await approvals.decide(approval, "once", None, "A rule now grants it.")
+            with suppress(Conflict):  # a person's answer came first
+                await approvals.decide(approval, "once", None, "A rule now grants it.")
+            approval = await approvals.get(approval.id)
         if approval.decision is None:
             raise Suspended(approval)
         self.log.record(ApprovalDecided(call=self.id, approval=approval))
@@ -208,25 +217,27 @@ class Call:
     async def _unknown(self, slot: Slot) -> Halted:
         slot.state = "unknown"
         await self._save(slot)
-        return Halted(
-            TinsmithError(
-                "outcome_unknown",
-                f"{slot.effect} was sent, but no answer came: it may or may not have taken effect.",
-                "Read the API's state to find out. Sending the same write again will ask a person.",
-            )
-        )
+        hint = "Read the API's state to find out. Sending the same write again will ask a person."
+        return Halted(TinsmithError(**unknown_outcome(slot.effect).model_dump(), hint=hint))
 
     async def _save(self, slot: Slot, *, confirm: bool = False) -> None:
         self.tape.unsaved[slot.seq] = slot
         try:
             self.log.make_durable()
+            await self.log.share_files()  # first, since the tape says that they were written
             self.log.ledger.tapes.save(self.log.run, self.id, self.tape)
-            await self.log.commit()
+            self.log.save()
+            await self.log.ledger.database.commit()
             if confirm and self.log.ledger.replica:
                 await self.log.ledger.replica.confirm()  # the process may have been frozen since the commit
         except TinsmithError as outage:
             # Code that caught this could take it for a failed write, and try again.
             raise Halted(outage) from outage
+
+
+def unknown_outcome(effect: str | None) -> Note:
+    message = f"{effect} was sent, but no answer came: it may or may not have taken effect."
+    return Note(code="outcome_unknown", message=message)
 
 
 def _unwrap(answer: Answer) -> Answer:

@@ -101,8 +101,11 @@ class RunLog:
         """From its next commit, this run goes on after a crash."""
         self.durable = self.ledger.engine is not None
 
-    async def commit(self) -> None:
+    async def share_files(self) -> None:
         if self.ledger.share_files:
             await self.ledger.share_files(self.run)
+
+    async def commit(self) -> None:
+        await self.share_files()
         self.save()
         await self.ledger.database.commit()

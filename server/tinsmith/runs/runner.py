@@ -12,7 +12,7 @@ from contextlib import suppress
 import sqlalchemy as sa
 
 from tinsmith.errors import Conflict, TinsmithError, Unavailable
-from tinsmith.runs.call import Halted, Suspended
+from tinsmith.runs.call import Halted, Suspended, unknown_outcome
 from tinsmith.runs.events import ApprovalAsked, RunEnded, RunWaiting
 from tinsmith.runs.holds import COMMAND, CUT_SHORT, GOING, INTERRUPTED, RESUMABLE, Condition
 from tinsmith.runs.ledger import Ledger
@@ -205,9 +205,16 @@ class Runner:
         durable = self.ledger.engine is not None
         if self._leaving or not await self.ledger.holds.claim(run_id, when, durable=durable):
             return None
-        log = await self.ledger.load(run_id)
+        log = await self._read_back(run_id)
         log.durable, log.enrolled = durable, enrolled
         self.ledger.live[run_id] = log
+        return log
+
+    async def _read_back(self, run_id: str) -> RunLog:
+        """A run just claimed. Unanswered writes are marked now, for its code may not reach them again."""
+        unanswered = await self.ledger.tapes.abandon(run_id)
+        log = await self.ledger.load(run_id)
+        log.note(*map(unknown_outcome, unanswered))
         return log
 
     async def _proceed(self, log: RunLog) -> Run:
@@ -245,10 +252,7 @@ class Runner:
     async def _end_idle(self, run_id: str, status: Status, error: Problem | None, when: Condition) -> Run:
         if not await self.ledger.holds.claim(run_id, when):
             return await self.ledger.get(run_id)
-        log = await self.ledger.load(run_id)
-        for effect in await self.ledger.tapes.abandon(run_id):
-            log.note(Note(code="outcome_unknown", message=f"{effect} was sent, and may have taken effect."))
-        return await self._end(log, status, error)
+        return await self._end(await self._read_back(run_id), status, error)
 
     async def _end(self, log: RunLog, status: Status, error: Problem | None = None) -> Run:
         run = log.run

@@ -51,14 +51,15 @@ class Tapes:
     async def forget_unknown(self, workspace: str, key: str) -> None:
         """A person has agreed to send this again, so it need not ask for ever."""
         await self._database.execute(
-            tapes.update().where(self._unknown(workspace, key)).values(fingerprint=None)
+            tapes.update().where(self._unknown(workspace, key)).values(fingerprint=None), repeatable=True
         )
 
     async def abandon(self, run: str) -> list[str]:
         """Mark what a run sent and will now never hear back about, and say what that was."""
-        change = tapes.update().where(tapes.c.run == run, tapes.c.state == "sent").values(state="unknown")
+        unanswered = tapes.c.state.in_(("sent", "unknown"))
+        change = tapes.update().where(tapes.c.run == run, unanswered).values(state="unknown")
         return await self._database.write(
-            lambda connection: list(connection.scalars(change.returning(tapes.c.effect)))
+            lambda connection: list(connection.scalars(change.returning(tapes.c.effect))), repeatable=True
         )
 
     @staticmethod
