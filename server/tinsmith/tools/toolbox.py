@@ -55,6 +55,8 @@ async def recorded(context: Context, arguments: Any, work: Callable[[], Awaitabl
         log.record(ToolCalled(call=call.id, name=call.tool, arguments=arguments))
     began = time.perf_counter()
     result = await settled(context, work)
+    if log.durable and log.run.kind != "tool":  # a direct call ends, and so shares them, at once
+        await log.share_files()  # a peer that takes the run over will not make this call again
     log.note(*(note for note in result.notes if note.code not in ("broken_module", "bad_spec")))
     log.record(ToolReturned(call=call.id, name=call.tool, result=result, seconds=time.perf_counter() - began))
     return result
@@ -79,8 +81,7 @@ async def settled(context: Context, work: Callable[[], Awaitable[Any]]) -> Resul
         if isinstance(halt.error, Stopped):
             raise halt.error from None
         value, failure = None, halt.error
-        if failure.code == "outcome_unknown":
-            call.note(failure.code, failure.message)
+        call.note_unknown_outcomes()
     context.home.gate.finish(call)
     problem = Problem.of(failure) if failure else None
     return Result(ok=failure is None, result=value, error=problem, logs=call.logs, notes=call.notes)
