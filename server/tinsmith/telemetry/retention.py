@@ -9,10 +9,9 @@ import sqlalchemy as sa
 
 from tinsmith.errors import Invalid
 from tinsmith.home import Home
-from tinsmith.runs.shapes import UNFINISHED
+from tinsmith.runs.shapes import UNFINISHED, session_of
 from tinsmith.store.tables.loops import history, loops
 from tinsmith.store.tables.runs import approvals, audit, conversations, events, runs, tapes
-from tinsmith.tools.context import session_of
 from tinsmith.workspace.folder import Folder
 
 SWEEP_SECONDS = 3600
@@ -94,6 +93,7 @@ async def _erase_empty_conversations(home: Home, before: float) -> None:
             name = session_of(row.caller, row.id)
             scratch = home.workspaces.layer(row.workspace, name, Folder(home.workspaces.root / row.workspace))
             await asyncio.to_thread(scratch.discard)
+        await home.workspaces.layers.erase_discarded()  # while the rows that name them remain
         erased = key.in_([(row.id, row.workspace, row.caller) for row in rows])
         await home.database.execute(conversations.delete().where(erased, *empty))
 

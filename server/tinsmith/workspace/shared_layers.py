@@ -1,7 +1,7 @@
 """Layers that follow their conversation or run from one replica to another.
 
 The database holds each layer's files, and a replica works on a copy: it pulls before a call, and pushes
-whenever the run commits. Where two replicas change one file at once, the later push wins.
+after it and whenever the run commits. Where two replicas change one file at once, the later push wins.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
-from tinsmith.errors import NotFound
+from tinsmith.errors import NotFound, Unavailable
 from tinsmith.store.database import Database
 from tinsmith.store.tables.replicas import layer_files
 from tinsmith.workspace.folder import Folder
@@ -121,10 +121,13 @@ class SharedLayers:
         if self._database.shared:
             self._discarded.add(key)
 
-    async def sweep(self) -> None:
-        """Erase the layers that were discarded, and drop the copies here of those that lie idle."""
+    async def erase_discarded(self) -> None:
         for key in list(self._discarded):
             await self._push(key)
+
+    async def sweep(self) -> None:
+        """Erase the layers that were discarded, and drop the copies here of those that lie idle."""
+        await self.erase_discarded()
         idle_since = time.monotonic() - IDLE_COPY_SECONDS
         for key in [key for key, copy in self._copies.items() if copy.used < idle_since]:
             async with self._copy(key) as copy:
@@ -133,6 +136,8 @@ class SharedLayers:
 
     async def close(self) -> None:
         if self._database.shared:
+            with suppress(Unavailable):
+                await self.erase_discarded()
             await asyncio.to_thread(shutil.rmtree, self.root, ignore_errors=True)
 
     def _keys(self, workspace_id: str, names: Sequence[str]) -> list[str]:
@@ -144,7 +149,8 @@ class SharedLayers:
             await self._database.commit()
             listing = sa.select(files.path, files.digest).where(here).order_by(files.path)
             stored = await self._database.rows(listing, flush=False)
-            if copy.digests and not stored:  # another replica has discarded it
+            # A removed file keeps its row, so another replica has discarded the layer.
+            if copy.digests.keys() - {row.path for row in stored}:
                 await asyncio.to_thread(copy.clear)
             for path, digest in stored:
                 if digest != copy.digests.get(path):
