@@ -160,6 +160,10 @@ def _watch_peers(home: Home, replica: Replica, engine: Engine) -> None:
     async def take_over() -> None:
         await replica.evict_silent()
         await home.runner.adopt()
+
+    async def take_over_workflows() -> None:
         await engine.take_over(replica.living)
 
-    home.every(replica.lease / BEATS_PER_LEASE, take_over)
+    # Apart, since the engine's start can wait on a lock that the silent replica holds.
+    for chore in (take_over, take_over_workflows):
+        home.every(replica.lease / BEATS_PER_LEASE, chore)
