@@ -149,7 +149,8 @@ def test_an_approval_expires(server, workspace, api):
     approval = workspace.execute(post(api))["approval"]
 
     assert server.http.post(f"/approvals/{approval['id']}", json={"decision": "once"}).status_code == 409
-    assert server.settled(approval["run"])["error"]["code"] == "approval_expired"
+    # The sweep may have come first, and not yet have woken the run.
+    assert eventually(lambda: server.run(approval["run"])["error"])["code"] == "approval_expired"
     assert api.writes == []
 
 

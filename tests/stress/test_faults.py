@@ -65,10 +65,18 @@ def locked_database(server):
 
 
 def kill_sandboxes(server):
-    for children in Path(f"/proc/{server.process.pid}/task").glob("*/children"):
-        for child in children.read_text().split():
-            if Path(f"/proc/{child}/comm").read_text().strip() == "deno":
-                os.kill(int(child), signal.SIGKILL)
+    def read(path):
+        with suppress(FileNotFoundError, ProcessLookupError):  # threads and processes come and go
+            return Path(path).read_text().split()
+        return []
+
+    tasks = Path(f"/proc/{server.process.pid}/task")
+    children = [child for task in tasks.iterdir() for child in read(task / "children")]
+    sandboxes = [child for child in children if read(f"/proc/{child}/comm") == ["deno"]]
+    for sandbox in sandboxes:
+        with suppress(ProcessLookupError):
+            os.kill(int(sandbox), signal.SIGKILL)
+    eventually(lambda: all(read(f"/proc/{sandbox}/stat")[2:3] in ([], ["Z"]) for sandbox in sandboxes))
 
 
 def test_on_a_full_disk_reads_go_on_and_no_write_is_sent_unrecorded(server, workspace, api):
@@ -164,7 +172,7 @@ def test_a_lock_that_lasts_is_named_and_keeps_nobody_from_reading(server, worksp
 
 
 def test_a_sandbox_that_dies_costs_one_call_and_its_write_stays_on_record(server, workspace, api):
-    hanging = threading.Event()
+    hanging, killed = threading.Event(), threading.Event()
 
     async def hang(_):
         hanging.set()
@@ -175,12 +183,16 @@ def test_a_sandbox_that_dies_costs_one_call_and_its_write_stays_on_record(server
         const file = await Deno.open("notes.md", {{ write: true, truncate: true }});
         await file.write(new Uint8Array(3));
         {send(api, "GET", "/hang")}"""
-    workspace.model.script(call("execute_code", code=code), call("execute_code", code="6 * 7"), say("Done."))
+    afterwards = call("execute_code", code="6 * 7").paced(hold=killed)
+    workspace.model.script(call("execute_code", code=code), afterwards, say("Done."))
 
     with ThreadPoolExecutor() as threads:
         chat = threads.submit(workspace.chat, "Go")
         assert hanging.wait(60)
-        kill_sandboxes(server)  # the warm ones too
+        try:
+            kill_sandboxes(server)  # the warm ones too
+        finally:
+            killed.set()
     first, second = (m["content"] for m in workspace.model.requests[-1]["messages"] if m["role"] == "tool")
 
     assert (chat.result()["status"], second) == ("succeeded", "42")
