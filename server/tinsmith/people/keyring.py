@@ -84,7 +84,7 @@ class Keyring:
         return [Hook(*row) for row in await self._database.rows(query)]
 
     async def _change(self, hook: Hook, statement: sa.Executable) -> None:
-        await self._database.execute(statement)
+        await self._database.execute(statement, repeatable=True)
         self._recent.forget(hook[:2])
 
     def _columns(self, hook: Hook, held: Held) -> dict[str, Any]:
