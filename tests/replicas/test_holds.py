@@ -18,7 +18,7 @@ from tinsmith.runs.ledger import Ledger
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Runner
 from tinsmith.runs.shapes import Question, Run
-from tinsmith.runs.tape import Tape
+from tinsmith.runs.tape import Answer, Tape
 from tinsmith.store.database import Database, Evicted
 from tinsmith.store.replica import Replica
 from tinsmith.store.tables.replicas import nodes, turns
@@ -105,6 +105,34 @@ async def test_a_replica_that_stalls_inside_a_transaction_loses_no_row(ledgers):
     await log.commit()
 
     assert await ledgers[1].get(log.run.id) == log.run
+
+
+async def test_a_batch_that_is_stored_again_undoes_nothing_that_a_peer_has_done_since(ledgers):
+    """A replica that never heard how its commit ended sends the batch again."""
+    old, peer, _ = ledgers
+    log, question = RunLog(old, new_run()), Question(reason="")
+    call = Call(log, "1", "tool", Tape())
+    with pytest.raises(Suspended) as waits:
+        await call.once("key", None, question, granted=False)
+    log.run.status, approval = "waiting_approval", waits.value.approval
+    await log.commit()
+
+    async def send():
+        return Answer()
+
+    await peer.approvals.decide(approval, "once", "admin")
+    assert await peer.holds.claim(log.run.id, RESUMABLE)
+    resumed = Call(await peer.load(log.run.id), "1", "tool", await peer.tapes.load(log.run.id, "1"))
+    await resumed.once("key", send, question, granted=False)
+
+    call.tape.unsaved = dict(enumerate(call.tape.slots))
+    old.tapes.save(log.run, "1", call.tape)
+    old.approvals.add(approval)
+    await log.commit()
+
+    assert (await peer.get(log.run.id)).status == "running"
+    assert (await peer.approvals.get(approval.id)).decision == "once"
+    assert [slot.state for slot in (await peer.tapes.load(log.run.id, "1")).slots] == ["answered"]
 
 
 async def test_a_person_who_answers_just_before_a_rule_does_is_heard(open_call, ledger, monkeypatch):

@@ -245,4 +245,5 @@ def _insert(dialect: str, table: sa.Table) -> Any:
 def _upsert(dialect: str, table: sa.Table) -> Any:
     statement = _insert(dialect, table)
     changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes)
+    where = sa.text(table.info["replace_if"]) if "replace_if" in table.info else None
+    return statement.on_conflict_do_update(index_elements=table.primary_key, set_=changes, where=where)

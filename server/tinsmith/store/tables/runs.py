@@ -1,4 +1,8 @@
-"""Runs and what they leave behind. `data` holds a whole shape as JSON; other columns are for finding it."""
+"""Runs and what they leave behind. `data` holds a whole shape as JSON; other columns are for finding it.
+
+A batch whose commit went unanswered is stored again, perhaps after a peer has gone on with its run.
+`replace_if` keeps it from undoing that, which could send a write twice.
+"""
 
 import sqlalchemy as sa
 
@@ -26,6 +30,7 @@ runs = sa.Table(
     sa.Index(None, "kind", "id"),
     sa.Index(None, "workspace", "kind", "id"),
     sa.Index(None, "workspace", "status", "id"),
+    info={"replace_if": "runs.node = excluded.node OR excluded.status <> 'waiting_approval'"},
 )
 
 conversations = sa.Table(
@@ -83,6 +88,7 @@ approvals = sa.Table(
     sa.Column("expires", sa.Double, nullable=False),
     sa.Column("data", sa.Text, nullable=False),
     sa.Index(None, "state", "expires"),
+    info={"replace_if": "approvals.state = 'pending'"},
 )
 
 tapes = sa.Table(
@@ -98,4 +104,5 @@ tapes = sa.Table(
     sa.Column("effect", Label),
     sa.Column("data", sa.Text, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    info={"replace_if": "excluded.state <> 'asked'"},
 )
