@@ -76,7 +76,8 @@ def kill_sandboxes(server):
     for sandbox in sandboxes:
         with suppress(ProcessLookupError):
             os.kill(int(sandbox), signal.SIGKILL)
-    eventually(lambda: all(read(f"/proc/{sandbox}/stat")[2:3] in ([], ["Z"]) for sandbox in sandboxes))
+    # Each is gone once the server has noticed.
+    eventually(lambda: not any(Path(f"/proc/{sandbox}").exists() for sandbox in sandboxes))
 
 
 def test_on_a_full_disk_reads_go_on_and_no_write_is_sent_unrecorded(server, workspace, api):
