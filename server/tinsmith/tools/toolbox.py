@@ -16,6 +16,9 @@ from tinsmith.tools.own import call_own, is_enabled, tools_with_status
 from tinsmith.tools.primitives import CONTRACTS, PRIMITIVES
 from tinsmith.workspace.release import Tool
 
+# The agent can mend what these notes tell of, so they stay with their call and are not the run's.
+_OF_THE_MOMENT = ("broken_module", "bad_spec", "untested_writes")
+
 
 def primitives_on_offer(context: Context) -> Iterator[str]:
     kinds = {"reads"}
@@ -57,7 +60,7 @@ async def recorded(context: Context, arguments: Any, work: Callable[[], Awaitabl
     result = await settled(context, work)
     if log.durable and log.run.kind != "tool":  # a direct call ends, and so shares them, at once
         await log.share_files()  # a peer that takes the run over will not make this call again
-    log.note(*(note for note in result.notes if note.code not in ("broken_module", "bad_spec")))
+    log.note(*(note for note in result.notes if note.code not in _OF_THE_MOMENT))
     log.record(ToolReturned(call=call.id, name=call.tool, result=result, seconds=time.perf_counter() - began))
     return result
 
