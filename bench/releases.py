@@ -35,6 +35,7 @@ export async function %(name)s({ id }) {
 TESTS = 'import assert from "node:assert/strict";\nimport * as tools from "./tools.js";\n'
 TEST = 'Deno.test("%(name)s", async () => assert.equal((await tools.%(name)s({ id: 7 })).name, "Rex"));\n'
 FROZEN_TOOLS = 20
+WARM_UP_TURNS, TURNS = 3, 9
 Call = Callable[[aiohttp.ClientSession], Awaitable[Any]]
 
 
@@ -107,12 +108,13 @@ async def calls_a_second(call: Call, session: aiohttp.ClientSession, clients: in
 
 
 async def race(ours: Call, theirs: Call, clients: int) -> list[float]:
-    """They take turns, and the first turn of each only warms it up."""
+    """They take turns, and the first few only warm them up: each of our processes compiles its own code."""
     async with aiohttp.ClientSession() as session:
         turns = [
-            [await calls_a_second(call, session, clients, 1.5) for call in (ours, theirs)] for _ in range(6)
+            [await calls_a_second(call, session, clients, 1.5) for call in (ours, theirs)]
+            for _ in range(WARM_UP_TURNS + TURNS)
         ]
-    return [statistics.median(rates) for rates in zip(*turns[1:], strict=True)]
+    return [statistics.median(rates) for rates in zip(*turns[WARM_UP_TURNS:], strict=True)]
 
 
 def serving(server: Server, api: str, peer: str) -> Iterator[Ratio]:

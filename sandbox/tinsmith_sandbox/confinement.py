@@ -23,6 +23,8 @@ FLAGS = (
 )
 # V8 does not know of the kernel's cap, and left to itself lets garbage grow past it.
 HEAP_FLAGS = "--max-semi-space-size=8,--heap-growing-percent=20,--expose-gc"
+# The pool has far more processes than the machine has cores, so V8's helper threads only get in the way.
+THREAD_FLAG = "--single-threaded"
 # An idle Deno already counts this much against RLIMIT_DATA, nearly all of it reserved code space.
 IDLE_DATA_MB = 560
 # Deno's code cache stops growing after this many runs.
@@ -99,9 +101,9 @@ class Launcher:
         self._reaper.shutdown()
 
     def _spawn(self, memory_mb: int, arguments: list[str], channel: int, stderr: int) -> Child:
-        heap = f"--v8-flags=--max-old-space-size={memory_mb},{HEAP_FLAGS}"
+        v8 = f"--v8-flags=--max-old-space-size={memory_mb},{HEAP_FLAGS},{THREAD_FLAG}"
         return subprocess.Popen(
-            [self._deno, "run", *FLAGS, heap, str(RUNNER / "main.js"), *arguments],
+            [self._deno, "run", *FLAGS, v8, str(RUNNER / "main.js"), *arguments],
             stdin=channel,
             stdout=channel,
             stderr=stderr,

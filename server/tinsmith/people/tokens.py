@@ -22,7 +22,7 @@ _NAME = r"^[a-z0-9][a-z0-9._@+-]{0,99}$"
 WorkspaceName = Annotated[str, StringConstraints(pattern=r"^(\*|[^\s@*,/]{1,100})$")]
 
 
-class Allowance(BaseModel, allow_inf_nan=False):
+class Allowance(BaseModel, allow_inf_nan=False, defer_build=True):
     per_minute: int | None = Field(None, ge=1, le=1_000_000, description="Runs started in a minute")
     daily_cost: float | None = Field(None, ge=0, description="US dollars of model calls, from midnight UTC")
 

@@ -34,7 +34,7 @@ LoopName = Annotated[str, StringConstraints(pattern=f"^{LOOP_NAME.pattern}$")]
 
 class Section(BaseModel):
     # A misspelt key must not pass for a limit that is in force.
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 class Api(Section):
