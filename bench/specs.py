@@ -111,7 +111,7 @@ def against_fastmcp() -> Ratio:
     client = httpx2.AsyncClient(base_url="http://127.0.0.1")  # never used
     with workspace_with(SPECS / GITHUB) as workspace:
         ours, theirs = load_times(
-            lambda: drop_and_search(workspace), lambda: FastMCP.from_openapi(document, client), rounds=3
+            lambda: drop_and_search(workspace), lambda: FastMCP.from_openapi(document, client), rounds=7
         )
     detail = f"{ours * 1000:.0f} ms against {theirs * 1000:.0f} ms"
     return Ratio(

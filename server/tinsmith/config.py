@@ -84,26 +84,28 @@ class Config:
         """
         lock = FileLock(self.state / "server.lock")
         try:
-            lock.acquire(timeout=1)  # a command may be looking at it
-        except Timeout:
-            message = f"A server is already running on {self.root}, at {self.server_url()}."
-            if not self.on_postgres:
-                hint = "Use that one, or give this one another --home."
-                raise Conflict("home_in_use", message, hint) from None
-        try:
-            if lock.is_locked:
+            with self._looking(), suppress(Timeout):
+                lock.acquire(timeout=1)  # the last server may still be on its way out
                 (self.state / "server.json").write_text(json.dumps({"version": 1, "url": url}))
+            if not (lock.is_locked or self.on_postgres):
+                message = f"A server is already running on {self.root}, at {self.server_url()}."
+                raise Conflict("home_in_use", message, "Use that one, or give this one another --home.")
             yield
         finally:
             lock.release()
 
     def server_url(self) -> str | None:
         """The address of the server that holds this home, if one does."""
-        try:
-            with FileLock(self.state / "server.lock", timeout=0.1, poll_interval=0.02):
-                return None
-        except Timeout:
-            return str(json.loads((self.state / "server.json").read_text())["url"])
+        with self._looking():
+            try:
+                with FileLock(self.state / "server.lock", timeout=0):
+                    return None
+            except Timeout:
+                return str(json.loads((self.state / "server.json").read_text())["url"])
+
+    def _looking(self) -> FileLock:
+        """One at a time tries the server's lock, so whoever is found in it has left an address."""
+        return FileLock(self.state / "looking.lock", poll_interval=0.005)
 
     def _number(self, variable: str, *, default: float, least: float, most: float) -> float:
         with suppress(ValueError):

@@ -13,7 +13,7 @@ from tests.people.staff import TOOLS, Person, released
 from tests.support.api import MockApi
 from tests.support.model import say
 from tinsmith.api.app import create_app
-from tinsmith.api.dispatch import include_other_routers
+from tinsmith.api.dispatch import include_other_routers, include_pages
 from tinsmith.config import Config
 from tinsmith.home import Home
 
@@ -93,6 +93,7 @@ def world(server):
 def test_every_route_has_a_rule_and_every_rule_a_route(tmp_path):
     app = create_app(Home(Config(tmp_path, {}), serving=False))
     include_other_routers(app)
+    include_pages(app)
     routes = {
         f"{method} {route.path}"
         for route in iter_route_contexts(app.routes)

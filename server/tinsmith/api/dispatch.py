@@ -26,6 +26,14 @@ def include_other_routers(app: FastAPI) -> None:
         app.include_router(router)
 
 
+@cache
+def include_pages(app: FastAPI) -> None:
+    from tinsmith.web import ROUTERS
+
+    for router in ROUTERS:
+        app.include_router(router)
+
+
 class Dispatch:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -40,6 +48,8 @@ class Dispatch:
         is_busy_route = any(route.matches(scope)[0] is Match.FULL for route in _ROUTES)
         if not (is_busy_route or scope["path"] == "/healthz"):
             include_other_routers(scope["app"])
+            if scope["home"].serving:  # no browser comes to a command's private server
+                include_pages(scope["app"])
         await self._app(scope, receive, send)
 
 

@@ -1,6 +1,5 @@
-"""Every router but the busiest, which `dispatch` has from the start. Routes are tried in this order."""
+"""The API but for the busiest routers, which `dispatch` has from the start. They are tried in this order."""
 
-from tinsmith import web
 from tinsmith.api import (
     conversations,
     evals,
@@ -34,5 +33,4 @@ ROUTERS = [
     workflows.router,
     loops.router,
     improve.router,
-    *web.ROUTERS,
 ]

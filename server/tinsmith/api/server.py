@@ -29,6 +29,25 @@ class _Server(uvicorn.Server):
         self.force_exit, self.should_exit = self.should_exit, True
 
 
+class _PrivateServer(uvicorn.Server):
+    """It stops as soon as its one client is done. Uvicorn's own way out sleeps for up to 0.2 s."""
+
+    def __init__(self, settings: uvicorn.Config, done: Future[None]) -> None:
+        super().__init__(settings)
+        self._done = done
+
+    async def main_loop(self) -> None:
+        await asyncio.wrap_future(self._done)
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        for server in self.servers:
+            server.close()
+        if requests := self.server_state.tasks:
+            await asyncio.wait(requests, timeout=0.2)  # a stream ends once it sees that its reader has gone
+        for request in requests:
+            request.cancel()
+
+
 def serve(config: Config, host: str, port: int, ready: Ready) -> None:
     """Serve until interrupted. `ready` gets the home and its URL before the first request is answered."""
     _allow_many_sockets()
@@ -36,7 +55,7 @@ def serve(config: Config, host: str, port: int, ready: Ready) -> None:
 
         async def main() -> None:
             async with open_home(config, serving=True) as home:
-                server = _server(home, listener, DRAIN_SECONDS)
+                server = _Server(_prepare(home, listener))
                 await ready(home, _url(listener))
                 with suppress(TinsmithError):  # no default model is set
                     home.models.warm_up(home.models.names(Settings()))
@@ -62,13 +81,14 @@ async def _serve_until_evicted(home: Home, server: uvicorn.Server, listener: soc
 @contextmanager
 def private_server(config: Config) -> Iterator[str]:
     """The same application on a loopback port, so that a command has one way to do its work."""
-    started: Future[uvicorn.Server] = Future()
+    started: Future[None] = Future()
+    done: Future[None] = Future()
 
     async def main() -> None:
         try:
             async with open_home(config) as home:
-                server = _server(home, listener, drain_seconds=0)
-                started.set_result(server)
+                server = _PrivateServer(_prepare(home, listener), done)
+                started.set_result(None)
                 await server.serve([listener])
         except BaseException as error:
             if started.done():
@@ -78,18 +98,18 @@ def private_server(config: Config) -> Iterator[str]:
     with _listen("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=lambda: uvloop.run(main()), name="private-server")
         thread.start()
-        server = started.result()
+        started.result()
         try:
             yield _url(listener)
         finally:
-            server.should_exit = True
+            done.set_result(None)
             thread.join()
 
 
-def _server(home: Home, listener: socket.socket, drain_seconds: int) -> uvicorn.Server:
+def _prepare(home: Home, listener: socket.socket) -> uvicorn.Config:
     telemetry.start(home)
     home.gate.own_ports.add(listener.getsockname()[1])
-    settings = uvicorn.Config(
+    return uvicorn.Config(
         create_app(home),
         lifespan="off",
         ws="none",
@@ -98,9 +118,8 @@ def _server(home: Home, listener: socket.socket, drain_seconds: int) -> uvicorn.
         proxy_headers=False,
         server_header=False,
         timeout_keep_alive=75,  # longer than clients and proxies keep theirs
-        timeout_graceful_shutdown=drain_seconds,
+        timeout_graceful_shutdown=DRAIN_SECONDS,
     )
-    return _Server(settings)
 
 
 def _allow_many_sockets() -> None:

@@ -67,6 +67,7 @@ def choose_home(
 
 def main() -> None:
     gc.freeze()  # what has been imported is never garbage
+    gc.set_threshold(10_000)  # more than a module or the calls in flight make, so that little is scanned
     try:
         app(prog_name="tinsmith")
     except TinsmithError as error:

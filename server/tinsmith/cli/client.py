@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -61,12 +62,15 @@ def connect() -> Iterator[Client]:
         if url is None:
             from tinsmith.api.server import private_server
 
+            gc.freeze()  # spares the server's modules every later collection, and the one at exit
             url = stack.enter_context(private_server(config))
         yield stack.enter_context(client_of(url, config.token, remote=bool(remote)))
 
 
 @contextmanager
 def client_of(url: str, token: str, *, remote: bool = False) -> Iterator[Client]:
+    # httpx would import its own command line, and with it click, rich and pygments: a sixth of our time.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     import httpx
 
     headers, timeout = {"Authorization": f"Bearer {token}"}, httpx.Timeout(None, connect=10)

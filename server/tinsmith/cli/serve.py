@@ -43,7 +43,6 @@ def serve(
             show_missing(report.model_dump())
         announce(opened.config, url)
         gc.freeze()  # what has been imported need never be scanned
-        gc.set_threshold(10_000)  # more than the calls in flight hold, so that few are scanned
         gc.enable()
 
     server.serve(Config.load(home), host, port, ready)
