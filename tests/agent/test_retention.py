@@ -37,7 +37,7 @@ def store(home, name, days, status="succeeded", write="answered", **fields):
             caller="ann",
             title="",
             created=0,
-            attached_bytes=0,
+            file_bytes=0,
         )
         scratch(home, run.conversation).write("kept.txt", b"x")
 

@@ -70,22 +70,57 @@ def test_the_workspaces_limits_hold(server, limit):
 
 
 def test_a_callers_attachments_are_capped_across_conversations_until_some_are_removed(server):
-    release = released(server, limits={"attachments_mb": 0.02})
+    release = released(server, limits={"conversations_mb": 0.02})
     ada, bob = (Person(server, release).http for _ in range(2))
 
     def attach(person, conversation, size=8000):
         return person.put(f"{files_of(release, conversation)}/a.bin", content=bytes(size))
 
     assert [attach(ada, name).status_code for name in "aab"] == [200] * 3  # the same file counts once
-    assert code_of(attach(ada, "c")) == code_of(attach(ada, "c", size=0)) == (413, "attachments_full")
+    assert code_of(attach(ada, "c")) == code_of(attach(ada, "c", size=0)) == (413, "conversations_full")
     assert (attach(ada, "a").status_code, attach(bob, "c").status_code) == (200, 200)
     listed = ada.get(f"{release.path}/conversations").json()
-    assert {each["id"]: each["attached_bytes"] for each in listed} == {"a": 8000, "b": 8000, "c": 0}
+    assert {each["id"]: each["file_bytes"] for each in listed} == {"a": 8000, "b": 8000, "c": 0}
 
     ada.delete(files_of(release, "a")).raise_for_status()
 
     assert attach(ada, "c").status_code == 200
     assert [len(ada.get(files_of(release, name)).json()) for name in "abc"] == [0, 1, 1]
+
+
+SCRIBBLING = """
+export const put = ({ path, size, times = 1, append = false }) => Promise.all(
+  Array.from({ length: times }, () => Deno.writeFile(path, new Uint8Array(size), { append })));
+export const move = ({ path, to }) => Deno.rename(path, to);
+export const drop = ({ path }) => Deno.remove(path, { recursive: true });
+"""
+
+
+def test_what_tools_write_counts_with_the_attachments(server):
+    release = server.workspace({"tools.js": SCRIBBLING}, limits={"conversations_mb": 0.03})
+    release.freeze()
+
+    def error_in(conversation, tool, **arguments):
+        release.model.script(call(tool, **arguments), say("Done."))
+        run = release.chat("Go on", conversation=conversation)
+        [result] = [event["result"] for event in server.events(run["id"]) if event["type"] == "tool_result"]
+        return result["error"] and result["error"]["code"]
+
+    def taken():
+        return {each["id"]: each["file_bytes"] for each in release.get("/conversations")}
+
+    server.http.put(f"{files_of(release, 'a')}/a.bin", content=bytes(10_000)).raise_for_status()
+    assert error_in("b", "put", path="data/in/b", size=9000, times=5) is None
+    assert error_in("c", "put", path="data/c", size=1000, times=5, append=True) is None
+    assert error_in("c", "move", path="data/c", to="data/moved") is None
+    assert error_in("d", "put", path="data/d", size=7000) == "conversations_full"
+    assert server.http.put(f"{files_of(release, 'd')}/d", content=bytes(7000)).status_code == 413
+    assert release.get("/conversations/d/files") == []
+    assert taken() == {"a": 10_000, "b": 9000, "c": 5000, "d": 0}
+
+    assert error_in("b", "drop", path="data/in") is None
+    assert error_in("d", "put", path="data/d", size=7000) is None
+    assert taken() == {"a": 10_000, "b": 0, "c": 5000, "d": 7000}
 
 
 @settings(derandomize=True, max_examples=30, deadline=None, suppress_health_check=list(HealthCheck))

@@ -89,7 +89,7 @@ def test_an_attachment_follows_its_conversation(pair):
     assert pair[1].http.get(f"{files}/data/note.txt").content == b"attached"
     there.chat("Read it", conversation=here.id)
     assert "attached" in here.model.requests[-1]["messages"][-1]["content"]
-    assert there.get("/conversations")[0]["attached_bytes"] == 4096
+    assert there.get("/conversations")[0]["file_bytes"] == 4096
     pair[1].http.delete(files).raise_for_status()
     assert pair[0].http.get(files).json() == []
 

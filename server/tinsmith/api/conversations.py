@@ -43,7 +43,7 @@ async def list_conversation_files(
 async def remove_conversation_files(
     request: Request, id: str, conversation: str, owner: Owner = None
 ) -> None:
-    """Remove all of the files that it has in a release, which makes room for other attachments."""
+    """Remove all of the files that it has in a release, which makes room for others."""
     await attachments.remove_files(*asker(request), id, conversation, owner)
 
 

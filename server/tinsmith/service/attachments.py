@@ -6,6 +6,7 @@ In a release they are in the conversation's private layer. In a draft they are t
 import asyncio
 import hashlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from pathlib import PurePosixPath
 
 from tinsmith.errors import Conflict, Invalid, NotFound, TooLarge
@@ -13,9 +14,9 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import session_of
 from tinsmith.service import conversations
-from tinsmith.service.conversations import Conversation
 from tinsmith.service.files import DATA
 from tinsmith.tools.access import Access
+from tinsmith.tools.changes import Quota, Sizes
 from tinsmith.workspace.files import Entry, Files
 from tinsmith.workspace.layer import Layer
 from tinsmith.workspace.paths import clean
@@ -23,8 +24,6 @@ from tinsmith.workspace.workspaces import Workspace
 
 MAX_BYTES = 100 << 20
 MAX_AT_ONCE = 100
-_BLOCK_BYTES = 4096
-"""The least that a file counts for, since an empty one takes room on a disk too."""
 
 
 async def attach(
@@ -36,12 +35,11 @@ async def attach(
         raise Invalid("bad_path", "An attachment needs a file name.")
     Access(workspace.settings, frozen=workspace.release is not None).require_changeable(f"{DATA}/{name}")
     await conversations.join(home, caller, workspace.id, conversation_id)
-    conversation = await conversations.get_conversation(home, caller, ref, conversation_id)
     workspace = await _within(home, workspace, caller.name, conversation_id)
     async with home.part(_changing):
         path = await asyncio.to_thread(_path_for, workspace.files, name, content)
         if workspace.files.stat(path) is None:
-            await _store(home, workspace, conversation, path, content)
+            await _store(Quota(home, workspace, caller.name, conversation_id), path, content)
     await _share(home, workspace)
     return workspace.files.stat(path) or Entry(path)
 
@@ -75,16 +73,16 @@ async def remove_files(
     live = await home.workspaces.open(f"{conversation.workspace}@live")
     workspace = await _within(home, live, conversation.caller, conversation_id)
     files, _ = _own_files(workspace)
-    async with home.part(_changing):
+    async with Quota(home, workspace, conversation.caller, conversation_id).emptying():
         for entry in files.entries(""):
             await asyncio.to_thread(files.remove, entry.path)
-        await conversations.forget_attached(home, conversation)
     await _share(home, workspace)
 
 
 async def find_attached(
     home: Home, caller: Caller, workspace: Workspace, conversation_id: str, paths: Sequence[str]
 ) -> list[Entry]:
+    conversations.require_valid_id(conversation_id)
     files, _ = _own_files(await _within(home, workspace, caller.name, conversation_id))
     found = {path: files.stat(clean(path)) for path in paths}
     for path, entry in found.items():
@@ -101,7 +99,7 @@ def mention(message: str, attached: Sequence[Entry]) -> str:
 
 
 def _changing(_home: Home) -> asyncio.Lock:
-    """Two uploads must not take the same name, or the same room."""
+    """Two uploads must not take the same name."""
     return asyncio.Lock()
 
 
@@ -141,25 +139,10 @@ def _path_for(files: Files, name: str, content: bytes) -> str:
     return str(usual.with_stem(f"{usual.stem[:50]}-{hashlib.sha256(content).hexdigest()[:8]}"))
 
 
-async def _store(
-    home: Home, workspace: Workspace, conversation: Conversation, path: str, content: bytes
-) -> None:
-    await asyncio.to_thread(_require_room, workspace, path, len(content))
-    if workspace.release:
-        size, most = max(len(content), _BLOCK_BYTES), workspace.settings.limits.attachments_mb
-        if size + await conversations.attached_by_owner(home, conversation) > most * 1e6:
-            raise TooLarge(
-                "attachments_full",
-                f"Your attachments in {workspace.id} may come to at most {most:g} MB.",
-                "Remove an old conversation's files, or have an admin raise limits.attachments_mb.",
-            )
-        await conversations.add_attached(home, conversation, size)
-    await asyncio.to_thread(workspace.files.write, path, content)
-
-
-def _require_room(workspace: Workspace, path: str, size: int) -> None:
-    limits, (files, folder) = workspace.settings.limits, _own_files(workspace)
-    if size > limits.file_mb * 1e6:
-        raise TooLarge("file_too_large", f"{path!r} may be at most {limits.file_mb:g} MB.")
-    if size + sum(entry.size for entry in files.walk(folder)) > limits.workspace_mb * 1e6:
-        raise TooLarge("workspace_full", f"The files here may come to at most {limits.workspace_mb:g} MB.")
+async def _store(quota: Quota, path: str, content: bytes) -> None:
+    workspace = quota.workspace
+    if len(content) > (most := workspace.settings.limits.file_mb) * 1e6:
+        raise TooLarge("file_too_large", f"{path!r} may be at most {most:g} MB.")
+    await quota.home.part(Sizes).grow(workspace, path, len(content))
+    async with quota.writing(path, len(content)) if workspace.release else nullcontext():
+        await asyncio.to_thread(workspace.files.write, path, content)

@@ -20,7 +20,7 @@ class Conversation(BaseModel):
     caller: str
     title: str
     created: float
-    attached_bytes: int = Field(0, description="What it takes of its caller's `limits.attachments_mb`")
+    file_bytes: int = Field(0, description="What it takes of its caller's `limits.conversations_mb`")
 
 
 async def join(
@@ -37,14 +37,18 @@ async def join(
     if conversation_id is None:
         home.database.put(conversations, **begun.model_dump())
         return begun.id
-    if not CONVERSATION_ID.fullmatch(conversation_id):
-        raise Invalid("bad_id", "A conversation's id is up to 128 letters, digits and the marks _ . : -")
+    require_valid_id(conversation_id)
     if not (found := await _select(home, id=begun.id, workspace=workspace_id, caller=caller.name)):
         insert = home.database.insert(conversations).values(begun.model_dump())
         await home.database.execute(insert.on_conflict_do_nothing())
     elif title and not found[0].title:  # it began with an attachment
         await home.database.execute(_update(begun).values(title=begun.title))
     return begun.id
+
+
+def require_valid_id(conversation_id: str) -> None:
+    if not CONVERSATION_ID.fullmatch(conversation_id):
+        raise Invalid("bad_id", "A conversation's id is up to 128 letters, digits and the marks _ . : -")
 
 
 async def get_conversation(
@@ -76,25 +80,6 @@ async def list_conversations(
         query.order_by(conversations.c.created.desc()).limit(limit).offset(offset)
     )
     return [Conversation(**row._mapping) for row in rows]
-
-
-async def attached_by_owner(home: Home, conversation: Conversation) -> int:
-    """The bytes in all of the conversations that this one's caller has in its workspace."""
-    size = conversations.c.attached_bytes
-    query = sa.select(sa.func.sum(size)).where(size > 0)
-    (row,) = await home.database.rows(
-        query.filter_by(workspace=conversation.workspace, caller=conversation.caller)
-    )
-    return int(row[0] or 0)
-
-
-async def add_attached(home: Home, conversation: Conversation, size: int) -> None:
-    total = conversations.c.attached_bytes + size
-    await home.database.execute(_update(conversation).values(attached_bytes=total))
-
-
-async def forget_attached(home: Home, conversation: Conversation) -> None:
-    await home.database.execute(_update(conversation).values(attached_bytes=0))
 
 
 async def _select(home: Home, **equal: str) -> list[Conversation]:

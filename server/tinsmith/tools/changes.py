@@ -2,12 +2,17 @@
 
 import asyncio
 import time
-from contextlib import AbstractAsyncContextManager
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+from weakref import WeakValueDictionary
 
+import sqlalchemy as sa
 from cachetools import TLRUCache
 
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge
 from tinsmith.home import Home
+from tinsmith.store.tables.runs import conversations
 from tinsmith.tools import history
 from tinsmith.tools.access import PROMPT_FILE, operators_file
 from tinsmith.tools.context import Context
@@ -15,9 +20,12 @@ from tinsmith.tools.library.pins import pin_imports
 from tinsmith.workspace.catalog import looks_like_spec
 from tinsmith.workspace.files import Files, Writer, no_such_file
 from tinsmith.workspace.layer import Layer
+from tinsmith.workspace.workspaces import Workspace
 
 _SPEC_SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".tgz", ".zip")
 _MEASURE_SECONDS = 30
+_BLOCK_BYTES = 4096
+"""The least that a file takes of a quota, since an empty one takes room on a disk too."""
 
 
 class Sizes:
@@ -28,26 +36,104 @@ class Sizes:
             10_000, lambda _key, known, _now: known[0] + _MEASURE_SECONDS
         )
 
-    async def grow(self, context: Context, size: int, limit: float) -> bool:
-        """Count `size` more bytes, if they fit."""
-        key = context.workspace.id, *context.workspace.layers
+    async def grow(self, workspace: Workspace, path: str, size: int, *, append: bool = False) -> None:
+        """Count a file that is about to be written. Raises TooLarge if it does not fit."""
+        files, most = _counted(workspace), workspace.settings.limits.workspace_mb
+        replaced = None if append else files.stat(path)
+        growth = size - (replaced.size if replaced else 0)
+        key = workspace.id, *workspace.layers
         measured, used = self._known.get(key, (None, 0))
-        if measured is None or used + size > limit:
-            used = await asyncio.to_thread(lambda: sum(entry.size for entry in _counted(context).walk()))
+        if measured is None or used + growth > most * 1e6:
+            used = await asyncio.to_thread(lambda: sum(entry.size for entry in files.walk()))
             measured = time.monotonic()
-        fits = size <= 0 or used + size <= limit
-        self._known[key] = measured, used + size * fits
-        return fits
+        fits = growth <= 0 or used + growth <= most * 1e6
+        self._known[key] = measured, used + growth * fits
+        if not fits:
+            message = f"A workspace is at most {most:g} MB (limits.workspace_mb)."
+            raise TooLarge("workspace_too_large", message, "Remove files that are no longer needed.")
+
+
+@dataclass(frozen=True)
+class Quota:
+    """A conversation's part of the room that its caller has in a workspace's releases.
+
+    Each conversation has a layer of its own, and a caller may begin any number of them.
+    """
+
+    home: Home
+    workspace: Workspace
+    caller: str
+    conversation: str
+
+    @asynccontextmanager
+    async def writing(self, path: str, size: int, *, append: bool = False) -> AsyncIterator[None]:
+        """Raises TooLarge if the file does not fit."""
+        async with self._turn():
+            kept = self.workspace.files.stat(path) if append else None
+            growth = max(size + (kept.size if kept else 0), _BLOCK_BYTES) - self._taken_by(path)
+            if growth and not await self._add(growth):
+                most = self.workspace.settings.limits.conversations_mb
+                raise TooLarge(
+                    "conversations_full",
+                    f"Your conversations in {self.workspace.id} may hold at most {most:g} MB of files.",
+                    "Remove an old conversation's files, or have an admin raise limits.conversations_mb.",
+                )
+            yield
+
+    @asynccontextmanager
+    async def removing(self, path: str) -> AsyncIterator[None]:
+        async with self._turn():
+            freed = await asyncio.to_thread(self._taken_by, path)
+            yield
+            await self._add(-freed)
+
+    @asynccontextmanager
+    async def emptying(self) -> AsyncIterator[None]:
+        """It also forgets a file that was counted, and that a crash kept from being written."""
+        async with self._turn():
+            yield
+            await self.home.database.execute(self._update().values(file_bytes=0))
+
+    def _turn(self) -> asyncio.Lock:
+        """Two changes to one file must not both count from how it was."""
+        return self.home.part(_turns).setdefault((self.workspace.id, *self.workspace.layers), asyncio.Lock())
+
+    def _taken_by(self, path: str) -> int:
+        files = _counted(self.workspace)
+        entry = files.stat(path)
+        found = [] if entry is None else files.walk(path) if entry.is_dir else [entry]
+        return sum(max(each.size, _BLOCK_BYTES) for each in found)
+
+    async def _add(self, growth: int) -> bool:
+        update, room = self._update(), self.workspace.settings.limits.conversations_mb * 1e6 - growth
+        if growth > 0:
+            each = conversations.alias()
+            taken = sa.select(sa.func.coalesce(sa.func.sum(each.c.file_bytes), 0)).where(
+                each.c.workspace == self.workspace.id, each.c.caller == self.caller, each.c.file_bytes > 0
+            )
+            update = update.where(taken.scalar_subquery() <= sa.literal(room, sa.Double))
+        total = conversations.c.file_bytes + growth
+        return bool(await self.home.database.execute(update.values(file_bytes=total)))
+
+    def _update(self) -> sa.Update:
+        key = {"id": self.conversation, "workspace": self.workspace.id, "caller": self.caller}
+        return conversations.update().filter_by(**key)
+
+
+def _turns(_home: Home) -> WeakValueDictionary[tuple[str, ...], asyncio.Lock]:
+    return WeakValueDictionary()
 
 
 class Change:
     """A file being written, within the limits on size."""
 
-    def __init__(self, context: Context, path: str, writer: Writer, kept: int) -> None:
+    def __init__(self, context: Context, path: str, writer: Writer, *, append: bool) -> None:
+        current = context.workspace.files.stat(path) if append else None
         self._context = context
         self._path = path
         self._writer = writer
-        self._kept = kept
+        self._append = append
+        self._kept = current.size if current else 0
         self._written = 0
         self._possible_spec = bytearray() if _could_be_spec(path) else None
 
@@ -68,7 +154,12 @@ class Change:
     async def close(self) -> None:
         try:
             await self._check()
-            async with _in_history(self._context, [self._path]):
+            quota = _quota(self._context)
+            async with (
+                quota.writing(self._path, self._written, append=self._append)
+                if quota
+                else _in_history(self._context, [self._path])
+            ):
                 self._writer.close()
         except BaseException:
             self.abort()
@@ -82,12 +173,7 @@ class Change:
     async def _check(self) -> None:
         context = self._context
         await require_thawed(context)
-        limit = context.workspace.settings.limits.workspace_mb
-        replaced = _counted(context).stat(self._path)
-        growth = self._written - (replaced.size if replaced and not self._kept else 0)
-        if not await context.home.part(Sizes).grow(context, growth, limit * 1e6):
-            message = f"A workspace is at most {limit:g} MB (limits.workspace_mb)."
-            raise TooLarge("workspace_too_large", message, "Remove files that are no longer needed.")
+        await context.home.part(Sizes).grow(context.workspace, self._path, self._written, append=self._append)
         if self._possible_spec is not None:
             before = context.workspace.files.read(self._path) if self._kept else b""
             if await asyncio.to_thread(looks_like_spec, self._path, before + self._possible_spec):
@@ -115,9 +201,7 @@ async def open_change(
     await require_writable(context, path)
     if needs_consent(context, path) and not consented:
         raise _prompt_needs_consent()
-    files = context.workspace.files
-    current = files.stat(path) if append else None
-    return Change(context, path, files.open_writer(path, append=append), current.size if current else 0)
+    return Change(context, path, context.workspace.files.open_writer(path, append=append), append=append)
 
 
 async def save(
@@ -136,12 +220,10 @@ async def make_directory(context: Context, path: str) -> None:
 
 
 async def remove(context: Context, path: str, *, recursive: bool = False) -> None:
-    files = context.workspace.files
     paths = await _removable(context, path)
     if not recursive and any(inner != path for inner in paths):
         raise TinsmithError("not_empty", f"{path!r} is not empty.", "Pass { recursive: true }.")
-    async with _in_history(context, paths):
-        files.remove(path)
+    await _remove(context, path, paths)
 
 
 async def rename(context: Context, source: str, target: str) -> None:
@@ -164,8 +246,21 @@ async def rename(context: Context, source: str, target: str) -> None:
         await change.close()
     if not paths:
         await make_directory(context, target)
-    async with _in_history(context, paths):
-        files.remove(source)
+    await _remove(context, source, paths)
+
+
+async def _remove(context: Context, path: str, within: list[str]) -> None:
+    quota = _quota(context)
+    async with quota.removing(path) if quota else _in_history(context, within):
+        context.workspace.files.remove(path)
+
+
+def _quota(context: Context) -> Quota | None:
+    """A caller's direct calls need none, since they all share one layer."""
+    run = context.run
+    if run.conversation and run.release is not None:
+        return Quota(context.home, context.workspace, run.caller, run.conversation)
+    return None
 
 
 def _in_history(context: Context, paths: list[str]) -> AbstractAsyncContextManager[None]:
@@ -196,9 +291,9 @@ async def require_thawed(context: Context) -> None:
         await context.home.workspaces.require_draft(context.workspace.id)
 
 
-def _counted(context: Context) -> Files:
+def _counted(workspace: Workspace) -> Files:
     """Of a layer, only its own files count towards the size."""
-    files = context.workspace.files
+    files = workspace.files
     return files.own if isinstance(files, Layer) else files
 
 

@@ -104,7 +104,7 @@ class Limits(Section):
     response_mb: float = Field(1024, gt=0)
     file_mb: float = Field(1024, gt=0)
     workspace_mb: float = Field(10_240, gt=0)
-    attachments_mb: float = Field(1024, gt=0)
+    conversations_mb: float = Field(4096, gt=0)
     approval_hours: float = Field(24, gt=0)
 
 

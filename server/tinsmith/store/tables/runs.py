@@ -41,9 +41,9 @@ conversations = sa.Table(
     sa.Column("caller", Label, primary_key=True),
     sa.Column("title", Label, nullable=False),
     sa.Column("created", sa.Double, nullable=False),
-    sa.Column("attached_bytes", sa.BigInteger, nullable=False),
+    sa.Column("file_bytes", sa.BigInteger, nullable=False),
     sa.Index(None, "workspace", "caller", "created"),
-    sa.Index(None, "workspace", "caller", "attached_bytes"),
+    sa.Index(None, "workspace", "caller", "file_bytes"),
 )
 
 events = sa.Table(

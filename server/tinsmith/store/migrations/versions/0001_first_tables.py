@@ -58,13 +58,13 @@ def upgrade() -> None:
         sa.Column("caller", Label, nullable=False),
         sa.Column("title", Label, nullable=False),
         sa.Column("created", sa.Double(), nullable=False),
-        sa.Column("attached_bytes", sa.BigInteger(), nullable=False),
+        sa.Column("file_bytes", sa.BigInteger(), nullable=False),
         sa.PrimaryKeyConstraint("id", "workspace", "caller"),
     )
     op.create_index(
-        "ix_conversations_workspace_caller_attached_bytes",
+        "ix_conversations_workspace_caller_file_bytes",
         "conversations",
-        ["workspace", "caller", "attached_bytes"],
+        ["workspace", "caller", "file_bytes"],
     )
     op.create_index(
         "ix_conversations_workspace_caller_created", "conversations", ["workspace", "caller", "created"]
