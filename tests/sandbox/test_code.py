@@ -206,6 +206,9 @@ async def test_errors_say_where(run, host, code, kind, where):
         ("const a = { b: 1 c: 2 }", None),
         ("for (i = 0; i < 2; i++);", "const or let"),
         ("module.exports = {}", "ES modules"),
+        ("`Bearer ${NL_TOKEN}`", "Deno.env.get"),
+        ("await cat({ path: 'a.txt' })", "Deno.readTextFile"),
+        ("await tools.listPets()", "by its name alone"),
         ("await fetch('/pets')", "whole URL"),
     ],
 )

@@ -223,3 +223,22 @@ async def test_the_clock_follows_timers_and_responses(value, host):
         await fetch("{URL}");
         [...times, Date.now()].map((time) => time - {CLOCK * 1000})"""
     assert await value(code) == [0, 10, 20, 60_000]
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "[1, 2].forEach(show)",
+        "async function main() { await show(); await show() } main(); console.log()",
+        "show().then(show); const giveUp = setTimeout(() => {}, 1e9)",
+    ],
+)
+async def test_a_script_with_no_value_sees_its_requests_through(run, host, code):
+    show = f"const show = async () => console.log((await (await fetch('{URL}')).json()).ok);"
+    outcome = await run(show + code)
+    assert (outcome.error, outcome.logs.count("true"), len(host.requests)) == (None, 2, 2)
+
+
+async def test_a_script_fails_with_a_request_that_it_did_not_await(run):
+    outcome = await run("['https://other.test/'].forEach((url) => fetch(url))")
+    assert outcome.error.code == "host_not_allowed"

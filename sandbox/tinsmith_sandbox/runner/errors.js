@@ -12,6 +12,12 @@ const HINTS = [
     /^(module|exports|__\w+name) is not defined$/,
     "Files are ES modules: use export, import and import.meta.",
   ],
+  [/^NL_\w+ is not defined$/, 'Read a variable with Deno.env.get("NL_NAME").'],
+  [
+    /^(cat|find|grep|tree|write|search_and_replace|mkdir) is not defined$/,
+    "That is a tool, not a function. In code, use Deno.readTextFile, Deno.writeTextFile and Deno.readDir.",
+  ],
+  [/^tools is not defined$/, 'Call a saved tool by its name alone, or import it from "./tools.js".'],
   [/^\S+ is not defined$/, "Declare it with const or let. Variables do not outlive a call."],
   [/^Invalid URL: '\//, "Give the whole URL, with https:// and the host, as the operation's card shows it."],
 ];

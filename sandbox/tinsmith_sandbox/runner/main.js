@@ -2,7 +2,7 @@
 // Deno sends `beforeunload` when nothing is left to run. That is when we block for the host's next frame,
 // and how we know both that a call is over and that a promise can never settle.
 
-import { abandonRequests, encoder, onlyReadsFiles, receive, tell } from "./channel.js";
+import { abandonRequests, awaitsAnswers, encoder, onlyReadsFiles, receive, tell } from "./channel.js";
 import { abandonTimers, awaitEvent } from "./clock.js";
 import { describeError, refusal } from "./errors.js";
 import { limitRequests, toResponse } from "./fetch.js";
@@ -74,10 +74,18 @@ function exitCall(status = 0) {
   exit(0);
 }
 
+/**
+ * A snippet with no value is a script, such as `ids.forEach(async …)`: as in Deno, its requests are its work.
+ * Timers alone do not hold it, since a time-out that was never cleared would.
+ * @param {Call} call
+ */
+const isScriptAtWork = ({ job, value, errors }) =>
+  value === undefined && job.kind === "snippet" && !errors.length && awaitsAnswers();
+
 function step() {
   // A file stream that nothing awaits, as with `lines.on("close", …)`, is still read to its end.
   if (current?.ended && !current.errors.length && onlyReadsFiles()) return void receive();
-  if (current?.ended) return finish(current, false);
+  if (current?.ended && !isScriptAtWork(current)) return finish(current, false);
   if (!current) {
     const { id, value } = receive();
     if (id === 0) begin(value); // anything else answers a call that has ended
