@@ -3,12 +3,15 @@
 import json
 import os
 import pty
+import signal
 import subprocess
 import sys
+import threading
+from importlib.metadata import version
 from importlib.resources import files
 
 from tests.support.model import call, say
-from tests.support.server import TINSMITH, Server, environment, run_cli
+from tests.support.server import TINSMITH, Server, environment, eventually, run_cli
 
 FORGE = files("tinsmith.demo").joinpath("forge.yaml")
 
@@ -20,6 +23,42 @@ def test_help_imports_no_part_of_the_server():
     ).stdout.split()
 
     assert not {"fastapi", "httpx", "pydantic", "sqlalchemy"} & set(loaded)
+
+
+def test_the_usual_options_work(tmp_path):
+    assert run_cli(tmp_path, "--version").stdout == f"tinsmith {version('tinsmith')}\n"
+    assert "Usage: tinsmith spec add" in run_cli(tmp_path, "spec", "add", "-h").stdout
+
+
+def test_home_may_follow_the_command(tmp_path):
+    other = tmp_path / "other"
+
+    run_cli(tmp_path, "new", "--home", other, "pets")
+    listed = run_cli(tmp_path, "list", "--json", f"--home={other}")
+
+    assert [each["id"] for each in json.loads(listed.stdout)] == ["pets"]
+    assert not (tmp_path / "workspaces").exists()
+    assert "--home" in run_cli(tmp_path, "list", "--home").stderr
+
+
+def test_a_server_that_does_not_answer_is_traced_to_its_variable(tmp_path):
+    assert "TINSMITH_URL" in run_cli(tmp_path, "list", TINSMITH_URL="http://").stderr
+
+
+def test_ctrl_c_with_no_server_cancels_the_run_and_prints_no_traceback(tmp_path, models):
+    over = threading.Event()
+    model = models.model().script(say("Too late.").paced(hold=over))
+    (tmp_path / "workspaces/pets").mkdir(parents=True)
+    command = [*TINSMITH, "call", "pets", "execute_code", json.dumps({"code": "await llm('Name a pet')"})]
+    env = environment(TINSMITH_HOME=str(tmp_path), TINSMITH_MODEL=model.name, OPENAI_BASE_URL=models.url)
+    with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as cli:
+        eventually(lambda: model.requests)
+        cli.send_signal(signal.SIGINT)
+        complaints = cli.stderr.read()
+    over.set()
+
+    assert (cli.returncode, "Traceback" in complaints) == (130, False), complaints
+    assert [run["status"] for run in json.loads(run_cli(tmp_path, "runs", "--json").stdout)] == ["cancelled"]
 
 
 def test_commands_work_with_no_server(tmp_path, models, api):

@@ -81,7 +81,8 @@ def client_of(url: str, token: str, *, remote: bool = False) -> Iterator[Client]
         ) as http:
             yield Client(http)
     except (httpx.TransportError, httpx.InvalidURL) as error:
-        raise Unavailable("no_server", f"The server at {url} did not answer: {error}") from None
+        hint = "Check TINSMITH_URL, or unset it to work on the local home." if remote else None
+        raise Unavailable("no_server", f"The server at {url} did not answer: {error}", hint) from None
 
 
 def _checked(response: httpx.Response) -> httpx.Response:
