@@ -1,6 +1,7 @@
 """Serving a home: for everyone, or privately for the length of one command."""
 
 import asyncio
+import logging
 import resource
 import socket
 import threading
@@ -45,7 +46,13 @@ class _PrivateServer(uvicorn.Server):
         if requests := self.server_state.tasks:
             await asyncio.wait(requests, timeout=0.2)  # a stream ends once it sees that its reader has gone
         for request in requests:
+            logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
             request.cancel()
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """Uvicorn would print a traceback for the request that Ctrl-C cut short."""
+    return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
 def serve(config: Config, host: str, port: int, ready: Ready) -> None:
@@ -98,8 +105,8 @@ def private_server(config: Config) -> Iterator[str]:
     with _listen("127.0.0.1", 0) as listener:
         thread = threading.Thread(target=lambda: uvloop.run(main()), name="private-server")
         thread.start()
-        started.result()
         try:
+            started.result()
             yield _url(listener)
         finally:
             done.set_result(None)
