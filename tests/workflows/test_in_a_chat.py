@@ -6,7 +6,7 @@ import pytest
 
 from tests.evals.support import results_in
 from tests.support.model import call, calls, say
-from tests.support.server import Server
+from tests.support.server import Server, events_of
 
 TOOLS = """
 export const double = ({ n }) => ({ n: n * 2 });
@@ -73,6 +73,21 @@ def test_the_bulk_gives_way_to_the_answer_and_no_gate_means_a_note(frozen):
     value, *notes = result.splitlines()
     assert json.loads(value) == {"count": 7}
     assert [note.partition("]")[0] for note in notes] == ["[note: unchecked", "[note: truncated"]
+
+
+def test_an_ag_ui_thread_gets_the_agents_call_and_not_those_of_the_states(server, api):
+    workspace = server.workspace(FILES, allow=[api.host])
+    workspace.freeze()
+    workspace.model.script(calls(call("weigh"), call("post", url=f"{api.url}/numbers")), say('{"n": 4}'))
+    body = {"threadId": "t", "runId": "r", "messages": [{"id": "1", "role": "user", "content": "Go"}]}
+
+    with server.http.stream("POST", f"{workspace.path}/ag-ui", json=body) as response:
+        events = list(events_of(response))
+
+    called = {it["toolCallId"]: it["toolCallName"] for it in events if it["type"] == "TOOL_CALL_START"}
+    assert sorted(called.values()) == ["post", "weigh"]
+    assert [called[it["toolCallId"]] for it in events if it["type"] == "TOOL_CALL_RESULT"] == ["weigh"]
+    assert called[events[-1]["outcome"]["interrupts"][0]["toolCallId"]] == "post"
 
 
 def test_its_model_calls_spend_the_agents_budget(server):

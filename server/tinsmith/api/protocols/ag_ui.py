@@ -173,7 +173,7 @@ async def _interrupt(request: Request, run: Run) -> Json:
         interrupt["metadata"] = {"approval": approval.model_dump(exclude_none=True)}
         for event in await home.ledger.events(run.id, types=("approval_asked",)):
             if isinstance(event, ApprovalAsked) and event.approval.id == approval.id:
-                interrupt["toolCallId"] = _call_id(run, event.call)
+                interrupt["toolCallId"] = _call_id(run, _agents_call(event.call))
         if caller.role == "admin":  # nobody else may answer for a run of their own
             interrupt["responseSchema"] = Verdict.model_json_schema()
     return interrupt
@@ -182,6 +182,11 @@ async def _interrupt(request: Request, run: Run) -> Json:
 def _call_id(run: Run, call: str) -> str:
     """Unique in a thread, and fit to be sent back to any model."""
     return f"{run.id}-{call.replace('.', '-')}"
+
+
+def _agents_call(call: str) -> str:
+    """Its id has two parts, and a state of the workflow that it runs adds a third."""
+    return ".".join(call.split(".")[:2])
 
 
 class _Telling:
@@ -209,6 +214,8 @@ class _Telling:
                 if self._speaking:
                     yield {"type": "TEXT_MESSAGE_END", "messageId": self._message}
                 self._speaking, self._complete = False, True
+            case ToolCalled() | ToolReturned() if event.call != _agents_call(event.call):
+                pass  # the client would send it back, for the model to read as a call of its own
             case ToolCalled() if (call := _call_id(self._run, event.call)) not in self._called:
                 arguments = event.arguments
                 text = arguments if isinstance(arguments, str) else orjson.dumps(arguments).decode()
