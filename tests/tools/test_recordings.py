@@ -3,6 +3,7 @@ import shutil
 
 import pytest
 
+from tests.people.staff import Person
 from tests.support.model import say
 from tests.tools.petshop import LISTS, PETS, error_of, evidence, open_shop, run, suite_of
 
@@ -178,6 +179,38 @@ def test_a_person_may_have_writes_sent_and_each_is_sent_once(server, shop, api):
     for each in (report, run(shop, {"rerecord": True})):
         assert [(test["ok"], test["writes"][0]["rehearsed"]) for test in each["tests"]] == [(True, False)] * 2
     assert len(api.writes) == 2
+
+
+def test_another_persons_write_is_named_by_its_template_and_never_by_its_url(server, api):
+    shop = open_shop(server, api, "export const remove = ({ id }) => shop('DELETE', `/pets/${id}`);")
+    api.route("DELETE", "/pets/{id}", json={})
+    run(shop, lists=LISTS)
+    shop.freeze()
+    server.decide(Person(server, shop).post("/tools/remove", {"id": "private"}).json()["approval"])
+    shop.post("/unfreeze")
+
+    assert run(shop)["untested_writes"] == [f"DELETE {api.host}/pets/*"]
+    (shop.folder / "pets.json").unlink()
+    assert run(shop)["untested_writes"] == []
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        (json.dumps(json.dumps({"email": "ada@example.com"})), None),
+        (json.dumps({"lines": '{"id": 1}\n{"email": "ada@example.com"}'}), None),
+        ('id,details\n1,"{""email"": ""ada@example.com""}"\n', "cannot_mask"),
+    ],
+)
+def test_a_masked_field_in_json_that_is_quoted_is_not_kept(server, api, body, error):
+    tool = f"export const read = async () => (await fetch('{api.url}/export')).text();"
+    shop = open_shop(server, api, tool, mask=["email"])
+    api.route("GET", "/export", body=body.encode())
+
+    [test] = run(shop, reads="assert.ok(await tools.read())")["tests"]
+
+    assert (test["error"] and test["error"]["code"]) == error
+    assert not [file for file in shop.folder.glob("recordings/*") if "ada@" in file.read_text()]
 
 
 def test_masked_fields_are_nowhere_in_the_recording(server, api):

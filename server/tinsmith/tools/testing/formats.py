@@ -17,7 +17,7 @@ _PART = re.compile(r'(?is)(\r\ncontent-disposition: form-data; name="([^"]*)".*?
 _JSON_LINE = re.compile(r"(?m)^(data: ?)?([\[{][^\r\n]*)")
 _XML_DECLARATION = re.compile(r"<\?xml[^>]*>\s*")
 # A name that a value follows, but for one in a URL.
-_LABEL = r"""(?m)(?<![\w?&-])%s["']? *(?:[:=,;|\t<>\r]|$|\w+=)"""
+_LABEL = r"""(?m)(?<![\w?&-])%s[\\"']* *(?:[:=,;|\t<>\r]|$|\w+=)"""
 _DELIMITERS = ",;\t|"
 
 
@@ -40,7 +40,7 @@ class Fields:
             return hidden
         rest = _JSON_LINE.sub(lambda line: line[0] if self._in_json(line[2]) is None else "", text).casefold()
         self.out_of_reach.update(name for name in self._names if re.search(_LABEL % re.escape(name), rest))
-        return self.in_url(self._in_json_lines(text))
+        return self._in_other_text(text)
 
     def in_data(self, value: Any, *, hidden: bool = False) -> Any:
         if isinstance(value, dict):
@@ -50,7 +50,7 @@ class Fields:
         if isinstance(value, list):
             return [self.in_data(inner, hidden=hidden) for inner in value]
         if isinstance(value, str):  # it may be a document or a URL in turn
-            return self._hide(value) if hidden else self._in_document(value) or self.in_url(value)
+            return self._hide(value) if hidden else self._in_document(value) or self._in_other_text(value)
         return (False if isinstance(value, bool) else 0) if hidden and value else value
 
     def in_header(self, line: str) -> str:
@@ -82,14 +82,15 @@ class Fields:
 
     def _in_json(self, text: str) -> str | None:
         with suppress(ValueError, RecursionError):
-            if text.lstrip().startswith(("{", "[")):
+            if text.lstrip().startswith(("{", "[", '"')):
                 hidden = json.dumps(self.in_data(json.loads(text)), ensure_ascii=False, separators=(",", ":"))
                 return hidden.encode(errors="backslashreplace").decode()  # half a pair stays an escape
         return None
 
-    def _in_json_lines(self, text: str) -> str:
-        """Server-sent events too."""
-        return _JSON_LINE.sub(lambda line: (line[1] or "") + (self._in_document(line[2]) or line[2]), text)
+    def _in_other_text(self, text: str) -> str:
+        """Its URLs, and its lines of JSON, as in server-sent events."""
+        text = _JSON_LINE.sub(lambda line: (line[1] or "") + (self._in_document(line[2]) or line[2]), text)
+        return self.in_url(text)
 
     def _in_form(self, text: str) -> str | None:
         return self._in_parameters(text) if _FORM.fullmatch(text) else None

@@ -26,16 +26,16 @@ async def untested_writes(context: Context, report: TestReport) -> list[str]:
         recent.c.decision.in_(("granted", "approved")),
         recent.c.status < 400,
         recent.c.host.in_(hosts),
-        # With no template to stand for it, another person's URL is theirs.
-        recent.c.operation.is_not(None) | (recent.c.caller == context.run.caller),
     )
     rows = await context.home.database.rows(query)
-    samples = {(row.method, row.host, row.operation or row.url): row for row in rows}
+    caller = context.run.caller
+    samples = {(row.method, row.host, row.operation or row.url, row.caller == caller): row for row in rows}
     tested = [parse_rule(rule) for rule in {use.rule for use in uses}]
     catalog, found = await context.catalog(), set()
     for row in samples.values():
         target = parse_target(row.url)
         if not any(rule.matches(row.method, target) for rule in tested):
             match = catalog.match(row.method, row.url)
-            found.add(spell_rule(row.method, target, match and match.url_template))
+            if match or row.caller == caller:  # with no template for it, another person's URL is theirs
+                found.add(spell_rule(row.method, target, match.url_template if match else None))
     return sorted(found)[:_MOST_NAMED]
