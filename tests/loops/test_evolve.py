@@ -2,11 +2,17 @@
 
 import json
 import re
+import time
 
 import pytest
+import sqlalchemy as sa
 
 from tests.loops.support import CONTRACT, STATE, TRIGGER, looping, tick
 from tests.support.model import call, fail, say
+from tinsmith.loops.history import row_of
+from tinsmith.loops.shapes import Entry
+from tinsmith.runs.shapes import new_id
+from tinsmith.store.tables.loops import history
 
 
 def evolve(workspace, *steps):
@@ -46,6 +52,23 @@ def test_it_is_given_the_counts_and_transcripts_to_search(server):
     assert (counts["working_runs"], counts["empty_wakeups"], counts["failed"]) == (3, 1, 1)
     assert [(step["runs"], "page N" in step["step"]) for step in counts["repeated_steps"]] == [(2, True)]
     assert counts["contradicted_claims"] == [{"claim": "a3 is done.", "log": "item a3 is queued"}]
+    assert "answer: Filed." in found
+
+
+def test_transcripts_are_found_behind_thousands_of_skipped_ticks(server):
+    workspace = looping(server)
+    workspace.model.script(say("Filed."))
+    tick(workspace)
+    skipped = (Entry(run=new_id("run"), kind="tick", time=time.time(), status="skipped") for _ in range(2001))
+    rows = [row_of({"workspace": workspace.id, "loop": "job"}, entry) for entry in skipped]
+    url = f"sqlite:///{server.home}/.tinsmith/tinsmith.db"
+    with sa.create_engine(url, poolclass=sa.NullPool, connect_args={"timeout": 60}).begin() as database:
+        database.execute(history.insert(), rows)
+
+    evolve(workspace, call("grep", pattern="answer: Filed", path="data/evolve"))
+
+    _, task, _, found = (message["content"] for message in workspace.model.requests[-1]["messages"])
+    assert '"skipped":2001' in task
     assert "answer: Filed." in found
 
 

@@ -216,3 +216,14 @@ def test_what_no_recording_shows_is_looked_for_in_helpers_too(server, api):
 
     assert broken_without("due") == {"late"}
     assert broken_without("title") == {"titles", "joined"}
+
+
+def test_live_claims_no_unchanged_shape_when_it_repeated_nothing(server, api):
+    workspace = workspace_for(server, api, "titles")
+    workspace.freeze()
+    api.route("GET", "/issues", status=401, json={})
+
+    done = server.cli("test", workspace.id, "--live")
+
+    assert (done.returncode, done.stdout.splitlines()[0]) == (1, "Repeated 0 of 1 recorded read.")
+    assert "changed its shape" not in done.stdout

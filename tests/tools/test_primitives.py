@@ -138,17 +138,17 @@ def test_a_broken_tools_file_is_located_and_takes_nothing_down(workspace):
 
 @pytest.mark.parametrize(
     ("top_level", "seconds"),
-    [("for (;;);", 2), ("Deno.exit(1);", 60), ("Promise.reject(new Error('stray'));", 60)],
+    [("for (;;);", 0.2), ("Deno.exit(1);", 60), ("Promise.reject(new Error('stray'));", 60)],
 )
 def test_a_tools_file_that_ends_its_process_takes_nothing_down(server, top_level, seconds):
     tools = "export const one = () => 1;"
     workspace = server.workspace({"tools.js": top_level + tools}, limits={"seconds": seconds})
 
+    assert workspace.call("one")["error"]["file"] == "tools.js"
+    workspace.configure(limits={})  # the short deadline is only for the code that never ends
     answer = workspace.execute("1 + 1")
 
     assert (answer["result"], answer["notes"][0]["code"]) == (2, "broken_module")
-    assert workspace.call("one")["error"]["file"] == "tools.js"
-    workspace.configure(limits={})
     workspace.write({"tools.js": tools})
     assert workspace.value("one()") == 1
 
