@@ -264,3 +264,19 @@ def test_serve_frozen_takes_a_folder_and_never_writes_to_it(tmp_path, api, origi
             "close",
         ]
     assert {path.name: path.read_text() for path in folder.iterdir()} == files
+
+
+def test_serve_frozen_says_how_to_bind_the_secret_of_a_folder_with_no_settings(tmp_path, api, origin):
+    folder = tmp_path / "bare"
+    folder.mkdir()
+    (folder / "tools.js").write_text(origin.read("tools.js"))
+    variables = {"NL_TOKEN": "another-token-entirely", "TINSMITH_ALLOW": api.host}
+
+    with Server(tmp_path / "home", arguments=("--frozen", folder), **variables) as server:
+        assert f'in {folder}/tinsmith.toml, add NL_TOKEN = ["HOST"]' in server.log
+        approval = server.http.post("/workspaces/bare/tools/titles").json()["approval"]
+        always = server.http.post(f"/approvals/{approval['id']}", json={"decision": "always"})
+        assert "Answer once" in always.json()["error"]["hint"]
+
+        (folder / "tinsmith.toml").write_text(f'[secrets]\nNL_TOKEN = ["{api.host}"]')
+        assert Workspace(server, "bare").call("titles")["result"] == ["Leak"]

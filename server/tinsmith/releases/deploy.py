@@ -1,6 +1,7 @@
 """Serving what was made elsewhere: importing a bundle, and `serve --frozen`."""
 
 import asyncio
+import logging
 from pathlib import Path
 
 from tinsmith.home import Home
@@ -13,8 +14,12 @@ from tinsmith.releases.report import Report, report_on
 from tinsmith.releases.verify import verify
 from tinsmith.tools import history
 from tinsmith.workspace.release import Release
+from tinsmith.workspace.settings import SETTINGS_FILE
 from tinsmith.workspace.snapshot import Snapshot
 from tinsmith.workspace.workspaces import as_id
+
+logger = logging.getLogger(__name__)
+_UNBOUND = 'Every use of %s will wait for a person. Under [secrets] in %s, add %s = ["HOST"], or "plain".'
 
 
 async def import_bundle(
@@ -47,7 +52,12 @@ async def serve_frozen(home: Home, source: Path, *, accept: bool = False) -> Rep
         return report
     workspace_id = as_id(source.resolve().name)[:64] or "agent"
     workspaces.mounted[workspace_id] = source.resolve()
-    return await report_on(home, workspace_id, await freeze(home, workspace_id, ADMIN.name))
+    report = await report_on(home, workspace_id, await freeze(home, workspace_id, ADMIN.name))
+    _, snapshot = await workspaces.release(workspace_id, report.release)
+    named = needs.variables_named(snapshot) & home.config.environ.keys()
+    for name in sorted(named - workspaces.settings(workspace_id).secrets.keys()):
+        logger.warning(_UNBOUND, name, source / SETTINGS_FILE, name)
+    return report
 
 
 async def _update_untouched_draft(home: Home, workspace_id: str, snapshot: Snapshot, by: str) -> None:

@@ -59,7 +59,7 @@ async def decide(
 def _check_lasting(home: Home, approval: Approval) -> None:
     if approval.kind != "request" or not (approval.rule or approval.plain or approval.bind):
         raise Invalid("no_rule", "No rule can grant this for good.", "Answer once or deny.")
-    home.workspaces.require_own(approval.workspace)
+    home.workspaces.require_own(approval.workspace, "Answer once or deny, and grant it in its tinsmith.toml.")
     home.workspaces.settings(approval.workspace)  # broken settings cannot take a rule
     if approval.rule:
         parse_rule(approval.rule)

@@ -128,11 +128,9 @@ class Workspaces:
         self._states[workspace_id] = time.monotonic(), state
         return state
 
-    def require_own(self, workspace_id: str) -> None:
+    def require_own(self, workspace_id: str, hint: str = "Deploy a new version to change it.") -> None:
         if workspace_id in self.mounted:
-            raise Conflict(
-                "frozen", f"{workspace_id} is served read-only.", "Deploy a new version to change it."
-            )
+            raise Conflict("frozen", f"{workspace_id} is served read-only.", hint)
 
     async def require_draft(self, workspace_id: str) -> None:
         if (await self.state(workspace_id)).frozen:
