@@ -85,7 +85,10 @@ def test_no_path_leaves_the_workspace(server, workspace, tmp_path, path):
         ("allow = [", "not valid TOML"),
         ("alow = []", "alow: there is no such setting"),
         ("[limits]\nsteps = 0", "limits.steps"),
-        ('[secrets]\nTOKEN = ["a.example"]', "secrets.TOKEN"),
+        (
+            '[secrets]\nTOKEN = ["a.example"]',
+            "secrets.TOKEN: code sees only variables whose names start with NL_",
+        ),
         ('allow = ["GET a b"]', "GET a b"),
     ],
 )

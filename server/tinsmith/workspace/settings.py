@@ -26,8 +26,14 @@ def _listed(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
+def _secret_name(name: str) -> str:
+    if not re.fullmatch(r"NL_\w+", name, re.ASCII):
+        raise ValueError("code sees only variables whose names start with NL_, such as NL_API_TOKEN")
+    return name
+
+
 Strings = Annotated[tuple[str, ...], BeforeValidator(_listed)]
-SecretName = Annotated[str, StringConstraints(pattern=r"^NL_[A-Za-z0-9_]+$")]
+SecretName = Annotated[str, AfterValidator(_secret_name)]
 LOOP_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 LoopName = Annotated[str, StringConstraints(pattern=f"^{LOOP_NAME.pattern}$")]
 
@@ -189,7 +195,7 @@ def validate_settings(data: dict[str, Any]) -> Settings:
         return Settings.model_validate(data)
     except ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(str(part) for part in first["loc"] if part != Secret.__name__)
+        place = ".".join(str(part) for part in first["loc"] if part not in (Secret.__name__, "[key]"))
         problem = "there is no such setting" if first["type"] == "extra_forbidden" else first["msg"]
         problem = problem.removeprefix("Value error, ")
         raise Invalid(
