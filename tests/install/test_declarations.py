@@ -38,7 +38,8 @@ def test_every_imported_library_is_declared():
     assert undeclared == set()
 
 
-def test_every_dependency_has_a_lower_bound():
+def test_every_dependency_has_one_lower_bound():
+    assert len({each.name for each in DECLARED}) == len(DECLARED)
     assert [each.name for each in DECLARED if not {">=", "=="} & {s.operator for s in each.specifier}] == []
 
 
