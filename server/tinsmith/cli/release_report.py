@@ -73,7 +73,7 @@ def _cautions(release: Shape) -> Iterator[str]:
     if untested := [tool["name"] for tool in release["tools"] if not tool["tested"]]:
         yield f"Untested, so a write that no test saw will ask: {', '.join(untested)}."
     for rule in release.get("untested_writes", ()):
-        yield f"Its draft made a write that no test makes, so a tool that needs it will ask: {rule}"
+        yield f"The workspace has made a write that no test makes, so a tool that needs it will ask: {rule}"
     for write in release.get("asks", ()):
         yield f"{write['tool']} will ask a person before {write['rule']}."
     for tool in release["tools"]:

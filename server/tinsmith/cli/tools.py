@@ -82,7 +82,7 @@ def show_report(report: Shape) -> None:
         ]
         show_table(("TOOL", "TESTED"), rows)
     for rule in report["untested_writes"]:
-        say(f"The draft has made this write, and no test does: {rule}", fg="yellow")
+        say(f"The workspace has made this write, and no test does: {rule}", fg="yellow")
     ignored = f", {report['ignored']} ignored" if report["ignored"] else ""
     tested = (
         f"{sum(tool['tested'] for tool in report['tools'])} of {counted(len(report['tools']), 'tool')} tested"

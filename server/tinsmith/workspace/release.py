@@ -79,5 +79,5 @@ class Release(Evidence):
     release: int = 0
     created: float = Field(default_factory=time.time)
     created_by: str
-    untested_writes: list[str] = Field([], description="Made by its draft of late, and by none of its tests")
+    untested_writes: list[str] = Field([], description="Made here of late, and by none of the tests")
     imported_from: str | None = Field(None, description="The workspace that its bundle names")

@@ -45,7 +45,7 @@ class TestReport(BaseModel):
     ignored: int = 0
     tests: list[TestResult] = []
     tools: list[ToolEvidence] = []
-    untested_writes: list[str] = Field([], description="Made by the draft of late, and by none of its tests")
+    untested_writes: list[str] = Field([], description="Made here of late, and by none of the tests")
     contracts: SkipJsonSchema[dict[str, Tool]] = Field({}, exclude=True)
     sources: SkipJsonSchema[dict[str, str]] = Field(
         {}, exclude=True, description="The text of each module and recording that this report rests on"
