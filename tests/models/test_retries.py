@@ -134,6 +134,23 @@ async def test_a_server_that_refuses_stream_options_is_not_sent_them_again(ask, 
     assert ["stream_options" in request for request in model.requests] == [True, False, False]
 
 
+async def test_a_model_that_refuses_to_stream_is_asked_for_whole_answers(ask, model):
+    model.script(fail(400, message="Streaming is not supported with tools"), say("one"), say("two"))
+    pieces = []
+    await ask(model.name, on_text=pieces.append)
+    assert (pieces, (await ask(model.name)).text) == (["one"], "two")
+    assert ["stream" in request for request in model.requests] == [True, False, False]
+
+
+async def test_a_refusal_that_only_quotes_the_request_does_not_end_streaming(ask, model):
+    refusal = fail(422, message="Bad role in {'stream': True}")
+    model.script(refusal, refusal, say("ok"))
+    with pytest.raises(TinsmithError, match="Bad role"):
+        await ask(model.name)
+    await ask(model.name)
+    assert ["stream" in request for request in model.requests] == [True, False, True]
+
+
 @pytest.mark.parametrize(
     ("second", "seen"),
     [("Hello there", "Hello there"), ("Help is here", "Hello\n\nHelp is here"), ("He", "Hello\n\nHe")],

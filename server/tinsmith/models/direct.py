@@ -2,6 +2,7 @@
 
 import asyncio
 import base64
+import re
 import ssl
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import aclosing, suppress
@@ -35,11 +36,13 @@ class DirectProvider:
         self._tls = _trusted_roots() if base.scheme == "https" else None
         self._quiet_seconds = quiet_seconds
         self._reports_usage = True
+        self._unstreamed: set[str] = set()
         self._turns = asyncio.Lock()
         self._session: aiohttp.ClientSession | None = None
 
     async def chunks(self, request: Request) -> AsyncGenerator[Json, None]:
-        response = await self._send(request)
+        streaming = self._streaming(request.model)
+        response = await self._send(request, streaming)
         try:
             async with aclosing(self._body(response)) as body:
                 if response.status >= 300:
@@ -48,8 +51,8 @@ class DirectProvider:
                     async for chunk in chunks:
                         yield chunk
         except Failure as failure:
-            if failure.status in (400, 422) and "stream_options" in failure.said and self._reports_usage:
-                self._reports_usage, failure.retries = False, 1
+            if failure.status in (400, 422):
+                self._ask_for_less(request.model, streaming, failure)
             raise
         finally:
             response.release()
@@ -58,11 +61,25 @@ class DirectProvider:
         if self._session:
             await self._session.close()
 
-    async def _send(self, request: Request) -> aiohttp.ClientResponse:
-        # Streamed even when nobody watches, since only then can silence be told from a long answer.
-        body = {"model": request.model.removeprefix("openai/"), **request.body(), "stream": True}
-        if self._reports_usage:
-            body["stream_options"] = {"include_usage": True}
+    def _streaming(self, model: str) -> Json:
+        """Even when nobody watches, since only then can silence be told from a long answer."""
+        if model in self._unstreamed:
+            return {}
+        usage = {"stream_options": {"include_usage": True}} if self._reports_usage else {}
+        return {"stream": True, **usage}
+
+    def _ask_for_less(self, model: str, streaming: Json, refusal: Failure) -> None:
+        """Some servers refuse to report a stream's usage, and some to stream at all."""
+        if not streaming:
+            self._unstreamed.discard(model)  # streaming may never have been the cause
+        elif "stream_options" in streaming and "stream_options" in refusal.said:
+            self._reports_usage, refusal.retries = False, 1
+        elif refusal.code == "model_refused" and re.search(r"\bstream(ing)?\b", refusal.said, re.I):
+            self._unstreamed.add(model)
+            refusal.retries = 2  # one may have gone on stream_options
+
+    async def _send(self, request: Request, streaming: Json) -> aiohttp.ClientResponse:
+        body = {"model": request.model.removeprefix("openai/"), **request.body(), **streaming}
         try:
             return await self._post(encode(body))
         except aiohttp.SocketTimeoutError:
