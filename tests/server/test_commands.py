@@ -119,6 +119,14 @@ def test_a_second_server_on_a_home_is_refused(server):
     assert server.url in second.stderr
 
 
+def test_a_chat_at_the_prompt_tells_of_an_unknown_price_once(server, workspace):
+    workspace.model.script(say("One."), say("Two."))
+
+    done = server.cli("chat", workspace.id, input="Hello\nAgain\n")
+
+    assert (done.stdout.split(), done.stderr.count("no known price")) == (["One.", "Two."], 1)
+
+
 def test_chat_asks_at_the_prompt(server, workspace, api):
     api.route("POST", "/pets", json={})
     code = f"await fetch('{api.url}/pets', {{ method: 'POST', body: 'Rex' }})"

@@ -54,8 +54,12 @@ def chat(
             raise typer.Exit(conclude(send(message), as_json=as_json))
         client.get(route("workspaces", workspace))
         status = 0
+        price_notes: list[Shape] = []
         while (text := _next_message()) is not None:
             run = send(text)
+            if not as_json:  # an unknown price is news only once
+                run["notes"] = [note for note in run["notes"] if note not in price_notes]
+                price_notes += [note for note in run["notes"] if note["code"] == "unknown_price"]
             conversation, status = run["conversation"], conclude(run, as_json=as_json)
         if conversation:
             say(f"\nGo on later with --conversation {conversation}", aside=True, dim=True)
