@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,8 @@ pytest_plugins = ["tests.support.home"]
 # How fast examples are made depends on how busy the machine is.
 settings.register_profile("steady", suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("steady")
+# A job in a shell's background ignores Ctrl-C, and so would every command that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
