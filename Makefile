@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+# Or each process that a test or a benchmark starts would compile our source again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test stress lint bench requirements
 
@@ -24,9 +26,8 @@ lint: .venv/installed-lint
 	$(BIN)/deno check sandbox/tinsmith_sandbox/runner/main.js
 	$(BIN)/deno check --config .ci/deno.browser.json server/tinsmith/web/static/*.js
 
-# The peers are installed with bytecode, so our source must be allowed to keep its own.
 bench: .venv/installed-test .venv/installed-bench
-	env -u PYTHONDONTWRITEBYTECODE $(BIN)/python -m bench $(ARGS)
+	$(BIN)/python -m bench $(ARGS)
 
 # Keeps the pins that still fit. ARGS=--upgrade moves them all.
 requirements: | $(BIN)/uv

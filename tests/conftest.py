@@ -5,12 +5,14 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+import tests.support.server
 from tests.support.api import MockApi
 from tests.support.model import ModelServer
 from tests.support.postgres import postgres_database
 from tests.support.server import Server
 
 pytest_plugins = ["tests.support.home"]
+tests.support.server.FORKING = True
 # How fast examples are made depends on how busy the machine is.
 settings.register_profile("steady", suppress_health_check=[HealthCheck.too_slow])
 settings.load_profile("steady")

@@ -1,20 +1,30 @@
 """A real `tinsmith serve` in a process of its own, and the handles that tests and benchmarks drive it by."""
 
+import itertools
 import json
 import os
 import re
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
+from functools import cache, partial
 from pathlib import Path
 
 import httpx
 import tomlkit
 
+from tests.support.forks import ForkServer
+
 TOKEN = "the-admins-token-in-tests"
 TINSMITH = [sys.executable, "-m", "tinsmith"]
 _OURS = re.compile(r"TINSMITH_|NL_|OPENAI_|ANTHROPIC_|OTEL_|(?i:(https?|all|no)_proxy)")
+_READ_WHILE_STARTING = re.compile(r"PYTHON|LANG|LC_|SSL_|TZ$")
+FORKING = False
+"""The tests turn this on. Benchmarks measure whole starts."""
+# Two take turns, so that a restarted server has another hash seed, as it would in real use.
+_fork_servers = itertools.cycle([cache(lambda: ForkServer(environment())) for _ in range(2)])
 
 
 def environment(**variables):
@@ -31,9 +41,28 @@ def eventually(condition, seconds=60):
     return value
 
 
+def start_process(command, variables, **streams):
+    """`tinsmith` is forked where that makes no difference to it."""
+    env = environment(**variables)
+    if FORKING and command[:3] == TINSMITH and not any(map(_READ_WHILE_STARTING.match, variables)):
+        return next(_fork_servers)().start(command[3:], env=env, **streams)
+    return subprocess.Popen(command, env=env, **streams)
+
+
 def run_cli(home, *arguments, input="", **variables):
-    command, env = [*TINSMITH, *map(str, arguments)], environment(**{"TINSMITH_HOME": str(home), **variables})
-    return subprocess.run(command, env=env, input=input, capture_output=True, text=True, timeout=240)
+    command, variables = [*TINSMITH, *map(str, arguments)], {"TINSMITH_HOME": str(home), **variables}
+    file = partial(tempfile.TemporaryFile, "w+")
+    with file() as stdin, file() as stdout, file() as stderr:
+        stdin.write(input)
+        stdin.seek(0)
+        process = start_process(command, variables, stdin=stdin, stdout=stdout, stderr=stderr)
+        try:
+            status = process.wait(240)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
 
 def events_of(response):
@@ -65,11 +94,9 @@ class Server:
 
     def start(self):
         """Also after `stop` or `kill`, on the same port."""
-        with self._log.open("w") as log:
+        with self._log.open("w") as log, Path(os.devnull).open() as nothing:
             command = [*self._command, "--port", str(self.port)]
-            self.process = subprocess.Popen(
-                command, env=environment(**self.variables), stdout=log, stderr=log
-            )
+            self.process = start_process(command, self.variables, stdin=nothing, stdout=log, stderr=log)
 
         def announced():
             assert self.process.poll() is None, self.log
