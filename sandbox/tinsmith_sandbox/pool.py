@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from tinsmith_sandbox import room
 from tinsmith_sandbox.call import RunningJob
@@ -18,10 +19,10 @@ from tinsmith_sandbox.turns import Party, Turns
 
 USUAL_SIZE, LEAST_SIZE = 32, 8
 GROWTH_SECONDS = 0.05
+CORES = os.cpu_count() or 1
 # With more processes starting at once, calls under way would wait for the cores.
-STARTS_AT_ONCE = 2 * (os.cpu_count() or 1)
-STARTS_PER_OWNER = STARTS_AT_ONCE // 2
-START_POLL_SECONDS = 0.01
+STARTS_AT_ONCE = 2 * CORES
+LINE_POLL_SECONDS = 0.001
 IDLE_SECONDS = 300
 # For the processes beyond the usual size.
 SURPLUS_IDLE_SECONDS = 30
@@ -46,6 +47,7 @@ class Pool:
         self._growth: asyncio.TimerHandle | None = None
         self._evicted: deque[str] = deque(maxlen=1000)
         """The owners whose idle processes lately had to make room."""
+        self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._held_back = 0
         self._warm_target = warm
         self._warm_memory_mb = Limits().memory_mb
@@ -97,7 +99,7 @@ class Pool:
         party = Party(group, caller)
         await self._turns.take(depth, party)
         try:
-            await self._pace_starts(owner)
+            await self._wait_in_line(owner)
             process = self._lease(owner, limits.memory_mb, fresh)
             try:
                 return await RunningJob(process, host, limits, deliveries or Deliveries()).run(job)
@@ -135,14 +137,18 @@ class Pool:
         self._launcher = self._launcher or Launcher(self._cache_dir)
         return self._launcher
 
-    async def _pace_starts(self, owner: str) -> None:
-        """In a burst, wait for a process to come free or to finish starting, rather than start them all."""
+    async def _wait_in_line(self, owner: str) -> None:
+        """Lets an owner's calls begin one by one, so that a burst starts no more processes than it can use.
+
+        Each lets the event loop go round, and waits while the owner's processes fill the cores. That is
+        no wait when calls wait for an API. When they wait for this machine, a few processes serve them all.
+        """
         self._held_back += 1
         try:
-            while not any(each.owner == owner for each in reversed(self._idle)) and (
-                sum(each.starting for each in self._busy if each.owner == owner) >= STARTS_PER_OWNER
-            ):
-                await asyncio.sleep(START_POLL_SECONDS)
+            async with self._lines.setdefault(owner, asyncio.Lock()):
+                await asyncio.sleep(0)
+                while sum(each.owner == owner and each.working for each in self._busy) >= CORES:
+                    await asyncio.sleep(LINE_POLL_SECONDS)
         finally:
             self._held_back -= 1
 
@@ -201,7 +207,7 @@ class Pool:
         def grow() -> None:
             self._growth = None
             if self._turns.waiting and not self._closed:
-                starts = STARTS_AT_ONCE - self._held_back - sum(each.starting for each in self._busy)
+                starts = STARTS_AT_ONCE - self._held_back - sum(each.working for each in self._busy)
                 self._grow(min(self._turns.waiting, starts))
                 self._grow_soon()
 

@@ -16,7 +16,8 @@ from tinsmith_sandbox.protocol import CHUNK_BYTES, MAX_OPEN_REQUESTS, BadFrame, 
 
 log = logging.getLogger(__name__)
 
-STARTING_SECONDS = 2
+# How long a silent process is taken to be at work: after its start, and after a frame.
+STARTING_SECONDS, ANSWERING_SECONDS = 2, 0.02
 READ_BYTES = 64 << 10
 MAX_STDERR_BYTES = 1 << 20
 # A frame waits as a header and a body; those of a call that has ended may still be there.
@@ -42,7 +43,7 @@ class Process:
         """The modules that it holds compiled, by path."""
         self.listener: Listener | None = None
         self.decoder = Decoder()
-        self._starting_until = time.monotonic() + STARTING_SECONDS
+        self._working_until = time.monotonic() + STARTING_SECONDS
         self._launcher = launcher
         self._loop = asyncio.get_running_loop()
         self._unsent: deque[bytes | memoryview] = deque()
@@ -62,13 +63,14 @@ class Process:
         return self._exit is None
 
     @property
-    def starting(self) -> bool:
-        """Whether it is new, and has not yet been heard from."""
-        return time.monotonic() < self._starting_until
+    def working(self) -> bool:
+        """Whether it probably needs a core: it is new or was just sent something, and has not answered."""
+        return time.monotonic() < self._working_until
 
     def send(self, header: list[Any], body: bytes = b"") -> None:
         if not self.alive:
             return
+        self._working_until = max(self._working_until, time.monotonic() + ANSWERING_SECONDS)
         head = encode(header, len(body))
         self._unsent.extend((head + body,) if len(body) < READ_BYTES else (head, body))
         if self._writable:
@@ -144,7 +146,7 @@ class Process:
         if not data or self.listener is None:
             self._lose(None)
             return
-        self._starting_until = 0
+        self._working_until = 0
         try:
             for frame in self.decoder.feed(data):
                 if self.listener is None:

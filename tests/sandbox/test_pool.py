@@ -172,12 +172,13 @@ async def test_calls_can_still_nest_when_the_pool_has_shrunk_under_them():
 async def test_a_burst_of_quick_calls_shares_processes_rather_than_starting_one_each(
     monkeypatch, cache_dir, host
 ):
-    monkeypatch.setattr("tinsmith_sandbox.pool.STARTS_PER_OWNER", 1)
+    monkeypatch.setattr("tinsmith_sandbox.pool.CORES", 1)
     monkeypatch.setattr("tinsmith_sandbox.process.STARTING_SECONDS", 120)
     pool = Pool(cache_dir, size=32, warm=0)
     calls = [pool.run(Snippet("Deno.pid"), host, owner=owner, limits=Limits()) for owner in "a" * 16 + "b"]
     burst = asyncio.gather(*calls)
-    await asyncio.sleep(0)
+    for _ in range(2):
+        await asyncio.sleep(0)
     assert pool.process_count == 2  # the newcomer's does not wait
     assert len({outcome.value for outcome in await burst}) < len(calls)
     await pool.close()

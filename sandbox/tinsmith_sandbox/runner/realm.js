@@ -7,7 +7,7 @@
  * @property {object | null} prototype
  * @property {boolean} extensible
  * @property {number} size
- * @property {[PropertyKey, unknown][]} values
+ * @property {any[]} values Each key, then its value. A list of pairs is slower to walk.
  * @property {[PropertyKey, PropertyDescriptor][]} accessors
  */
 
@@ -61,11 +61,11 @@ function takeSnapshot(object) {
     if (!("value" in property)) {
       snapshot.accessors.push([key, isPrototype ? property : watchAccessor(object, key, property)]);
       if (typeof object === "function" && property.set && !property.configurable) {
-        snapshot.values.push([key, watch(object[key])]);
+        snapshot.values.push(key, watch(object[key]));
       }
       continue;
     }
-    if (property.writable || property.configurable) snapshot.values.push([key, property.value]);
+    if (property.writable || property.configurable) snapshot.values.push(key, property.value);
     // Under a symbol, Deno keeps state of its own.
     if (typeof key === "string" || typeof property.value === "function") watch(property.value);
   }
@@ -108,12 +108,24 @@ function countUseAsChange(object, names) {
   }
 }
 
+/**
+ * Puts a value behind a getter, as Deno does with its classes, so that it is not checked until it is used.
+ * @param {any} object @param {string} name
+ */
+function watchOnlyOnceUsed(object, name) {
+  let value = object[name];
+  defineProperty(object, name, { get: () => value, set: (other) => value = other });
+}
+
 /** @param {object[]} renewed Objects that every call fills afresh. */
 export function watchRealm(renewed) {
   renewed.forEach((object) => seen.add(object));
   countUseAsChange(realm, ["addEventListener"]);
   countUseAsChange(performance, ["mark", "measure"]);
   countUseAsChange(ourConsole = console, ["count", "time", "group", "groupCollapsed"]);
+  // These hold a third of all the objects, and few calls use them.
+  for (const name of ["Intl", "Temporal", "WebAssembly"]) watchOnlyOnceUsed(realm, name);
+  watchOnlyOnceUsed(Deno, "errors");
   for (const key of ownKeys(realm)) ownGlobals[key] = true;
   seen.add(fetch);
   takeSnapshot(fetch);
@@ -129,8 +141,8 @@ export function watchRealm(renewed) {
 /** @param {Snapshot} snapshot */
 function isUnchanged({ object, prototype, extensible, size, values, accessors }) {
   if (getPrototypeOf(object) !== prototype || isExtensible(object) !== extensible) return false;
-  for (let i = 0; i < values.length; i++) {
-    if (!is(object[values[i][0]], values[i][1])) return false;
+  for (let i = 0; i < values.length; i += 2) {
+    if (!is(object[values[i]], values[i + 1])) return false;
   }
   for (let i = 0; i < accessors.length; i++) {
     const [now, before] = [getOwnPropertyDescriptor(object, accessors[i][0]), accessors[i][1]];

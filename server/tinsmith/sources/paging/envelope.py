@@ -44,7 +44,8 @@ class Envelope:
 
     def showing(self, signs: list[Sign]) -> list[tuple[Sign, Found]]:
         """The signs that it has, in order, except that a field's exact spelling wins over a near one."""
-        pairs = [(sign, found) for sign in signs for found in self._find(sign)]
+        named = [sign for sign in signs if sign.header in self._headers or sign.words[-1] in self.fields]
+        pairs = [(sign, found) for sign in named for found in self._find(sign)]
         exact = {found.path for sign, found in pairs if found.path[-1:] == sign.names[-1:]}
         near = [
             (sign, found)
