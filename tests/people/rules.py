@@ -43,6 +43,7 @@ PARAMETERS = {
     "{ref}": "$workspace",
 }
 
+STALE = {"version": ""}
 HELLO = [{"id": "1", "role": "user", "content": "Hello"}]
 MCP_CALL = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "add", "arguments": {}}}
 
@@ -68,11 +69,13 @@ RULES = {
     "DELETE /ui/w/{ref}/grants": Rule(ADMIN, path="/ui/w/$spare/grants?rule=absent.test"),
     "PUT /ui/w/{ref}/sharing": Rule(ADMIN, path="/ui/w/$spare/sharing"),
     "DELETE /ui/w/{ref}/sharing": Rule(ADMIN, path="/ui/w/$spare/sharing"),
-    "PUT /ui/w/{ref}/model": Rule(ADMIN, {}, "/ui/w/$spare/model"),
-    "PUT /ui/w/{ref}/mappings": Rule(ADMIN, {"host": "absent.test"}, "/ui/w/$spare/mappings"),
+    "PUT /ui/w/{ref}/model": Rule(ADMIN, STALE, "/ui/w/$spare/model"),
+    "PUT /ui/w/{ref}/mappings": Rule(ADMIN, {"host": "absent.test", **STALE}, "/ui/w/$spare/mappings"),
     "DELETE /ui/w/{ref}/apis/{name}": Rule(ADMIN, path="/ui/w/$spare/apis/absent"),
-    "PUT /ui/w/{ref}/apis/{name}/url": Rule(ADMIN, {}, "/ui/w/$spare/apis/absent/url"),
-    "PUT /ui/w/{ref}/bindings/{name}": Rule(ADMIN, {"scheme": "token"}, "/ui/w/$spare/bindings/NL_ABSENT"),
+    "PUT /ui/w/{ref}/apis/{name}/url": Rule(ADMIN, STALE, "/ui/w/$spare/apis/absent/url"),
+    "PUT /ui/w/{ref}/bindings/{name}": Rule(
+        ADMIN, {"scheme": "token", **STALE}, "/ui/w/$spare/bindings/NL_ABSENT"
+    ),
     "DELETE /ui/w/{ref}/bindings/{name}": Rule(ADMIN, path="/ui/w/$spare/bindings/NL_ABSENT"),
     "POST /ui/w/{ref}/repair": Rule(ADMIN, path="/ui/w/$spare/repair"),
     "POST /ui/w/{ref}/workflows/{name}": Rule(USERS),
@@ -93,12 +96,12 @@ RULES = {
     "GET /ui/w/{ref}/loops": Rule(ADMIN),
     "GET /ui/w/{ref}/loops/{name}": Rule(ADMIN),
     "GET /ui/w/{ref}/loops/{name}/settings": Rule(ADMIN),
-    "POST /ui/w/{ref}/loops/{name}/settings": Rule(ADMIN, {"version": ""}),
+    "POST /ui/w/{ref}/loops/{name}/settings": Rule(ADMIN, STALE),
     "POST /ui/w/{ref}/evals": Rule(ADMIN, {"name": "no name", "task": "Walk.", "wanted": "Walked."}),
     "DELETE /ui/w/{ref}/evals/{name}": Rule(ADMIN, path="/ui/w/$spare/evals/absent"),
     "POST /ui/w/{ref}/workflows": Rule(ADMIN, {"name": "no name"}),
     "GET /ui/tokens": Rule(ADMIN),
-    "POST /ui/tokens/{id}": Rule(ADMIN, {}, "/ui/tokens/absent"),
+    "POST /ui/tokens/{id}": Rule(ADMIN, STALE, "/ui/tokens/absent"),
     "GET /ui/inbox": Rule(APPROVERS),
     "GET /ui/proposals/{id}": Rule(ADMIN),
     "GET /ui/audit": Rule(APPROVERS),
@@ -193,6 +196,18 @@ RULES = {
     "GET /workspaces/{id}/files": Rule(ADMIN),
     "GET /workspaces/{id}/files/{path:path}": Rule(ADMIN),
     "PUT /workspaces/{id}/files/{path:path}": Rule(ADMIN),
+    "GET /ui/w/{ref}/deletion": Rule(ADMIN),
+    "GET /workspaces/{id}/deletion": Rule(ADMIN),
+    "DELETE /workspaces/{id}": Rule(ADMIN),
+    "DELETE /workspaces/{id}/releases/{n}": Rule(ADMIN),
+    "DELETE /workspaces/{id}/library/{name}": Rule(ADMIN),
+    "PATCH /workspaces/{id}/conversations/{conversation}": Rule(OWNER, {"title": "$private"}),
+    "DELETE /workspaces/{id}/conversations/{conversation}": Rule(
+        USERS, path="/workspaces/$workspace@live/conversations/absent"
+    ),
+    "PATCH /workspaces/{id}/files/{path:path}": Rule(
+        ADMIN, {"to": "b.md"}, "/workspaces/$workspace/files/a.md"
+    ),
     "DELETE /workspaces/{id}/files/{path:path}": Rule(ADMIN),
     "GET /workspaces/{id}/specs": Rule(ADMIN),
     "POST /workspaces/{id}/specs": Rule(ADMIN, path="/workspaces/$spare/specs?file=api.json"),

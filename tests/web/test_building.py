@@ -74,6 +74,14 @@ def test_a_shared_tool_is_pinned_when_its_import_is_saved_and_moves_only_when_up
     tab.sees("no longer shared", within="#pins")
     assert user.call("price")["result"] == 2
 
+    tab.press(f"Remove {name}")
+    tab.sees(f"tools.js still imports {name}, on line 1.", within="#pins")
+    tab.was_refused(409)
+    user.write({"tools.js": ""})
+    tab.press(f"Remove {name}")
+    expect(tab.page.locator("#pins")).to_have_count(0)
+    assert list((user.folder / "@library").iterdir()) == []
+
 
 def test_a_tools_form_takes_what_its_schema_allows(tab, server):
     workspace = server.workspace({"tools.js": ECHO})

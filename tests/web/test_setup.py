@@ -1,5 +1,6 @@
 """Whatever the setup and packages pages add, they also change and remove."""
 
+import re
 import tomllib
 
 import pytest
@@ -21,6 +22,12 @@ HMAC = {
 
 def settings_of(workspace):
     return tomllib.loads(workspace.read("tinsmith.toml"))
+
+
+def version_in(server, page, action):
+    """That of the form whose address ends in `action`."""
+    form = server.http.get(page).text.partition(f'/{action}" aria-label')[2]
+    return re.search(r'name="version" value="(\w+)"', form)[1]
 
 
 def gone(tab, button):
@@ -132,9 +139,9 @@ def test_the_form_shows_each_scheme_as_it_was_saved(server, scheme, answers):
     workspace = server.workspace(allow=["a.test"], secrets={"NL_OTHER": ["a.test"]})
     here = f"/ui/w/{workspace.id}"
 
-    answer = server.http.put(
-        f"{here}/bindings/NL_OTHER", json={"scheme": scheme, "hosts": "a.test", **answers}
-    )
+    form = {"scheme": scheme, "hosts": "a.test", "version": version_in(server, f"{here}/setup", "NL_OTHER")}
+
+    answer = server.http.put(f"{here}/bindings/NL_OTHER", json=form | answers)
 
     assert answer.status_code == 204, answer.text
     page = server.http.get(f"{here}/setup").text
@@ -143,6 +150,60 @@ def test_the_form_shows_each_scheme_as_it_was_saved(server, scheme, answers):
         f'name="{name}" value="{text}"' in page or f"selected>{text}" in page
         for name, text in answers.items()
     )
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        '[secrets]\n# One\nNL_OTHER = [ # Two\n  "a.test", # Three\n] # Four\n',
+        '# One\n[secrets.NL_OTHER] # Two\nhosts = ["a.test"] # Three\n# Four\nquery = "key"\n',
+        '# One\n[secrets] # Two\n# Three\nNL_OTHER = { query = "key", hosts = ["a.test"] } # Four\n',
+    ],
+)
+def test_saving_a_secret_keeps_its_comments(server, written):
+    workspace = server.workspace({"tinsmith.toml": f'allow = ["a.test", "b.test"]\n{written}'})
+    here = f"/ui/w/{workspace.id}"
+    version = version_in(server, f"{here}/setup", "NL_OTHER")
+
+    form = {"scheme": "token", "hosts": "a.test b.test", "header": "X-Key", "version": version}
+    server.http.put(f"{here}/bindings/NL_OTHER", json=form).raise_for_status()
+
+    assert settings_of(workspace)["secrets"]["NL_OTHER"] == {"hosts": ["a.test", "b.test"], "header": "X-Key"}
+    assert re.findall(r"# (\w+)", workspace.read("tinsmith.toml")) == ["One", "Two", "Three", "Four"]
+
+
+def test_no_form_overwrites_what_a_second_admin_has_saved(tab, server, api):
+    workspace = tracker.workspace_for(server, api)
+    workspace.configure(hosts={"a.test": {"send_to": "https://b.test"}})
+    tab.page.goto(f"/ui/w/{workspace.id}/setup")
+    tab.unfold()
+    workspace.configure(
+        model="openai/theirs",
+        hosts={"a.test": {"send_to": "https://c.test"}},
+        apis={"tracker": {"base_url": "https://c.test"}},
+        secrets={"NL_TOKEN": {"hosts": [api.host], "header": "X-Theirs"}},
+    )
+    theirs = workspace.read("tinsmith.toml")
+
+    for button in (
+        "Save model",
+        "Save the mapping of a.test",
+        "Save the base URL of tracker",
+        "Save NL_TOKEN",
+    ):
+        tab.press(button)
+        tab.was_refused(412)
+    assert workspace.read("tinsmith.toml") == theirs
+
+    ann = Person(server, workspace)
+    tab.page.goto(f"/ui/tokens?edit={ann.token_id}")
+    version = tab.page.locator("[name=version]").input_value()
+    narrowed = {"workspaces": [workspace.id], "per_minute": 1, "version": version}
+    server.http.post(f"/ui/tokens/{ann.token_id}", json=narrowed).raise_for_status()
+    tab.press("Save")
+    tab.sees("this token changed after you opened this page")
+    tab.was_refused(412)
+    assert ann.http.get("/me").json()["per_minute"] == 1
 
 
 def test_the_model_is_chosen(tab, workspace):

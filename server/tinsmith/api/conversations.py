@@ -2,13 +2,13 @@
 
 from typing import Annotated
 
-from fastapi import Query, Request, Response
+from fastapi import Body, Query, Request, Response
 
 from tinsmith.api.files import download
 from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
 from tinsmith.files.base import Entry
-from tinsmith.service import attachments, conversations
+from tinsmith.service import attachments, conversations, deleting
 
 router = new_router("conversations", "/workspaces/{id}/conversations")
 Owner = Annotated[
@@ -24,6 +24,19 @@ async def list_conversations(
     page = await conversations.list_conversations(*asker(request), id, limit=limit, offset=offset)
     link_next(request, response, page, limit, offset=offset + limit)
     return page
+
+
+@router.patch("/{conversation}", status_code=204)
+async def rename_conversation(
+    request: Request, id: str, conversation: str, title: Annotated[str, Body(embed=True)], owner: Owner = None
+) -> None:
+    await conversations.rename(*asker(request), id, conversation, title, owner)
+
+
+@router.delete("/{conversation}", status_code=204)
+async def delete_conversation(request: Request, id: str, conversation: str, owner: Owner = None) -> None:
+    """Cancel its turns, and delete it with its own files. Its runs stay."""
+    await deleting.delete_conversation(*asker(request), id, conversation, owner)
 
 
 @router.get("/{conversation}/files")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from fastapi import Header, Request, Response
+from fastapi import Body, Header, Request, Response
 from fastapi.responses import StreamingResponse
 
 from tinsmith.api.paging import Page
@@ -31,6 +31,12 @@ async def write_file(
     """With `If-Match`, a file that has changed since that ETag is not overwritten."""
     version = if_match and if_match.strip('"')
     return await files.write_file(*asker(request), id, path, request.stream(), version=version)
+
+
+@router.patch("/{path:path}")
+async def rename_file(request: Request, id: str, path: str, to: Annotated[str, Body(embed=True)]) -> Entry:
+    """Give a file another path. If a file is there already, the answer is 412."""
+    return await files.rename_file(*asker(request), id, path, to)
 
 
 @router.delete("/{path:path}", status_code=204)

@@ -53,6 +53,12 @@ async def get_release(request: Request, id: str, n: Number) -> Report:
     return await releases.get_release(*asker(request), id, n)
 
 
+@router.delete("/workspaces/{id}/releases/{n}", status_code=204)
+async def delete_release(request: Request, id: str, n: Number) -> None:
+    """409 if it is live, or a run is under way on it."""
+    await releases.delete_release(*asker(request), id, n)
+
+
 @router.get("/workspaces/{id}/releases/{n}/diff")
 async def diff_releases(request: Request, id: str, n: Number, against: str | None = None) -> ReleaseDiff:
     """Against the release that it replaced, by default. Either side may be "draft"."""

@@ -7,7 +7,7 @@ from pydantic import AnyHttpUrl, BaseModel
 
 from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, Limit, Offset, asker, link_next, new_router, read_body
-from tinsmith.service import adding_specs, binding, specs, updating_specs, workspaces
+from tinsmith.service import adding_specs, binding, deleting, specs, updating_specs, workspaces
 from tinsmith.sources.finding import Found
 from tinsmith.sources.openapi.parsing import MAX_BYTES
 from tinsmith.workspace.workspaces import WorkspaceState
@@ -60,6 +60,18 @@ async def create_workspace(request: Request, body: NewWorkspace) -> WorkspaceSta
 @router.get("/{id}")
 async def get_workspace(request: Request, id: str) -> WorkspaceState:
     return await workspaces.get_workspace(*asker(request), id)
+
+
+@router.get("/{id}/deletion")
+async def foresee_deletion(request: Request, id: str) -> list[str]:
+    """What deleting the workspace would do, in sentences. It changes nothing."""
+    return await deleting.consequences(*asker(request), id)
+
+
+@router.delete("/{id}", status_code=204)
+async def delete_workspace(request: Request, id: str, confirm: str = "") -> None:
+    """Delete it for good, with all but its audit. `confirm` must repeat its id."""
+    await deleting.delete_workspace(*asker(request), id, confirm)
 
 
 @router.post("/{id}/bindings")

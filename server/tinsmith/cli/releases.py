@@ -20,6 +20,7 @@ from tinsmith.cli.release_report import (
     show_responses,
     show_warnings,
 )
+from tinsmith.cli.workspaces import Yes
 from tinsmith.errors import Invalid
 from tinsmith.wording import local_time
 
@@ -139,6 +140,18 @@ def activate(workspace: WorkspaceId, number: Number = None, as_json: Json = Fals
     else:
         say(f"{report['workspace']}@{report['release']} is active.")
         show_missing(report)
+
+
+@release_app.command()
+def delete(
+    workspace: WorkspaceId, number: Annotated[int, typer.Argument(metavar="N")], yes: Yes = False
+) -> None:
+    """Delete a release that is not live. Its runs and their audit stay."""
+    if not yes:
+        typer.confirm(f"Delete release {number} of {workspace} for good?", abort=True)
+    with connect() as client:
+        client.send("DELETE", route("workspaces", workspace, "releases", number))
+    say(f"{workspace}@{number} is deleted.")
 
 
 @release_app.command()

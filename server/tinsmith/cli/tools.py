@@ -140,6 +140,14 @@ def update_pins(
         say(f"Updated {', '.join(moved)}. Run the tests again." if moved else "Nothing to update.")
 
 
+@library.command("remove")
+def remove_pin(workspace: WorkspaceId, name: str) -> None:
+    """Remove the copy of a tool that a workspace no longer imports."""
+    with connect() as client:
+        client.send("DELETE", route("workspaces", workspace, "library", name))
+    say(f"{workspace} no longer has a copy of {name}.")
+
+
 @history.command("list")
 def list_changes(
     workspace: WorkspaceId,

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from tinsmith.cli.client import connect
-from tinsmith.cli.output import Json, say, show_json, show_table
+from tinsmith.cli.client import connect, route
+from tinsmith.cli.output import Json, WorkspaceId, say, show_json, show_table
 from tinsmith.cli.spec_sources import load_source
 from tinsmith.cli.specs import add_spec, show_added
 from tinsmith.errors import TinsmithError
 
 app = typer.Typer()
+Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 
 
 @app.command()
@@ -66,3 +67,14 @@ def list_workspaces(as_json: Json = False) -> None:
     else:
         rows = ((state["id"], "frozen" if state["frozen"] else "draft", state["release"]) for state in states)
         show_table(("workspace", "state", "release"), rows, empty="No workspaces yet. Try `tinsmith new ID`.")
+
+
+@app.command()
+def delete(workspace: WorkspaceId, yes: Yes = False) -> None:
+    """Delete a workspace for good, with its releases and runs. The audit stays."""
+    with connect() as client:
+        for sentence in client.get(route("workspaces", workspace, "deletion")):
+            say(sentence)
+        typed = workspace if yes else typer.prompt("Type its name to confirm")
+        client.send("DELETE", route("workspaces", workspace), params={"confirm": typed})
+    say(f"{workspace} is deleted.")

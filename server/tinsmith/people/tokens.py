@@ -3,6 +3,7 @@
 import re
 import secrets
 import time
+from collections.abc import Callable
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
@@ -113,15 +114,32 @@ class Tokens:
         query = query.where(tokens.c.id < before) if before else query
         return [Token.model_validate_json(row.data) for row in await self._database.rows(query)]
 
-    async def change(self, token_id: str, reach: Reach) -> None:
+    async def naming(self, workspace_id: str) -> list[Token]:
+        every = (Token.model_validate_json(row.data) for row in await self._database.rows(tokens.select()))
+        return [token for token in every if workspace_id in token.workspaces]
+
+    async def change(self, token_id: str, changed: Callable[[Token], Token]) -> None:
+        """Replace a token with what `changed` makes of it. It starts again if another came first."""
         this = tokens.c.id == token_id
-        for row in await self._database.rows(tokens.select().where(this)):
-            token = Token.model_validate_json(row.data).model_copy(update=dict(reach))
-            TokenRequest(name=token.name, role=token.role, **dict(reach))  # raises if it makes no sense
-            await self._database.execute(tokens.update().where(this).values(data=token.model_dump_json()))
-            self._recent.forget(row.digest)
-            return
+        while rows := await self._database.rows(tokens.select().where(this)):
+            [row] = rows
+            data = changed(Token.model_validate_json(row.data)).model_dump_json()
+            if await self._database.execute(
+                tokens.update().where(this, tokens.c.data == row.data).values(data=data)
+            ):
+                self._recent.forget(row.digest)
+                return
         raise NotFound("not_found", "There is no such token. It may have been revoked.")
+
+    async def take_off(self, workspace_id: str) -> None:
+        """No token names this workspace afterwards."""
+
+        def without(token: Token) -> Token:
+            token.workspaces = [each for each in token.workspaces if each != workspace_id]
+            return token
+
+        for token in await self.naming(workspace_id):
+            await self.change(token.id, without)
 
     async def revoke(self, id_or_name: str) -> list[Token]:
         change = tokens.delete().where((tokens.c.id == id_or_name) | (tokens.c.name == id_or_name))

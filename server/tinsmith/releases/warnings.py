@@ -31,8 +31,8 @@ async def warnings_about(
         )
         for each in release.broken
     ]
-    if release.predecessor > 0:
-        found += _new_writes(release, (await home.workspaces.release(released.id, release.predecessor))[0])
+    if replaced := await home.workspaces.predecessor(released.id, release):
+        found += _new_writes(release, replaced)
     return [*found, *_untested_writes(release, permissions)]
 
 

@@ -70,6 +70,13 @@ async def get_conversation(
     return found[0]
 
 
+async def rename(
+    home: Home, caller: Caller, ref: str, conversation_id: str, title: str, owner: str | None = None
+) -> None:
+    found = await get_conversation(home, caller, ref, conversation_id, owner)
+    await home.database.execute(_update(found).values(title=title.strip()[:_TITLE_CHARS]))
+
+
 async def list_conversations(
     home: Home, caller: Caller, ref: str, *, limit: int, offset: int = 0
 ) -> list[Conversation]:

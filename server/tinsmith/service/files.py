@@ -3,13 +3,16 @@
 from collections.abc import AsyncIterable, Iterator
 from contextlib import suppress
 
-from tinsmith.errors import Conflict, Forbidden, Invalid, NotFound, TinsmithError, TooLarge, did_you_mean
+from starlette.concurrency import iterate_in_threadpool
+
+from tinsmith.errors import Forbidden, Invalid, NotFound, TinsmithError, TooLarge, did_you_mean
 from tinsmith.files.base import Entry, Files, is_a_directory, read_only
 from tinsmith.files.encoding import decode
 from tinsmith.files.folder import Folder
 from tinsmith.files.paths import clean
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
+from tinsmith.service.versions import Stale as Stale
 from tinsmith.tools import history
 from tinsmith.tools.access import is_loop_file
 from tinsmith.tools.context import inspection
@@ -22,10 +25,6 @@ from tinsmith.workspace.workspaces import frozen
 
 DATA = "data"
 MAX_CHECKED_BYTES = 1 << 20
-
-
-class Stale(Conflict):
-    status = 412
 
 
 async def list_files(home: Home, caller: Caller, ref: str, path: str = "") -> list[Entry]:
@@ -125,6 +124,22 @@ async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
         raise is_a_directory(path)
     async with history.changing(home, ref, [path], caller.name):
         folder.remove(path)
+
+
+async def rename_file(home: Home, caller: Caller, ref: str, path: str, to: str) -> Entry:
+    """Save a file under a new path, with all of a save's checks, and delete the old. It replaces nothing."""
+    folder = await editable(home, caller, ref, path := clean(path))
+    if path == SETTINGS_FILE:
+        raise Forbidden("protected", "The workspace's settings must keep this name.")
+    entry, chunks = await read_file(home, caller, ref, path)
+    if (to := _file_path(to.strip())) == path:
+        return entry
+    renamed = await write_file(home, caller, ref, to, iterate_in_threadpool(chunks), version="")
+    if _existing(folder, path).version != entry.version:
+        await delete_file(home, caller, ref, to)
+        raise _stale(path, entry.version)
+    await delete_file(home, caller, ref, path)
+    return renamed
 
 
 def _stale(path: str, version: str) -> Stale:

@@ -10,6 +10,7 @@ from tinsmith.people.caller import Caller, Role
 from tinsmith.people.limits import spending_of
 from tinsmith.people.tokens import Allowance, NewToken, Reach, Token, TokenRequest, token_name
 from tinsmith.service.approvals import decide
+from tinsmith.service.versions import require_unchanged
 
 
 class Me(Allowance):
@@ -60,10 +61,17 @@ async def list_tokens(home: Home, caller: Caller, *, limit: int, before: str | N
     return await home.people.tokens.page(limit=limit, before=before)
 
 
-async def change_token(home: Home, caller: Caller, token_id: str, reach: Reach) -> None:
+async def change_token(home: Home, caller: Caller, token_id: str, reach: Reach, version: str) -> None:
     """Its secret stays, so whoever holds it need change nothing."""
     caller.require("admin")
-    await home.people.tokens.change(token_id, reach)
+    wanted = reach.model_dump(include=set(Reach.model_fields))
+
+    def changed(token: Token) -> Token:
+        require_unchanged("this token", token, version)
+        TokenRequest(name=token.name, role=token.role, **wanted)  # raises if it makes no sense
+        return token.model_copy(update=wanted)
+
+    await home.people.tokens.change(token_id, changed)
 
 
 async def revoke_tokens(home: Home, caller: Caller, id_or_name: str) -> list[Token]:

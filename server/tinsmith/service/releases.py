@@ -17,9 +17,11 @@ from tinsmith.releases.permissions import ToolPermissions, permissions_of
 from tinsmith.releases.report import ReleaseDiff, Report, Summary, report_on, summary_of
 from tinsmith.releases.servers import drift_today
 from tinsmith.releases.warnings import warnings_about
+from tinsmith.runs.holds import GOING
 from tinsmith.runs.kinds import RunInput
 from tinsmith.runs.shapes import Run
 from tinsmith.service.calls import new_run
+from tinsmith.store.tables.runs import runs
 from tinsmith.workspace.release import Release
 from tinsmith.workspace.workspaces import Workspace, WorkspaceState, frozen
 
@@ -61,6 +63,18 @@ async def activate(home: Home, caller: Caller, workspace_id: str, number: int | 
     return await report_on(home, workspace_id, release)
 
 
+async def delete_release(home: Home, caller: Caller, workspace_id: str, number: int | str) -> None:
+    """Delete a release that is not live, and on which no run is under way. Its runs and their audit stay."""
+    _require_changeable(home, caller, workspace_id)
+    release, _ = await _release(home, caller, workspace_id, number)
+    going = await home.run_store.select(runs.c.workspace == workspace_id, GOING, large_outputs=False)
+    for run in going:
+        if run.release == release.release:
+            message = f"Run {run.id} is under way on release {run.release}."
+            raise Conflict("release_in_use", message, "Let it end, or cancel it.", run=run.id)
+    await home.workspaces.delete_release(workspace_id, release.release)
+
+
 async def diff(
     home: Home, caller: Caller, workspace_id: str, new: int | str, old: int | str | None = None
 ) -> ReleaseDiff:
@@ -68,7 +82,7 @@ async def diff(
     after = await _version(home, caller, workspace_id, new)
     assert after.release
     nothing = Release(digest="", files={}, tools=[], created_by="")
-    old = old or after.release.predecessor
+    old = old or (await home.workspaces.predecessor(after.id, after.release) or nothing).release
     before = await _version(home, caller, workspace_id, old) if old else None
     warnings = await warnings_about(home, after, await permissions_of(home, after)) if new == DRAFT else []
     return ReleaseDiff(

@@ -87,6 +87,11 @@ async def update_pins(home: Home, caller: Caller, ref: str, name: str | None = N
     return await library_pins.update_pins(inspection(home, draft, caller.name), name)
 
 
+async def remove_pin(home: Home, caller: Caller, ref: str, name: str) -> None:
+    folder = home.workspaces.folder(await draft_id(home, caller, ref))
+    await asyncio.to_thread(library_pins.remove_pin, folder, name)
+
+
 async def list_changes(
     home: Home,
     caller: Caller,

@@ -17,6 +17,7 @@ SWEEP_SECONDS = 3600
 # Small transactions, so that the events of runs under way are not kept waiting.
 BATCH = 200
 _DAY = 86_400
+_KEY = sa.tuple_(conversations.c.id, conversations.c.workspace, conversations.c.caller)
 
 
 def start(home: Home) -> None:
@@ -49,16 +50,28 @@ async def erase_runs(home: Home, before: float) -> None:
         # A loop that has not yet seen how a run ended would do its item again.
         ~sa.exists().where(history.c.run == runs.c.id, history.c.status.in_(UNFINISHED)),
     )
-    while rows := await home.database.rows(old.order_by(runs.c.id).limit(BATCH)):
-        await _erase(home, [row.id for row in rows])
-    await _erase_empty_conversations(home, before)
+    await _erase_all(home, old)
+    has_runs = sa.exists().where(sa.tuple_(runs.c.conversation, runs.c.workspace, runs.c.caller) == _KEY)
+    await erase_conversations(home, conversations.c.created < before, ~has_runs)
     await _erase_loop_history(home, before)
+
+
+async def erase_runs_of(home: Home, workspace_id: str) -> None:
+    """Erase all of a workspace's runs that have ended, and its conversations."""
+    ended = runs.c.status.not_in(UNFINISHED)
+    await _erase_all(home, sa.select(runs.c.id).where(runs.c.workspace == workspace_id, ended))
+    await erase_conversations(home, conversations.c.workspace == workspace_id)
 
 
 async def erase_audit(home: Home, before: float) -> None:
     old = sa.select(audit.c.id).where(audit.c.time < before).order_by(audit.c.id).limit(10 * BATCH)
     while rows := await home.database.rows(old):
         await home.database.execute(audit.delete().where(audit.c.id.in_([row.id for row in rows])))
+
+
+async def _erase_all(home: Home, run_ids: sa.Select[str]) -> None:
+    while rows := await home.database.rows(run_ids.order_by(runs.c.id).limit(BATCH)):
+        await _erase(home, [row.id for row in rows])
 
 
 async def _erase(home: Home, run_ids: Sequence[str]) -> None:
@@ -83,18 +96,16 @@ async def _erase_loop_history(home: Home, before: float) -> None:
         await home.database.execute(history.delete().where(history.c.run.in_([row.run for row in rows])))
 
 
-async def _erase_empty_conversations(home: Home, before: float) -> None:
-    key = sa.tuple_(conversations.c.id, conversations.c.workspace, conversations.c.caller)
-    has_runs = sa.exists().where(sa.tuple_(runs.c.conversation, runs.c.workspace, runs.c.caller) == key)
-    empty = (conversations.c.created < before, ~has_runs)
-    while rows := await home.database.rows(conversations.select().where(*empty).limit(BATCH)):
+async def erase_conversations(home: Home, *which: sa.ColumnElement[bool]) -> None:
+    """Erase these conversations, each with the files that are its own."""
+    while rows := await home.database.rows(conversations.select().where(*which).limit(BATCH)):
         for row in rows:
             name = session_of(row.caller, row.id)
             scratch = home.workspaces.layer(row.workspace, name, Folder(home.workspaces.root / row.workspace))
             await asyncio.to_thread(scratch.discard)
         await home.workspaces.layers.erase_discarded()  # while the rows that name them remain
-        erased = key.in_([(row.id, row.workspace, row.caller) for row in rows])
-        await home.database.execute(conversations.delete().where(erased, *empty))
+        erased = _KEY.in_([(row.id, row.workspace, row.caller) for row in rows])
+        await home.database.execute(conversations.delete().where(erased, *which))
 
 
 def _age(home: Home, variable: str) -> float | None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from tinsmith.errors import NotFound, did_you_mean
+from tinsmith.errors import Conflict, NotFound, did_you_mean
 from tinsmith.files.base import Files
 from tinsmith.files.snapshot import Snapshot
 from tinsmith.library.catalog import FOLDER, LibraryTool, visible_tools
@@ -67,11 +67,33 @@ async def update_pins(context: Context, only: str | None = None) -> list[str]:
             for inner, content in newest.items():
                 files.write(inner, content)
             moved.append(path)
+    _remove_unnamed_code(files)
+    return moved
+
+
+def remove_pin(files: Files, name: str) -> None:
+    """Remove a pin that no code imports. An imported one would only come back, perhaps as another version."""
+    path = f"{FOLDER}/{name}.js"
+    if path not in (entry.path for entry in files.entries(FOLDER)):
+        raise NotFound("not_found", f"The workspace has no copy of the library's {name[:100]!r}.")
+    for importer in kept_paths(files):
+        for line, text in enumerate(_code_of(files, importer).split("\n"), 1):
+            if path in _IMPORTED.findall(text):
+                message = f"{importer} still imports {name}, on line {line}."
+                raise Conflict("pin_in_use", message, "Take the import out first.", file=importer, line=line)
+    files.remove(path)
+    _remove_unnamed_code(files)
+
+
+def _remove_unnamed_code(files: Files) -> None:
     named = "".join(files.text(entry.path) for entry in files.entries(FOLDER) if not entry.is_dir)
     for folder in files.entries(FOLDER):
         if folder.is_dir and f'"./{folder.name}/' not in named:
             files.remove(folder.path)
-    return moved
+
+
+def _code_of(files: Files, path: str) -> str:
+    return files.read(path, 0, _MAX_SCANNED_BYTES).decode(errors="replace")
 
 
 async def pin_states(context: Context) -> dict[str, PinState]:
@@ -95,7 +117,7 @@ def _is_older(pinned: str, newest: bytes) -> bool:
 
 async def _unpinned(context: Context, paths: Iterable[str]) -> dict[str, bytes]:
     files = context.workspace.files
-    code = (files.read(path, 0, _MAX_SCANNED_BYTES).decode(errors="replace") for path in paths)
+    code = (_code_of(files, path) for path in paths)
     missing = {path for text in code for path in _IMPORTED.findall(text) if not files.stat(path)}
     offered = await on_offer(context) if missing else {}
     return _files_of({path: entry for path, entry in offered.items() if path in missing})

@@ -10,20 +10,25 @@ from tinsmith.web.pages import action_router
 actions = action_router("/ui/w/{ref}")
 
 
-class Models(BaseModel, extra="forbid"):
+class Change(BaseModel, extra="forbid"):
+    version: str
+    """Of the setting as the form showed it."""
+
+
+class Models(Change):
     model: str = ""
 
 
-class HostMapping(BaseModel, extra="forbid"):
+class HostMapping(Change):
     host: str
     send_to: str | None = None
 
 
-class BaseUrl(BaseModel, extra="forbid"):
+class BaseUrl(Change):
     url: AnyHttpUrl | None = None
 
 
-class SignIn(BaseModel, extra="allow"):
+class SignIn(Change, extra="allow"):
     """Its other fields are the scheme's settings."""
 
     scheme: str
@@ -41,17 +46,19 @@ async def stop_sharing(request: Request, ref: str) -> None:
 
 @actions.put("/model", status_code=204)
 async def choose_models(request: Request, ref: str, body: Models) -> None:
-    configuring.choose_models(*asker(request), ref, body.model.replace(",", " ").split())
+    configuring.choose_models(*asker(request), ref, body.model.replace(",", " ").split(), body.version)
 
 
 @actions.delete("/grants", status_code=204)
-async def remove_rule(request: Request, ref: str, rule: str) -> None:
-    configuring.remove_rule(*asker(request), ref, rule)
+async def remove_rule(
+    request: Request, ref: str, rule: str, tool: str | None = None, read: bool = False
+) -> None:
+    configuring.remove_rule(*asker(request), ref, rule, tool=tool, read=read)
 
 
 @actions.put("/mappings", status_code=204)
 async def map_host(request: Request, ref: str, body: HostMapping) -> None:
-    configuring.map_host(*asker(request), ref, body.host, body.send_to)
+    configuring.map_host(*asker(request), ref, body.host, body.send_to, body.version)
 
 
 @actions.delete("/apis/{name}", status_code=204)
@@ -61,12 +68,12 @@ async def remove_spec(request: Request, ref: str, name: str) -> None:
 
 @actions.put("/apis/{name}/url", status_code=204)
 async def set_base_url(request: Request, ref: str, name: str, body: BaseUrl) -> None:
-    configuring.set_base_url(*asker(request), ref, name, str(body.url) if body.url else None)
+    configuring.set_base_url(*asker(request), ref, name, str(body.url) if body.url else None, body.version)
 
 
 @actions.put("/bindings/{name}", status_code=204)
 async def change_secret(request: Request, ref: str, name: str, body: SignIn) -> None:
-    configuring.change_secret(*asker(request), ref, name, body.scheme, body.model_extra or {})
+    configuring.change_secret(*asker(request), ref, name, body.scheme, body.model_extra or {}, body.version)
 
 
 @actions.delete("/bindings/{name}", status_code=204)

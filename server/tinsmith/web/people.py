@@ -14,6 +14,10 @@ pages = page_router("/ui")
 actions = action_router("/ui")
 
 
+class TokenEdit(Reach):
+    version: str
+
+
 @pages.get("/tokens")
 async def tokens_page(request: Request, before: str | None = None, edit: str = "") -> Response:
     found = await people.list_tokens(*asker(request), limit=PAGE_SIZE, before=before)
@@ -23,8 +27,8 @@ async def tokens_page(request: Request, before: str | None = None, edit: str = "
 
 
 @actions.post("/tokens/{id}", status_code=204)
-async def change_token(request: Request, id: str, reach: Reach) -> None:
-    await people.change_token(*asker(request), id, reach)
+async def change_token(request: Request, id: str, edit: TokenEdit) -> None:
+    await people.change_token(*asker(request), id, edit, edit.version)
 
 
 @pages.get("/w/{ref}/secrets")

@@ -11,8 +11,8 @@ from tinsmith.egress.overlap import common, fewest, holds, spelled
 from tinsmith.egress.rules import as_pasted, parse_rule
 from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.home import Home
-from tinsmith.service import binding, notify, secrets, specs, workspaces
-from tinsmith.web.pages import action_router, page, page_router
+from tinsmith.service import binding, deleting, notify, secrets, specs, workspaces
+from tinsmith.web.pages import action_router, fragment, page, page_router
 from tinsmith.workspace import secret_schemes
 from tinsmith.workspace.settings import Settings
 
@@ -55,6 +55,12 @@ async def setup_page(request: Request, ref: str) -> Response:
         hooks=[name for name in home.config.environ if name.startswith("HOOK_")],
         public_url=home.config.public_url,
     )
+
+
+@pages.get("/deletion")
+async def deletion_form(request: Request, ref: str) -> Response:
+    found = await deleting.consequences(*asker(request), ref)
+    return await fragment(request, "delete_workspace.html", ref=ref, consequences=found)
 
 
 @actions.post("/notify/{name}/test", status_code=204)

@@ -17,6 +17,7 @@ from tinsmith.improve.shapes import IMPROVE, ImproveInput
 from tinsmith.loops.shapes import EVOLVE, ITEM, TICK, LoopInput
 from tinsmith.runs.kinds import Kind
 from tinsmith.runs.shapes import Run
+from tinsmith.service.versions import version_of
 from tinsmith.web import markup
 from tinsmith.web.fields import fields_of
 from tinsmith.web.remedies import REMEDIES
@@ -101,7 +102,7 @@ templates = jinja2.Environment(
 )
 templates.globals |= {"url": url, "root": root.get, "words": tables, "page_size": PAGE_SIZE}
 templates.globals |= {"fields_of": fields_of, "remedies": REMEDIES}
-_WORDS = (utc, ago, duration, dollars, counted, size, asked, subject, tone)
+_WORDS = (utc, ago, duration, dollars, counted, size, asked, subject, tone, version_of)
 _HTML = (
     markup.markdown,
     markup.code,

@@ -41,8 +41,8 @@ def bind_secret(document: Table, name: str, host: str, **place: Any) -> None:
     secrets.setdefault(name, [host])
     if secrets[name] == "plain":
         return
-    if place and not isinstance(secrets[name], MutableMapping):
-        secrets[name] = inline({"hosts": secrets[name].unwrap()})
+    if place:
+        spell_out(secrets, name)
     if isinstance(binding := secrets[name], MutableMapping):
         _add(binding, "hosts", host)
         for key, value in place.items():
@@ -51,11 +51,33 @@ def bind_secret(document: Table, name: str, host: str, **place: Any) -> None:
         _add(secrets, name, host)
 
 
+def spell_out(secrets: Table, name: str) -> None:
+    """Turn a secret that is only its hosts into a table, which can hold more."""
+    if not isinstance(secrets[name], MutableMapping):
+        secrets[name] = inline({"hosts": tomlkit.value(secrets[name].as_string())})
+
+
 def inline(values: dict[str, Any]) -> Table:
     """A table on one line, as are those within it."""
     made = tomlkit.inline_table()
     made.update({key: inline(value) if isinstance(value, dict) else value for key, value in values.items()})
     return made
+
+
+def assign(parent: Table, key: str, value: Any) -> None:
+    """Set a value by changing only the parts of it that differ, so that the comments on the others stay."""
+    old = parent.get(key)
+    if isinstance(old, MutableMapping) and isinstance(value, dict):
+        for dropped in old.keys() - value.keys():
+            del old[dropped]
+        for inner, each in value.items():
+            assign(old, inner, each)
+    elif isinstance(old, list) and isinstance(value, list):
+        for dropped in [each for each in old if each not in value]:
+            old.remove(dropped)
+        old.extend([each for each in value if each not in old])
+    elif old != value:
+        parent[key] = inline(value) if isinstance(value, dict) else value
 
 
 def _add(parent: Table, key: str, text: str) -> None:

@@ -8,6 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field, computed_field
 TOOLS_FILE = "tools.js"
 
 
+class WorkspaceState(BaseModel):
+    id: str
+    frozen: bool = False
+    release: int | None = None
+
+
 class Tool(BaseModel):
     """A tool's contract."""
 

@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
-import sqlalchemy as sa
 from cachetools import LRUCache
-from pydantic import BaseModel
 
 from tinsmith.config import Config
 from tinsmith.errors import Conflict, Invalid, NotFound, TinsmithError, did_you_mean
@@ -21,8 +19,10 @@ from tinsmith.files.snapshot import Snapshot
 from tinsmith.files.upkeep import clear_up
 from tinsmith.store.database import Database
 from tinsmith.store.tables import releases as tables
+from tinsmith.workspace import release_rows
 from tinsmith.workspace.catalog import Catalog, Catalogs
 from tinsmith.workspace.release import Release
+from tinsmith.workspace.release import WorkspaceState as WorkspaceState
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings, parse_settings
 
 ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
@@ -32,12 +32,6 @@ _RELEASE_BYTES_KEPT, _LEAST_COST = 512 << 20, 2 << 20
 _OTHER_RELEASES_KEPT = 7
 # Another replica may freeze or activate. What this process does itself counts at once.
 STATE_SECONDS = 1.0
-
-
-class WorkspaceState(BaseModel):
-    id: str
-    frozen: bool = False
-    release: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,7 +135,7 @@ class Workspaces:
         """Set only these fields, so that what another replica did to the others stays."""
         self.folder(workspace_id)
         state = await self._database.write(
-            lambda connection: self._change(connection, workspace_id, **fields)
+            lambda connection: release_rows.change_state(connection, self._database, workspace_id, **fields)
         )
         self._states[workspace_id] = time.monotonic(), state
         return state
@@ -159,6 +153,8 @@ class Workspaces:
         workspace_id, at, version = ref.partition("@")
         state = await self.state(workspace_id)
         if re.fullmatch(r"[0-9]{1,9}", version):
+            if int(version) != state.release:  # another replica may have deleted it
+                await self._find(workspace_id, int(version))
             return await self.at(workspace_id, int(version))
         if at and version != "live":
             raise NotFound("not_found", f"{ref[:100]!r} names no release.", f"Use {workspace_id}@3 or @live.")
@@ -201,8 +197,7 @@ class Workspaces:
         self, workspace_id: str, *, limit: int | None = None, before: int | None = None
     ) -> list[Release]:
         """Newest first."""
-        table = tables.releases
-        query = sa.select(table.c.data).where(table.c.workspace == workspace_id)
+        table, query = tables.releases, release_rows.kept(workspace_id)
         query = query if before is None else query.where(table.c.number < before)
         rows = await self._database.rows(query.order_by(table.c.number.desc()).limit(limit))
         return [Release.model_validate_json(row.data) for row in rows]
@@ -210,12 +205,13 @@ class Workspaces:
     async def release(self, workspace_id: str, number: int) -> tuple[Release, Snapshot]:
         key = workspace_id, number
         if key not in self._releases:
-            found = await self.releases(workspace_id, limit=1, before=number + 1)
-            if not found or found[0].release != number:
-                hint = f"See `tinsmith release list {workspace_id}`."
-                raise NotFound("not_found", f"{workspace_id} has no release {number}.", hint)
-            self._keep(workspace_id, found[0], await Snapshot.load(self._database, found[0].files))
+            found = Release.model_validate_json(await self._find(workspace_id, number))
+            self._keep(workspace_id, found, await Snapshot.load(self._database, found.files))
         return self._releases[key]
+
+    async def predecessor(self, workspace_id: str, release: Release) -> Release | None:
+        """The release that this one replaced or, if that has been deleted, the nearest before it."""
+        return next(iter(await self.releases(workspace_id, limit=1, before=release.predecessor + 1)), None)
 
     async def publish(
         self, workspace_id: str, release: Release, snapshot: Snapshot, *, replacing: int | None = None
@@ -224,38 +220,36 @@ class Workspaces:
 
         What is active already keeps its number. With `replacing`, that release must still be the active one.
         """
-
-        def transact(connection: sa.Connection) -> Release:
-            table = tables.releases
-            # Writing the workspace's row first makes two freezes take turns.
-            active = self._change(connection, workspace_id, frozen=True).release
-            if replacing not in (None, active):
-                message = f"Release {active} of {workspace_id} was activated meanwhile."
-                raise Conflict("changed_underneath", message, "Nothing was changed. Try again.")
-            current = sa.select(table.c.data).where(
-                table.c.workspace == workspace_id, table.c.number == active
+        release = await self._database.write(
+            lambda connection: release_rows.publish(
+                connection, self._database, workspace_id, release, snapshot, replacing
             )
-            if (data := connection.scalar(current)) and (same := Release.model_validate_json(data)).matches(
-                release
-            ):
-                return same
-            last = connection.scalar(
-                sa.select(sa.func.max(table.c.number)).where(table.c.workspace == workspace_id)
-            )
-            numbered = release.model_copy(update={"release": (last or 0) + 1, "replaced": active})
-            snapshot.store(connection, self._database)
-            row = {"workspace": workspace_id, "number": numbered.release, "data": numbered.model_dump_json()}
-            connection.execute(table.insert(), row)
-            self._change(connection, workspace_id, release=numbered.release)
-            return numbered
-
-        release = await self._database.write(transact)
+        )
         self._keep(workspace_id, release, snapshot)
         self._states[workspace_id] = (
             time.monotonic(),
             WorkspaceState(id=workspace_id, frozen=True, release=release.release),
         )
         return release
+
+    async def delete_release(self, workspace_id: str, number: int) -> None:
+        await self._database.write(
+            lambda connection: release_rows.delete_one(connection, self._database, workspace_id, number)
+        )
+        self._releases.pop((workspace_id, number), None)
+
+    async def delete_releases(self, workspace_id: str) -> None:
+        """Delete them all, the live one too. The workspace is a draft again."""
+        await self._database.write(lambda connection: release_rows.delete_all(connection, workspace_id))
+        self._states[workspace_id] = 0, WorkspaceState(id=workspace_id)
+        for key in [key for key in self._releases if key[0] == workspace_id]:
+            del self._releases[key]
+
+    async def _find(self, workspace_id: str, number: int) -> str:
+        query = release_rows.kept(workspace_id).where(tables.releases.c.number == number)
+        for row in await self._database.rows(query, flush=False):
+            return str(row.data)
+        raise release_rows.no_such_release(workspace_id, number)
 
     def _keep(self, workspace_id: str, release: Release, snapshot: Snapshot) -> None:
         """Only a few of one workspace's releases are in use at a time, however many it has had."""
@@ -264,13 +258,6 @@ class Workspaces:
         for older in others[:-_OTHER_RELEASES_KEPT]:
             del self._releases[older]
         self._releases.setdefault(key, (release, snapshot))
-
-    def _change(self, connection: sa.Connection, workspace_id: str, **fields: bool | int) -> WorkspaceState:
-        insert = self._database.insert(tables.workspaces).values(
-            {"id": workspace_id, "frozen": False} | fields
-        )
-        upsert = insert.on_conflict_do_update(index_elements=["id"], set_=fields)
-        return WorkspaceState(**connection.execute(upsert.returning(tables.workspaces)).one()._mapping)
 
 
 def _cost(kept: tuple[Release, Snapshot]) -> int:

@@ -1,6 +1,6 @@
 // Forms that send JSON: <form method="dialog" data-send="POST /workspaces" data-then="/ui/w/{id}">.
 // With that method the browser sends nothing itself, so a form never puts a secret in the address.
-// A form with a file sends that as the body, and its other fields as the query.
+// A form with a file sends that as the body, and its other fields as the query. So does a DELETE its fields.
 //
 // data-confirm  A question to ask first.
 // data-then     Where to go next, filled in from the answer. Without it, the page is refreshed.
@@ -68,6 +68,9 @@ function reveal(form, text, warning) {
   if (warning) report(form, new Problem({ message: warning }));
 }
 
+/** A file's path keeps its slashes. */
+const inPath = (/** @type {unknown} */ value) => String(value).split("/").map(encodeURIComponent).join("/");
+
 /** Waits while the next page comes, so that the form stays busy and is not sent again. @param {string} url */
 function goTo(url) {
   location.assign(url);
@@ -90,12 +93,12 @@ async function send(form, submitter) {
   const fields = bodyOf(form, submitter);
   const file = /** @type {HTMLInputElement | null} */ (form.querySelector("[type=file]"))?.files?.[0];
   const query = Object.entries(fields).flatMap(([name, value]) => [value].flat().map((each) => [name, each]));
-  const text = file
+  const text = file || (method === "DELETE" && query.length)
     ? await request(`${url}?${new URLSearchParams(query)}`, { method, body: file })
     : await request(url, { method, body: JSON.stringify(fields) });
   form.setAttribute("data-sent", "");
   const answer = JSON.parse(text || "{}");
-  const then = setting("then").replace(/{(\w+)}/g, (_, name) => encodeURIComponent(answer[name]));
+  const then = setting("then").replace(/{(\w+)}/g, (_, name) => inPath(answer[name]));
   const into = document.getElementById(setting("into"));
   if (setting("leave")) await goTo(answer[setting("leave")]);
   else if (setting("reveal")) reveal(form, answer[setting("reveal")], answer.warning);

@@ -1,0 +1,97 @@
+"""Deleting a workspace, or a conversation in one. The audit always stays."""
+
+import asyncio
+
+import sqlalchemy as sa
+
+from tinsmith.errors import Invalid
+from tinsmith.files.disk import explained, remove_folder
+from tinsmith.home import Home
+from tinsmith.people.caller import Caller
+from tinsmith.runs.holds import GOING
+from tinsmith.service.conversations import get_conversation
+from tinsmith.store.tables import all_tables
+from tinsmith.store.tables.loops import loops
+from tinsmith.store.tables.runs import conversations, runs
+from tinsmith.telemetry.retention import erase_conversations, erase_runs_of
+from tinsmith.wording import counted
+
+_NOT_SIMPLY_EMPTIED = {"audit", "releases", "runs", "approvals", "tapes", "conversations"}
+"""Every other table with a `workspace` column loses that workspace's rows."""
+
+
+async def consequences(home: Home, caller: Caller, workspace_id: str) -> list[str]:
+    """What deleting a workspace would do, in sentences, for a person to confirm."""
+    _require_deletable(home, caller, workspace_id)
+    live = (await home.workspaces.state(workspace_id)).release
+    going = await home.run_store.select(runs.c.workspace == workspace_id, GOING, large_outputs=False)
+    scheduled = sa.select(loops.c.loop).where(loops.c.workspace == workspace_id).order_by(loops.c.loop)
+    stopped = ", ".join(row.loop for row in await home.database.rows(scheduled))
+    holders = ", ".join(sorted({token.name for token in await home.people.tokens.naming(workspace_id)}))
+    sentences = [
+        live and f"Release {live} is live. Its callers get an error from then on.",
+        going and f"It has {counted(len(going), 'run')} under way, which will be cancelled.",
+        stopped and f"These loops stop: {stopped}.",
+        holders and f"It is taken off the tokens of {holders}.",
+        "Its folder, releases, history, runs, conversations and stored secrets are deleted for good.",
+        "The audit stays. Other workspaces keep their copies of the tools that it shared.",
+    ]
+    return [sentence for sentence in sentences if isinstance(sentence, str) and sentence]
+
+
+async def delete_workspace(home: Home, caller: Caller, workspace_id: str, confirm: str) -> None:
+    """Delete a workspace, so that a new one of its name inherits nothing. `confirm` must be its id."""
+    _require_deletable(home, caller, workspace_id)
+    if confirm.strip() != workspace_id:
+        message = f"Nothing was deleted. To confirm, give the workspace's name, {workspace_id}."
+        raise Invalid("not_confirmed", message)
+    await asyncio.shield(_erase(home, workspace_id))
+
+
+async def delete_conversation(
+    home: Home, caller: Caller, ref: str, conversation_id: str, owner: str | None = None
+) -> None:
+    """Cancel its turns, and delete it with its own files. Its runs stay, since callers may do this."""
+    found = await get_conversation(home, caller, ref, conversation_id, owner)
+    whose = {"workspace": found.workspace, "caller": found.caller}
+    await _cancel(home, conversation=found.id, **whose)
+    this = [conversations.c[name] == value for name, value in {"id": found.id, **whose}.items()]
+    await erase_conversations(home, *this)
+
+
+def _require_deletable(home: Home, caller: Caller, workspace_id: str) -> None:
+    caller.require("admin")
+    home.workspaces.folder(workspace_id)
+    home.workspaces.require_own(workspace_id)
+
+
+async def _erase(home: Home, workspace_id: str) -> None:
+    """The folder goes last, so a deletion that was cut short can be asked for again."""
+
+    def empty_tables(connection: sa.Connection) -> None:
+        for table in all_tables().tables.values():
+            if "workspace" in table.c and table.name not in _NOT_SIMPLY_EMPTIED:
+                connection.execute(table.delete().where(table.c.workspace == workspace_id))
+
+    await home.people.tokens.take_off(workspace_id)
+    for _ in range(2):  # a run can begin until the folder has gone
+        await _cancel(home, workspace=workspace_id)
+        await home.database.write(empty_tables)
+        await erase_runs_of(home, workspace_id)
+        await home.workspaces.delete_releases(workspace_id)
+        await asyncio.to_thread(_remove_from_disk, home, workspace_id)
+
+
+async def _cancel(home: Home, **equal: str) -> None:
+    for row in await home.database.rows(sa.select(runs.c.id).where(GOING).filter_by(**equal)):
+        await home.runner.cancel(row.id)
+
+
+def _remove_from_disk(home: Home, workspace_id: str) -> None:
+    """Of a linked folder, only the link goes."""
+    with explained(workspace_id):
+        for place in (home.workspaces.journals / workspace_id, home.workspaces.root / workspace_id):
+            if place.is_dir() and not place.is_symlink():
+                remove_folder(place)
+            else:
+                place.unlink(missing_ok=True)
