@@ -86,17 +86,36 @@ def only_item(server, workspace):
 
 
 @pytest.mark.parametrize("check", [BY_ACCIDENT[0], BY_ACCIDENT[-1], "for (;;);"])
-def test_a_loops_work_is_not_done_again_when_its_check_cannot_judge(server, api, check):
+def test_an_item_that_its_check_cannot_judge_is_neither_done_nor_done_again(server, api, check):
     workspace = refunding(server, api, check)
     workspace.configure(limits={"seconds": 2 if "for" in check else 30})
     workspace.model.respond = agent(run_js(post(api, "/refunds")))
 
     run = only_item(server, workspace)
 
-    assert (run["status"], run["verdict"]) == ("succeeded", "unchecked")
+    assert (run["status"], run["verdict"]) == ("failed", "unchecked")
     [reason] = (note["message"] for note in run["notes"] if note["code"] == "not_verified")
     assert reason.startswith(CHECK) and reason in workspace.read("loops/job/log.md")
-    assert (tick(workspace)["status"], len(api.writes)) == ("skipped", 1)
+    assert [item["status"] for item in workspace.get("/loops/job/items")] == ["queued"]
+    asked = len(workspace.model.requests)
+    workspace.write({CHECK: "export default ({ output, requests }) => [output, requests[0].method];"})
+
+    assert only_item(server, workspace)["verdict"] == "approved"
+    assert workspace.get("/loops/job/history")[0]["verification"]["evidence"] == [run["output"], "POST"]
+    assert workspace.get("/loops/job")["items"] == {"done": 1}
+    assert (len(api.writes), len(workspace.model.requests)) == (1, asked)
+
+
+def test_an_item_that_stays_unjudged_is_set_aside_and_done_again_only_once_rejected(server, api):
+    workspace = refunding(server, api, "typo", attempts=2)
+    workspace.model.script(run_js(post(api, "/refunds")), say("Done."), run_js(post(api, "/refunds")))
+    assert [only_item(server, workspace)["error"]["code"] for _ in range(2)] == ["not_judged"] * 2
+    assert workspace.get("/loops/job")["items"] == {"failed": 1}
+    workspace.write({CHECK: "export default () => false;"})
+    workspace.post("/loops/job/retry")
+
+    assert (only_item(server, workspace)["verdict"], len(workspace.model.requests)) == ("rejected", 2)
+    assert only_item(server, workspace)["approval"]["doubtful"] and len(api.writes) == 1
 
 
 def test_a_write_that_any_earlier_attempt_sent_asks_and_a_new_one_does_not(server, api):

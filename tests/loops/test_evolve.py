@@ -113,3 +113,23 @@ def test_a_tool_that_would_give_a_release_a_new_write_is_refused(server, api):
     assert evolved["outcome"] == "refused", evolved
     assert server.http.post(f"/proposals/{evolved['proposal']}/apply").status_code == 409
     assert (workspace.get("")["release"], api.writes) == (1, [])
+
+
+def test_a_loop_made_again_has_nothing_of_the_one_whose_contract_was_deleted(server):
+    workspace = looping(server, {STATE: "Old beliefs"}, attempts=9)
+    proposal = evolve(workspace, call("write", path=TRIGGER, content="export default () => null;"))[
+        "proposal"
+    ]
+    server.http.post(f"/proposals/{proposal}/apply").raise_for_status()
+    server.http.delete(f"{workspace.path}/files/{CONTRACT}").raise_for_status()
+    workspace.write({"loops/first/trigger.js": "export default () => null;"})
+
+    for name in ("job", "first"):
+        workspace.post("/loops", {"name": name, "goal": "Do another job."})
+
+    loop = workspace.get("/loops/job")
+    assert (loop["trigger"], loop["state"], loop["settings"]["attempts"]) == (None, "", 3)
+    assert workspace.get("/loops/job/changes") == []
+    assert workspace.get("/loops/first")["trigger"], "what was prepared for a first loop stays"
+    kept = [each for each in workspace.get("/history") if each["path"] == STATE][-1]
+    assert workspace.get(f"/history/{kept['number']}")["content"] == "Old beliefs"

@@ -103,8 +103,7 @@ async def apply_if_ready(home: Home, loop: Loop, proposal: Proposal) -> bool:
 
 async def list_changes(home: Home, loop: Loop) -> list[LoopChange]:
     """Newest first. Each is measured from the change before it, and up to the next, or to its revert."""
-    every = await list_proposals(home, workspace=loop.workspace.id)
-    mine = [each for each in every if each.source == "evolve" and each.details.get("loop") == loop.name]
+    mine = await _proposals_of(home, loop)
     trials = {each.id: EvolveDetails(**each.details) for each in mine}
     for each in mine:
         if each.status == "applied":
@@ -124,6 +123,18 @@ async def list_changes(home: Home, loop: Loop) -> list[LoopChange]:
         facts["warnings"] = trials[each.id].list_warnings()
         changes.append(LoopChange(proposal=each.id, files=files, before=before, after=after, **facts))
     return changes
+
+
+async def disown_changes(home: Home, loop: Loop) -> None:
+    """Mark its proposals as those of a loop that is gone. They stay among the workspace's."""
+    for proposal in await _proposals_of(home, loop):
+        await _keep(home, proposal, EvolveDetails(**proposal.details | {"loop_removed": True}))
+
+
+async def _proposals_of(home: Home, loop: Loop) -> list[Proposal]:
+    every = await list_proposals(home, workspace=loop.workspace.id)
+    named = (each for each in every if each.source == "evolve" and each.details.get("loop") == loop.name)
+    return [each for each in named if not each.details.get("loop_removed")]
 
 
 def _compare(shadow: Shadow, sighting: Sighting, tick: str, keys: list[str], *, real_work: bool) -> list[str]:

@@ -32,6 +32,8 @@ class ItemInput(LoopInput, frozen=True):
     work: Any
     message: str | None
     """For the agent. None in a loop that runs a tool."""
+    judges: str | None = None
+    """An earlier run, which the check could not judge. This one then only runs the check on it."""
 
 
 class Verification(BaseModel):
@@ -132,6 +134,7 @@ class EvolveDetails(BaseModel):
     concerns: list[str] = Field([], description="A change with any of these is never applied by itself")
     shadow: Shadow | None = None
     applied: float | None = None
+    loop_removed: bool = Field(False, description="So a new loop of that name does not list it")
 
     def list_warnings(self) -> list[str]:
         """All that speaks against the change."""

@@ -49,17 +49,18 @@ async def require_sound_check(home: Home, loop: Loop, log: RunLog) -> None:
         await judge.require_loadable(await open_context(home, log, judge.CHECK, CHECK), loop.path(CHECK))
 
 
-async def verify(home: Home, loop: Loop, log: RunLog, work: Any) -> Verified:
+async def verify(home: Home, loop: Loop, log: RunLog, work: Any, worked: RunLog) -> Verified:
+    """Judge the run `worked`, as a part of the run `log`. They differ when an item is judged again."""
     if loop.has(CHECK):
-        return Verified(verification=await _by_check(home, loop, log, work))
+        return Verified(verification=await _by_check(home, loop, log, work, worked))
     # An opinion does not outweigh a failed request, so none is paid for.
-    if loop.settings.model_verifier and not failed_requests(work_requests(log)):
-        return await _by_model(home, loop, log)
+    if loop.settings.model_verifier and not failed_requests(work_requests(worked)):
+        return await _by_model(home, loop, log, worked)
     return Verified(verification=Verification())
 
 
-async def _by_check(home: Home, loop: Loop, log: RunLog, work: Any) -> Verification:
-    requests = judge.requests_of(log, leaving_out=TRIGGER_CALLS)
+async def _by_check(home: Home, loop: Loop, log: RunLog, work: Any, worked: RunLog) -> Verification:
+    requests = judge.requests_of(worked, leaving_out=TRIGGER_CALLS)
     seen = {"output": log.run.output, "requests": requests, "work": work}
     judged = await judge.run_check(await open_context(home, log, judge.CHECK, CHECK), loop.path(CHECK), seen)
     if judged.verdict == "unchecked":
@@ -72,14 +73,14 @@ async def _by_check(home: Home, loop: Loop, log: RunLog, work: Any) -> Verificat
     return Verification(verdict="approved", evidence=evidence)
 
 
-async def _by_model(home: Home, loop: Loop, log: RunLog) -> Verified:
+async def _by_model(home: Home, loop: Loop, log: RunLog, worked: RunLog) -> Verified:
     run = log.run
     begun = await home.run_store.page(limit=1, parent=run.id, kind="chat")
     if not begun:
         message = prompt_text("verify", "loops").format(
             contract=loop.text(CONTRACT),
-            task=task_in(log.events),
-            transcript=transcript(log.events)[-_TRANSCRIPT_CHARACTERS:],
+            task=task_in(worked.events),
+            transcript=transcript(worked.events)[-_TRANSCRIPT_CHARACTERS:],
             answer=run.output,
         )
         reader = loop.new_run(CHAT, ChatInput(message=message), parent=run.id)

@@ -1,5 +1,6 @@
 """One working run: the agent or a tool does the job, and then a verifier judges it."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -8,7 +9,7 @@ from tinsmith.agent import loop as agent
 from tinsmith.agent.conversation import ChatInput
 from tinsmith.agent.prompt import prompt_text
 from tinsmith.checks import failed_requests
-from tinsmith.errors import TinsmithError
+from tinsmith.errors import NotFound, TinsmithError
 from tinsmith.home import Home
 from tinsmith.loops import calling, memory
 from tinsmith.loops.definition import CONTRACT, LOG, STATE, Loop, loop_of
@@ -22,6 +23,7 @@ from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import Run, RunOptions
 
 NOTHING_TO_DO = "nothing to do"
+NOT_JUDGED = "not_judged"
 
 
 async def terms_of_work(home: Home, loop: Loop, terms: RunOptions) -> RunOptions:
@@ -47,8 +49,9 @@ async def message_for(home: Home, loop: Loop, work: Any, *more: str) -> str | No
 async def new_item_run(home: Home, loop: Loop, item: Item, tick: str) -> Run:
     sent = "; ".join(f"{request} ({answer})" for request, answer in item.sent.items()) or "none"
     more = [prompt_text("again", "loops").format(error=item.error, sent=sent).strip()] if item.run else []
-    message = await message_for(home, loop, item.work, *more)
-    given = ItemInput(loop=loop.name, key=item.key, work=item.work, message=message)
+    judges = await _unjudged_run(home, item.run) if item.run else None
+    message = None if judges else await message_for(home, loop, item.work, *more)
+    given = ItemInput(loop=loop.name, key=item.key, work=item.work, message=message, judges=judges)
     run = loop.new_run(ITEM, given, parent=tick)
     run.terms = await terms_of_work(
         home, loop, run.terms.model_copy(update={"sent_before": tuple(item.sent)})
@@ -56,8 +59,26 @@ async def new_item_run(home: Home, loop: Loop, item: Item, tick: str) -> Run:
     return run
 
 
+async def _unjudged_run(home: Home, last_attempt: str) -> str | None:
+    """The run that did an item's work, if that still waits for the check's verdict."""
+    with suppress(NotFound):  # it never began, or has been erased
+        last = await home.run_store.get(last_attempt)
+        if (judged := ITEM.input_of(last).judges) and last.verdict == "unchecked":
+            return (await home.run_store.get(judged)).id
+        if last.error and last.error.code == NOT_JUDGED:
+            return last.id
+    return None
+
+
 async def drive(home: Home, log: RunLog, given: ItemInput) -> object:
-    return await do_and_verify(home, await loop_of(home, log.run), log, given.message, given.work)
+    loop = await loop_of(home, log.run)
+    if given.judges is None:
+        return await do_and_verify(home, loop, log, given.message, given.work)
+    if not log.of(Verified):
+        worked = await home.run_store.load(given.judges)
+        log.run.output = worked.run.output
+        log.record(await verify(home, loop, log, given.work, worked))
+    return _conclude(log)
 
 
 async def do_and_verify(home: Home, loop: Loop, log: RunLog, message: str | None, work: Any) -> object:
@@ -70,16 +91,28 @@ async def do_and_verify(home: Home, loop: Loop, log: RunLog, message: str | None
             raise Stopped(
                 "approval_expired", "Nobody answered its approval in time, so the work is not done."
             )
-        verified = await verify(home, loop, log, work)
+        verified = await verify(home, loop, log, work, log)
         verified.denied = "deny" in decisions
         says_idle = message is not None and str(run.output).strip().lower().startswith(NOTHING_TO_DO)
         verified.empty = says_idle and not any(
             each.decision in WRITE_DECISIONS for each in work_requests(log)
         )
         log.record(verified)
-    run.verdict = log.of(Verified)[-1].verification.verdict
+    return _conclude(log)
+
+
+def _conclude(log: RunLog) -> object:
+    """Give the run its verdict, and its output unless the work cannot count as done."""
+    run, verified = log.run, log.of(Verified)[-1]
+    found = verified.verification
+    run.verdict = found.verdict
     if run.verdict != "approved":
         _require_requests_made_good(log)
+    if run.verdict == "unchecked" and found.reason and not (found.opinion or verified.denied):
+        hint = (
+            "If the check is at fault, mend it. An item is then judged again, and its work is not repeated."
+        )
+        raise TinsmithError(NOT_JUDGED, found.reason, hint)
     return run.output
 
 

@@ -66,12 +66,13 @@ async def add_workflow(home: Home, caller: Caller, ref: str, name: str) -> None:
     await _write(home, caller, ref, folder, {f"workflows/{name}.yaml": _starter("workflow.yaml")})
 
 
-async def remove_folder(home: Home, caller: Caller, workspace_id: str, folder: Folder, path: str) -> None:
-    """The history keeps the code that was in it."""
+async def remove_folder(
+    home: Home, caller: Caller, workspace_id: str, folder: Folder, path: str, *, every_kind: bool = False
+) -> None:
+    """The history keeps the code that was in it, or with `every_kind` all of its files."""
     if folder.stat(path):
-        async with history.changing(
-            home, workspace_id, [each.path for each in folder.walk(path)], caller.name
-        ):
+        paths = [each.path for each in folder.walk(path)]
+        async with history.changing(home, workspace_id, paths, caller.name, every_kind=every_kind):
             folder.remove(path)
 
 

@@ -11,8 +11,8 @@ from tinsmith.errors import Conflict, Invalid
 from tinsmith.home import Home
 from tinsmith.loops import firing
 from tinsmith.loops.calling import tool_named
-from tinsmith.loops.definition import CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop
-from tinsmith.loops.forgetting import forget
+from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop
+from tinsmith.loops.forgetting import forget, has_run
 from tinsmith.loops.shapes import LoopStatus
 from tinsmith.loops.status import statuses
 from tinsmith.people.caller import Caller
@@ -55,7 +55,7 @@ def version_of(settings: LoopSettings) -> str:
 
 
 async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) -> LoopStatus:
-    """It takes neither the schedule nor the memory of an earlier loop of its name."""
+    """It takes nothing from an earlier loop of its name, but keeps what was prepared for a first one."""
     _require_editor(home, caller, workspace_id)
     if not new.run:  # which takes only settings, and those are never frozen
         await home.workspaces.require_draft(workspace_id)
@@ -68,7 +68,10 @@ async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) 
             raise Invalid("bad_request", "A loop needs just one of a goal, a contract and a tool to run.")
         schedule = new.model_dump(include=set(GivenSchedule.model_fields))
         await _require_sound(home, Loop(await home.workspaces.open(workspace_id), new.name), schedule)
-        await forget(home, loop, caller.name)
+        if await has_run(home, loop):
+            await _erase(home, caller, loop)
+        else:
+            await forget(home, loop, caller.name)
         _save(home, loop, schedule)
         if not new.run:
             folder = loop.workspace.files
@@ -99,15 +102,20 @@ async def remove_loop(home: Home, caller: Caller, workspace_id: str, name: str) 
     _require_editor(home, caller, workspace_id)
     async with home.lock("loop settings", workspace_id):
         loop = await open_loop(home, workspace_id, name)
-        if loop.has(CONTRACT):  # a release would go on serving it
-            await home.workspaces.require_draft(workspace_id)
-        await firing.pause(home, loop, f"{caller.name} is removing it.")
-        folder = home.workspaces.folder(workspace_id)
-        with editing(folder) as document:
-            document.get("loops", {}).pop(name, None)
-        if not loop.workspace.release:
-            await remove_folder(home, caller, workspace_id, folder, f"loops/{name}")
-        await forget(home, loop, caller.name)
+        await _erase(home, caller, loop)
+
+
+async def _erase(home: Home, caller: Caller, loop: Loop) -> None:
+    served = Loop(await home.workspaces.open(loop.workspace.id), loop.name)
+    workspace_id, folder = loop.workspace.id, home.workspaces.folder(loop.workspace.id)
+    if any(map(served.has, (CONTRACT, TRIGGER, CHECK))):  # a release would go on serving them
+        await home.workspaces.require_draft(workspace_id)
+    await firing.pause(home, loop, f"{caller.name} is removing it.")
+    with editing(folder) as document:
+        document.get("loops", {}).pop(loop.name, None)
+    if not served.workspace.release:
+        await remove_folder(home, caller, workspace_id, folder, f"loops/{loop.name}", every_kind=True)
+    await forget(home, loop, caller.name)
 
 
 def _require_editor(home: Home, caller: Caller, workspace_id: str) -> None:
