@@ -37,7 +37,20 @@ class Config:
 
     @property
     def database_url(self) -> str:
-        return self.environ.get("TINSMITH_DATABASE_URL") or f"sqlite:///{self.state / 'tinsmith.db'}"
+        if url := self.environ.get("TINSMITH_DATABASE_URL"):
+            return url
+        if self.moved_mark.exists():
+            raise Conflict(
+                "database_moved",
+                "This home's database was copied to Postgres, so its runs and loops would go on twice.",
+                f"Set TINSMITH_DATABASE_URL. To use the old SQLite file anyway, delete {self.moved_mark}.",
+            )
+        return f"sqlite:///{self.state / 'tinsmith.db'}"
+
+    @property
+    def moved_mark(self) -> Path:
+        """The file that says that the SQLite database is out of date."""
+        return self.state / "moved-to-postgres"
 
     @property
     def engine_url(self) -> str:
@@ -46,7 +59,7 @@ class Config:
 
     @property
     def on_postgres(self) -> bool:
-        return self.database_url.startswith("postgres")
+        return self.environ.get("TINSMITH_DATABASE_URL", "").startswith("postgres")
 
     @property
     def lease_seconds(self) -> float:

@@ -5,6 +5,7 @@ import threading
 
 import pytest
 
+from tests.loops.support import looping
 from tests.replicas.support import post, start_chat
 from tests.replicas.test_serving import NOTES
 from tests.support.model import call, calls, say
@@ -19,6 +20,8 @@ def test_a_live_home_goes_through_a_backup_and_postgres_and_back(tmp_path, model
         notes = server.workspace({"tools.js": NOTES})
         notes.freeze()
         notes.call("keep", text="kept ☃")
+        job = looping(server, every="7d")
+        assert job.get("/loops/job")["status"] == "idle"
         orders = server.workspace(allow=[f"POST {api.host}/later"])
         approval = orders.execute(post(api, "/asked"))["approval"]
         orders.model.script(
@@ -30,18 +33,21 @@ def test_a_live_home_goes_through_a_backup_and_postgres_and_back(tmp_path, model
         made = server.cli("backup", tmp_path / "first", "--json")
         assert json.loads(made.stdout)["rows"]["releases"] == 1, made.stderr
         assert "Stop it first" in server.cli("copy-to-postgres", "postgresql://unused").stderr
+        assert job.get("/loops/job")["status"] == "idle"
         backed_up.set()
         assert server.settled(midway["id"])["output"] == "Sent."
 
     with postgres_database() as url:
         copied = run_cli(tmp_path / "first", "copy-to-postgres", url)
         assert copied.returncode == 0, copied.stderr
-        assert "Nothing was copied" in run_cli(tmp_path / "first", "copy-to-postgres", url).stderr
+        assert "would go on twice" in run_cli(tmp_path / "first", "serve", "--port", "0").stderr
+        assert "Nothing was copied" in run_cli(tmp_path / "home", "copy-to-postgres", url).stderr
         made = run_cli(tmp_path / "first", "backup", tmp_path / "second", TINSMITH_DATABASE_URL=url)
         assert made.returncode == 0, made.stderr
 
     with Server(tmp_path / "second", models) as restored:
         assert Workspace(restored, notes.id).call("show")["result"] == "kept ☃"
+        assert "This home is a backup" in Workspace(restored, job.id).get("/loops/job")["paused"]
         [again] = restored.http.get("/approvals").json()
         assert again["doubtful"] and "may have been answered and done since" in again["reason"]
         assert (

@@ -14,12 +14,14 @@ from tinsmith.runs.events import ApprovalAsked
 from tinsmith.runs.holds import DECIDED, DURABLE
 from tinsmith.runs.shapes import Run
 from tinsmith.store.copy import copy_tables, transactions
+from tinsmith.store.tables.loops import loops
 from tinsmith.store.tables.replicas import layer_files
 from tinsmith.store.tables.runs import approvals, events, runs
 
 FOLDERS = ("workspaces", "specs")
 KEYS = ("token", "secret-key")
 _RESTORED = "This waited when a backup was made, and may have been answered and done since."
+_PAUSED = "This home is a backup. The loop would repeat work done since then: check, and then resume it."
 
 
 def back_up(config: Config, destination: Path) -> dict[str, int]:
@@ -45,7 +47,7 @@ def back_up(config: Config, destination: Path) -> dict[str, int]:
 
 
 def copy_to_postgres(config: Config, url: str) -> dict[str, int]:
-    """Fill an empty Postgres database from the home's SQLite one, which stays as it is."""
+    """Fill an empty Postgres database from the home's SQLite one, which is kept but no longer opened."""
     if not url.startswith("postgres"):
         hint = "Write it as postgresql://user:password@host/database."
         raise Invalid("bad_database_url", "That is not a Postgres URL.", hint)
@@ -60,6 +62,7 @@ def copy_to_postgres(config: Config, url: str) -> dict[str, int]:
             if rows := LayerCopy(place).changes():
                 target.execute(layer_files.insert(), rows)
                 counts[layer_files.name] += len(rows)
+    home.moved_mark.touch()
     return counts
 
 
@@ -76,6 +79,7 @@ def _copy_database(config: Config, backup: Config) -> dict[str, int]:
             runs.update().where(DURABLE | DECIDED).values(status="running", workflow=None, node="backup")
         )
         _doubt_waiting_runs(target)
+        target.execute(loops.update().where(loops.c.paused.is_(None)).values(paused=_PAUSED))
         for row in target.execute(layer_files.select().order_by(layer_files.c.path)):
             LayerCopy(backup.state / "layers" / row.layer).apply(row)
         target.execute(layer_files.delete())
