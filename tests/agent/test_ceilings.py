@@ -5,9 +5,12 @@ import pytest
 from aiohttp import web
 
 from tests.agent.steps import code, ending, for_ever, of_type, progress
+from tests.improve.support import TASK
+from tests.loops.support import TRIGGER, looping, tick
 from tests.support.model import fail, say
 
 A_DOLLAR_A_THOUSAND = {"input_price": 1000, "output_price": 1000}
+ONE_ITEM = "export default () => ({ items: [{ key: 'a' }] });"
 STUBBORN = "for (let n = 0; n < 30; n++) try { await llm(`Item ${n}`) } catch {}"
 
 
@@ -59,11 +62,25 @@ def test_questions_asked_together_stop_where_they_would_in_turn(workspace, limit
     assert (answer["error"]["code"], len(workspace.model.requests)) == (error, calls)
 
 
-def test_the_cost_ceiling_counts_priced_calls_beside_unpriced_ones(workspace, models):
+def test_a_limit_in_dollars_that_someone_has_set_refuses_a_model_with_no_price(server):
+    chat = server.workspace(TASK, limits={"cost": 100})
+    by_itself, by_items = (looping(server, files, daily_cost=100) for files in ({}, {TRIGGER: ONE_ITEM}))
+    improved = server.workspace(TASK)
+
+    runs = [chat.chat("Go"), tick(by_itself), tick(by_items)]
+    refused = server.http.post(f"{improved.path}/improve", json={"eval": "sum", "cost": 100})
+
+    assert [ending(run) for run in runs] == [("stopped", "unknown_price")] * 3
+    assert (refused.is_client_error, refused.json()["error"]["code"]) == (True, "unknown_price")
+    assert chat.post("/evals", {"trials": 1})["success_rate"] is None
+    assert not any(each.model.requests for each in (chat, by_itself, by_items, improved))
+
+
+def test_the_default_cost_ceiling_counts_priced_calls_beside_unpriced_ones(workspace, models):
     unpriced = models.model().script(progress("free").using(90, 10))
-    limited(workspace, cost=0.15)
+    limited(workspace)
     workspace.configure(model=[unpriced.name, workspace.model.name])
-    for_ever(workspace, lambda n: progress(n).using(90, 10))
+    for_ever(workspace, lambda n: progress(n).using(2990, 10))
     run = workspace.chat("Go")
 
     assert (ending(run), len(workspace.model.requests)) == (("stopped", "cost_limit"), 2)

@@ -23,6 +23,8 @@ TOOLS = [
         (len, {"cost": 0.25}, 0.25),
         (len, {"cost": 0}, 0),
         (None, {"cost": 0.25}, 0.25),
+        (len, {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}, 1.25),
+        (len, {"cost": 0.25, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.25}}, 0.25),
         (None, {"cost": 0.25, "is_byok": True, "cost_details": {"upstream_inference_cost": 1}}, 1.25),
     ],
 )

@@ -1,9 +1,11 @@
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from tests.people.staff import Person, code_of, released
 from tests.support.model import call, say
+from tests.support.server import eventually
 
 
 @pytest.fixture
@@ -55,3 +57,21 @@ def test_a_model_with_no_price_is_closed_to_those_with_a_limit(server):
     assert workspace.model.requests == []
     assert limited.add().json()["result"] == 3
     assert Person(server, workspace).chat().json()["status"] == "succeeded"
+
+
+def test_a_call_that_is_cancelled_counts_by_its_prompt(server, priced):
+    never = threading.Event()
+    priced.model.respond = say("Hello.", hold=never)
+    ann = Person(server, priced, daily_cost=0.5)
+
+    with ThreadPoolExecutor(1) as threads:
+        chat = threads.submit(ann.chat)
+        eventually(lambda: priced.model.requests)
+        [begun] = ann.http.get("/runs").json()
+        ann.http.post(f"/runs/{begun['id']}/cancel").raise_for_status()
+        run = chat.result().json()
+    never.set()
+
+    assert run["status"] == "cancelled"
+    assert ann.http.get("/me").json()["spent_today"] == run["usage"]["cost"] > 0.5
+    assert code_of(ann.chat()) == (429, "spending_limit")

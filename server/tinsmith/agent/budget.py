@@ -76,7 +76,7 @@ class Budget:
         usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
         if reply.cost is None:
             message = (
-                f"{reply.model} has no known price, so limits.cost does not count its calls. "
+                f"{reply.model} has no known price, so only limits.tokens bounds its calls. "
                 f'Set input_price and output_price under [models."{reply.model}"] in tinsmith.toml.'
             )
             self._log.note(Note(code="unknown_price", message=message))
@@ -88,9 +88,11 @@ class Budget:
                 self._priced += event.reply.cost or 0
                 if event.call is not None:
                     self._largest = self._largest.at_least(event.reply)
-            # Otherwise code that catches a model's errors could ask without end.
-            elif isinstance(event, ModelFailed) and event.call is not None:
-                self._failed_questions += event.error.code not in ("model_throttled", "cancelled")
+            elif isinstance(event, ModelFailed):
+                self._priced += event.cost or 0
+                # Otherwise code that catches a model's errors could ask without end.
+                if event.call is not None:
+                    self._failed_questions += event.error.code not in ("model_throttled", "cancelled")
         self._counted = len(self._log.events)
 
 

@@ -70,6 +70,9 @@ class ModelFailed(ModelCalled):
     error: Problem
     seconds: float
     throttled_seconds: float = 0.0
+    tokens: int = 0
+    cost: float | None = 0.0
+    """Both are estimates, for a call that was ended while the model worked."""
     said: str = ""
     """The part of an answer that had been streamed by then. People are shown it, and models are not."""
 

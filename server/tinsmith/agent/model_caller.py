@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from tinsmith.errors import TinsmithError
 from tinsmith.home import Home
 from tinsmith.models import Reply, history
 from tinsmith.models.structured import ask
-from tinsmith.people.limits import require_funds, spend
+from tinsmith.people.limits import require_funds, require_prices, spend
 from tinsmith.runs.call import Call, Halted
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
@@ -99,12 +99,11 @@ class ModelCaller:
         home, log, settings = self._home, self._log, await self.settings()
         names = home.models.names(settings)
         await require_funds(home, log.run.caller, names, settings)
+        if "cost" in home.workspaces.settings(log.run.workspace).limits.model_fields_set:
+            require_prices(home, names, settings, "limits.cost")
         self._budget.require(settings.limits, turn=not question)
-        with self._step(names[0], question) as on_throttled:
-            async with self.in_time(settings):
-                reply = await home.models.reply(
-                    names, messages, settings=settings, on_throttled=on_throttled, **options
-                )
+        async with self._step(names[0], question) as listeners, self.in_time(settings):
+            reply = await home.models.reply(names, messages, settings=settings, **listeners, **options)
         self._budget.spend(reply)
         log.note(*_notes_on(reply))
         log.save()
@@ -112,24 +111,29 @@ class ModelCaller:
         await spend(home, log.run.caller, reply.cost)
         return event
 
-    @contextmanager
-    def _step(self, model: str, question: Json) -> Iterator[Callable[[float], None]]:
+    @asynccontextmanager
+    async def _step(self, model: str, question: Json) -> AsyncIterator[Json]:
         """Take a step first, so that concurrent calls cannot share the last one. A failure gives it back."""
         usage, began = self._log.run.usage, time.monotonic()
         waits: list[float] = []
+        broken_off: list[Reply] = []
         usage.steps += 1
         try:
-            yield waits.append
+            yield {"on_throttled": waits.append, "on_cancelled": broken_off.append}
         except (TinsmithError, asyncio.CancelledError) as error:
             usage.steps -= 1
             problem = Problem.of(error) if isinstance(error, TinsmithError) else _CUT_SHORT
-            timing = {"seconds": time.monotonic() - began, "throttled_seconds": sum(waits)}
+            used: Json = {"seconds": time.monotonic() - began, "throttled_seconds": sum(waits)}
+            for part in broken_off:  # the provider bills for it all the same
+                self._budget.spend(part)
+                used |= {"tokens": part.input_tokens + part.output_tokens, "cost": part.cost}
             said = "" if question else "".join(self._log.draft)
             self._log.record(
                 ModelFailed(
-                    model=model, error=problem, said=said, clock=self._budget.clock, **timing, **question
+                    model=model, error=problem, said=said, clock=self._budget.clock, **used, **question
                 )
             )
+            await spend(self._home, self._log.run.caller, used.get("cost"))
             raise
         finally:
             usage.throttled_seconds += sum(waits)

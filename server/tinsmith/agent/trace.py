@@ -160,6 +160,7 @@ def _failed(event: ModelFailed) -> dict[str, Any]:
         "status": "error",
         "error": event.error,
         "throttled_seconds": event.throttled_seconds,
+        **({"tokens": event.tokens, "cost": event.cost} if event.tokens else {}),
     }
 
 

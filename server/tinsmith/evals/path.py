@@ -18,7 +18,7 @@ _WRONG_TOOL = ("unknown_tool", "frozen", "tool_disabled", "protected", "no_netwo
 _BUDGET = ("context_overflow", "request_limit")
 _OUTAGES = (
     *("model_unavailable", "model_refused", "no_model", "database_unavailable", "disk_error", "busy"),
-    *("internal_error", "interrupted", "check_failed", "bad_eval", "bad_settings"),
+    *("internal_error", "interrupted", "check_failed", "bad_eval", "bad_settings", "unknown_price"),
 )
 _GIVING_UP = re.compile(
     r"\b(I|we)('m| am| was| were| are|'re)? "

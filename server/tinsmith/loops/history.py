@@ -12,6 +12,7 @@ from tinsmith.home import Home
 from tinsmith.loops.definition import Loop
 from tinsmith.loops.schedule import midnight
 from tinsmith.loops.shapes import Figures, HistoryEntry
+from tinsmith.people.limits import require_prices
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import UNFINISHED, Status, Usage
 from tinsmith.store.tables.loops import history, loops
@@ -67,6 +68,9 @@ async def allowance(home: Home, loop: Loop) -> dict[str, float]:
     today = history.c.time >= midnight(settings, time.time())
     [totals] = await home.database.rows(sa.select(*SPENT).where(loop.owns(history), NOT_SKIPPED, today))
     spent = LoopSpending(*totals)
+    if "daily_cost" in settings.model_fields_set and (spent.unpriced or not settings.run):
+        models = home.models.names(loop.workspace.settings)
+        require_prices(home, models, loop.workspace.settings, f"loops.{loop.name}.daily_cost")
     # The default bounds a model whose price is unknown. A tool may well run every minute.
     counts_runs = not settings.run or spent.unpriced or "daily_runs" in settings.model_fields_set
     for name, used in (("daily_cost", spent.cost), ("daily_runs", spent.runs if counts_runs else 0)):

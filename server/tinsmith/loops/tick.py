@@ -139,7 +139,7 @@ async def _conclude(home: Home, loop: Loop, log: RunLog, *, handed_out: bool) ->
             "rejected" if "rejected" in verdicts else "approved" if verdicts == {"approved"} else "unchecked"
         )
     for note in run.notes:
-        if note.code == "daily_budget":
+        if note.code in ("daily_budget", "unknown_price"):
             raise Stopped(note.code, note.message)
     if not done:
         run.status = "skipped"

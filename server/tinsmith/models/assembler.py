@@ -1,5 +1,6 @@
 """Joins a provider's chunks into one reply, however loosely the server follows OpenAI's format."""
 
+import re
 import secrets
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -12,6 +13,8 @@ from tinsmith.models.shapes import Json, Reply, Request, ToolCall, encode, is_js
 # What a provider yields when the server has said that the reply is whole.
 END: Json = {"choices": []}
 _BYTES_PER_TOKEN = 4
+# A picture costs about a thousand tokens, however large its file.
+_INLINE_FILE = re.compile(rb'(;base64,[^"]{4000})[^"]+')
 _REASONING_TEXTS = ("reasoning_content", "reasoning")
 _BLOCK_FIELDS = ("thinking_blocks", "reasoning_details", "reasoning_items")
 _SIGNATURE_FIELDS = ("provider_specific_fields", "extra_content")
@@ -75,6 +78,12 @@ class Assembler:
             finish_reason="tool_calls" if calls and reason == "stop" else reason,
             **spent,
         )
+
+    def spent_so_far(self) -> Reply:
+        """An empty reply, with the tokens and cost of one that was broken off here."""
+        pieces = [*self._texts.values(), *(call.pieces for call in self._calls)]
+        written = {"content": "".join(map("".join, pieces))}
+        return Reply(model=self._request.model, message={}, **self._spent(written, self._request.facts))
 
     def _message(self, calls: list[Json]) -> Json:
         message: Json = {"role": "assistant", **{key: "".join(parts) for key, parts in self._texts.items()}}
@@ -228,4 +237,4 @@ def _count(usage: Any, key: str) -> int:
 
 
 def _estimate(value: Json) -> int:
-    return len(encode(value)) // _BYTES_PER_TOKEN
+    return len(_INLINE_FILE.sub(rb"\1", encode(value))) // _BYTES_PER_TOKEN

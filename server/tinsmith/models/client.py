@@ -50,6 +50,7 @@ class _ReplyAttempts:
     settings: Settings
     watcher: TextRelay | None
     on_throttled: Callable[[float], None] | None
+    on_cancelled: Callable[[Reply], None] | None
     attempts: int = 0
     throttled_seconds: float = 0.0
 
@@ -103,6 +104,10 @@ class Models:
     def price(self, name: str, settings: Settings) -> Price | None:
         return self.facts(name, settings).price()
 
+    def has_known_cost(self, name: str, settings: Settings) -> bool:
+        """Whether its replies will have a cost. OpenRouter gives one with each."""
+        return name.startswith("openrouter/") or self.price(name, settings) is not None
+
     def warm_up(self, names: Sequence[str]) -> None:
         if not all(map(self.is_direct, names)):
             via_litellm.start_import()
@@ -117,16 +122,19 @@ class Models:
         schema: Json | None = None,
         on_text: Callable[[str], None] | None = None,
         on_throttled: Callable[[float], None] | None = None,
+        on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
         """`schema` guides providers that can be guided; `structured.ask` is what enforces one.
 
         If an attempt fails part-way, `on_text` is not given the same text twice. Should the next attempt say
         something else, it gets a blank line and then the new answer whole. `Reply.text` is that answer alone.
+        If it is cancelled while a model works, `on_cancelled` gets an estimate of what that has cost.
         """
         if not names:
             raise _no_model()
         began = time.monotonic()
-        call = _ReplyAttempts(messages, settings, TextRelay(on_text) if on_text else None, on_throttled)
+        watcher = TextRelay(on_text) if on_text else None
+        call = _ReplyAttempts(messages, settings, watcher, on_throttled, on_cancelled)
         # Providers take only an object at the top of a schema.
         schema = schema if isinstance(schema, dict) and schema.get("type") == "object" else None
         failed: dict[str, Failure] = {}
@@ -232,6 +240,10 @@ class Models:
                         watcher.show(text)
         except TimeoutError:
             raise failures.unavailable(f"did not finish in {self._patience.reply:g} s", retries=0) from None
+        except asyncio.CancelledError:
+            if call.on_cancelled:
+                call.on_cancelled(assembler.spent_so_far())
+            raise
         self._reported[request.model] = assembler.reported_model
         reply = assembler.reply(self.facts(request.model, call.settings))
         if watcher:

@@ -78,6 +78,10 @@ class LiteLLMProvider:
                     yield _as_json(chunk, request)
             finally:
                 await response.aclose()
+            if request.model.startswith("openrouter/"):
+                # The usage that LiteLLM passes on lacks the provider's bill for a user's own key.
+                for usage in filter(None, (getattr(each, "usage", None) for each in response.chunks)):
+                    yield {"usage": usage.model_dump(include={"is_byok", "cost_details"}, warnings=False)}
         except Exception as error:
             raise self._failure(request.model, error, arguments["timeout"]) from None
         # LiteLLM makes up a finish reason for some providers' streams when they end early.

@@ -43,12 +43,18 @@ async def require_funds(home: Home, caller: str, models: Iterable[str], settings
     if spending.daily_cost is None:
         return
     _require_some_left(spending, Stopped)
+    require_prices(home, models, settings, "your spending limit")
+
+
+def require_prices(home: Home, models: Iterable[str], settings: Settings, limit: str) -> None:
+    """Stop unless each model's calls can be counted against a `limit` that a person has set in dollars."""
     for model in models:
-        if home.models.price(model, settings) is None:
+        if not home.models.has_known_cost(model, settings):
             raise Stopped(
                 "unknown_price",
-                f"You have a spending limit, and {model} has no known price to count against it.",
-                f'An admin can set input_price and output_price under [models."{model}"] in {SETTINGS_FILE}.',
+                f"{model} has no known price to count against {limit}.",
+                f'An admin can set input_price and output_price under [models."{model}"] in {SETTINGS_FILE}. '
+                "For a free model, both are 0.",
             )
 
 

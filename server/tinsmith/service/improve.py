@@ -17,6 +17,7 @@ from tinsmith.improve.shapes import (
 )
 from tinsmith.improve.versions import Version, load
 from tinsmith.people.caller import Caller
+from tinsmith.people.limits import require_prices
 from tinsmith.runs.shapes import Run, RunOptions
 from tinsmith.service.resuming import long_run, take_up
 from tinsmith.workflows.catalog import NAME
@@ -39,8 +40,11 @@ async def start_improvement(home: Home, caller: Caller, ref: str, plan: ImproveP
     if not NAME.fullmatch(name := plan.workflow or ""):
         hint = "Give another as `workflow`: up to 55 letters, digits, dashes and underscores."
         raise Invalid("bad_request", f"{name[:100]!r} cannot be a workflow's name.", hint)
+    models = list(filter(None, [plan.model, plan.worker_model, plan.critic_model]))
     if not (plan.model and plan.worker_model):
-        home.models.names(workspace.settings)
+        models += home.models.names(workspace.settings)
+    if "cost" in plan.model_fields_set:
+        require_prices(home, models, workspace.settings, "the budget in dollars")
     # The run's own model calls are the critic's, and only the total budget bounds them.
     terms = RunOptions(
         writes="rehearse",

@@ -89,6 +89,8 @@ class Metrics:
         elif type(event) is ModelFailed:
             self._model_calls(event.model, event.error.code).inc()
             self._throttled("model", event.model).inc(event.throttled_seconds)
+            if event.cost:
+                self._cost(workspace, event.model).inc(event.cost)
         elif type(event) is LoopDetected:
             self._loops(event.pattern, "stopped" if event.stopped else "warned").inc()
 
