@@ -119,6 +119,13 @@ def test_a_task_finds_operations_that_its_verbs_do_not_name(shared, task, needed
     assert needed <= {hit.operation.id for hit in operations_for(task, [spec])[:10]}
 
 
+def test_a_name_of_two_parts_is_whatever_the_api_names_so(spec_from):
+    paths = ("/models/{space}/{name}/versions", "/datasets/{id}/versions", "/versions")
+    spec = spec_from(described({path: {"get": returning(STRING)} for path in paths}))
+
+    assert operations_for("List the versions of acme/tiny.", [spec])[0].operation.path == paths[0]
+
+
 def test_signatures_go_with_the_message_once_and_leave_the_system_prompt_alone(server):
     workspace, prompts = server.workspace({"library.yaml": LIBRARY.read_bytes()}), []
     workspace.model.script(*[lambda request: prompts.append(request["messages"]) or say("Done.")] * 2)

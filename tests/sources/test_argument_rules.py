@@ -1,7 +1,10 @@
-"""Rules that require the arguments of an MCP tool."""
+"""Rules that require the arguments of an MCP tool or a GraphQL mutation."""
+
+import json
 
 import pytest
 
+from tests.sources import test_graphql
 from tests.sources.test_mcp import TOOLS, connected
 from tinsmith.egress.overlap import common, holds, spelled
 from tinsmith.egress.rules import parse_rule
@@ -27,6 +30,31 @@ def test_only_a_call_with_those_values_passes(server, tracker):
     ):
         assert workspace.execute(f"await api.tracker.{call}")["approval"], call
     assert tracker.made == ["7: ok"]
+
+
+@pytest.mark.parametrize("has_schema", [True, False])
+def test_only_a_mutation_with_those_values_passes(server, catalog, has_schema):
+    url = f"POST {catalog.host}/graphql"
+    allow = [catalog.host, f"{url}#addService(input.name=a),addService(input.tier=GOLD)"]
+    described = {} if has_schema else {"apis": {}, "graphql": [url]}
+    workspace = test_graphql.connected(server, catalog, allow=allow, **described)
+
+    def asks(fields, query="", **variables):
+        declared = '($n: String! = "z")' if "$n" in fields else ""
+        body = json.dumps({"query": f"mutation {declared} {{ {fields} }}", "variables": variables})
+        headers = {"content-type": "application/json", "authorization": "Bearer secret.NL_TOKEN.hidden"}
+        options = json.dumps({"method": "POST", "headers": headers, "body": body})
+        return bool(workspace.execute(f"(await fetch('{catalog.url}{query}', {options})).status")["approval"])
+
+    by_variable = "addService(input: {name: $n}) { id }"
+    assert not asks(by_variable + ' b: addService(input: {name: "b", tier: GOLD}) { id }', n="a")
+    assert asks(by_variable + ' b: addService(input: {name: "b"}) { id }', n="a")
+    assert asks(by_variable, n="z") and asks(by_variable)
+    assert asks(by_variable, '?variables={"n":"z"}', n="a")
+    assert asks('addService(input: {name: "z", name: "a"}) { id }')
+    assert catalog.added == ["a", "b"]
+    if has_schema:
+        assert workspace.value("(await api.catalog.addService({ input: { name: 'a' } })).name") == "a"
 
 
 def test_a_release_keeps_and_reports_the_narrow_grant(server, tracker):

@@ -32,8 +32,8 @@ async def _asked(url: str, given: httpx.Headers) -> tuple[str, bytes]:
 
     async def ask(spec: Spec, message: Message) -> Answer:
         match = Router([spec]).match(message)
-        if match and match.invoked and match.invoked.deliver:
-            return await match.invoked.deliver(message.url, message.body, send)
+        if match and match.invoked and match.invoked.session:
+            return await match.invoked.session.deliver(message.url, message.body, send)
         headers = [("accept", "application/json"), ("content-type", message.media_type)]
         reply = await send(message.method, message.url, headers, message.body)
         return reply.status, reply.headers, b"".join([chunk async for chunk in reply.chunks])

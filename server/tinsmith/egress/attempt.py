@@ -9,7 +9,6 @@ from tinsmith.egress.bindings import Revealed
 from tinsmith.egress.erasing import erase_sent_credentials
 from tinsmith.egress.exchange import Exchange, from_answer, to_answer
 from tinsmith.egress.hop import Hop
-from tinsmith.egress.mutations import message_of
 from tinsmith.egress.notes import has_error_in_body
 from tinsmith.egress.pieces import TapedBody
 from tinsmith.egress.plans.look_ahead import LookAhead
@@ -161,7 +160,7 @@ class RequestAttempt:
     def _rehearse(self) -> Exchange:
         request, exchange = self._hop.request, self._hop.exchange()
         exchange.rehearsed, exchange.time = True, time.time()
-        exchange.status, exchange.headers, exchange.body = rehearse(self._hop.match, message_of(request))
+        exchange.status, exchange.headers, exchange.body = rehearse(self._hop.match, request.message)
         self._call.audit(self._hop.row("rehearsed", status=exchange.status))
         planned = question_about(
             request, None, self._hop.rule(request.target), None, self._via.issued.sent_scrubber

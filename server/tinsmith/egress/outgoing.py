@@ -10,6 +10,7 @@ import re2
 from tinsmith.egress.rules import METHODS
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.errors import Forbidden, Invalid
+from tinsmith.sources.messages import Message
 
 Headers = list[tuple[str, str]]
 
@@ -39,6 +40,10 @@ class Outgoing:
     @property
     def media_type(self) -> str:
         return media_type(self.headers)
+
+    @property
+    def message(self) -> Message:
+        return Message(self.method, self.target.url, self.body, self.media_type)
 
     @property
     def overrides_method(self) -> bool:

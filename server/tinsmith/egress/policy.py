@@ -5,13 +5,11 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from tinsmith.egress.moves import sent_elsewhere
-from tinsmith.egress.mutations import looks_like_graphql, mutations
 from tinsmith.egress.outgoing import Outgoing
 from tinsmith.egress.overlap import spelled
 from tinsmith.egress.rules import (
     ANY_DEPTH,
     ANY_METHOD,
-    GRAPHQL_QUERIES,
     READ_METHODS,
     WRITE_METHODS,
     Rule,
@@ -21,7 +19,8 @@ from tinsmith.egress.rules import (
 )
 from tinsmith.egress.target import Target
 from tinsmith.errors import Forbidden, Invalid
-from tinsmith.sources.messages import Invoked
+from tinsmith.sources import undescribed
+from tinsmith.sources.messages import ANY_QUERY, Invoked, NamedCall
 from tinsmith.workspace.settings import SETTINGS_FILE, HostSettings, Settings
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ class Write:
     fields: frozenset[str] = frozenset()
     has_rule: bool = True
     """False if the narrowest rule that grants it would grant much more than a person was shown."""
-    arguments: frozenset[str] = frozenset()
+    calls: frozenset[NamedCall] = frozenset()
 
 
 def operation_for(
@@ -53,11 +52,11 @@ def operation_for(
     return next((each for each in writes if each and not each.invoked), None)
 
 
-def _graphql_write(fields: frozenset[str] | None) -> Write:
-    """Where no setting says that it is GraphQL, a query asks too."""
-    if fields is None or GRAPHQL_QUERIES in fields:
+def _guessed_write(invoked: Invoked) -> Write:
+    """Where no setting or description explains the URL, a query asks too."""
+    if invoked.writes is None or ANY_QUERY in invoked.writes:
         return Write("POST", has_rule=False)
-    return Write("POST", fields or frozenset({GRAPHQL_QUERIES}))
+    return Write("POST", invoked.writes or frozenset({ANY_QUERY}), calls=invoked.calls)
 
 
 def parse_rules(texts: Iterable[str], place: str) -> tuple[Rule, ...]:
@@ -82,7 +81,7 @@ class Policy:
         own = parse_rules(settings.allow or (), f"{SETTINGS_FILE}: allow")
         self._allow = (*((ceiling or ()) if settings.allow is None else own), *served)
         self.reads = parse_rules(settings.reads, f"{SETTINGS_FILE}: reads")
-        self._graphql = parse_rules(settings.graphql, f"{SETTINGS_FILE}: graphql")
+        self._query_urls = parse_rules(settings.graphql, f"{SETTINGS_FILE}: graphql")
         self._writing_gets = parse_rules(settings.writes, f"{SETTINGS_FILE}: writes")
         self._tools = {
             name: parse_rules(tool.allow, f"{SETTINGS_FILE}: tools.{name}.allow")
@@ -115,17 +114,16 @@ class Policy:
     def as_write(self, request: Outgoing, match: "Match | None" = None) -> Write | None:
         """None for a read. `match` is from `operation_for`."""
         write, method, target = self.as_declared_write(request), request.method, request.target
-        if request.overrides_method or self._is_graphql(request):
+        if request.overrides_method or self._takes_queries(request):
             return write
         if match and match.invoked:
             return self._as_invoked(match.invoked, target)
-        if method == "POST" and write and looks_like_graphql(request):
-            return _graphql_write(mutations(request))
+        if method == "POST" and write and (invoked := undescribed.guess(request.message)):
+            return _guessed_write(invoked)
         if method not in _GETS or self._is_listed_read(method, target):
             return write
-        if "mutation" in target.query and looks_like_graphql(request):
-            fields = mutations(request)
-            return write if fields == frozenset() else _graphql_write(fields)
+        if invoked := undescribed.guess(request.message):
+            return write if invoked.writes == frozenset() else _guessed_write(invoked)
         if match and match.operation.method in WRITE_METHODS:
             return write if self._is_listed_read(match.operation.method, target) else Write("POST")
         return write
@@ -135,11 +133,11 @@ class Policy:
         method, target = request.method, request.target
         if request.overrides_method:
             return Write(ANY_METHOD)
-        if self._is_graphql(request):
-            fields = mutations(request)
-            if fields == frozenset():
-                return None
-            return Write("POST" if method in READ_METHODS else method, fields or frozenset())
+        if self._takes_queries(request):
+            invoked = undescribed.read(request.message)
+            if invoked.writes is None:
+                return Write("POST" if method in READ_METHODS else method)
+            return Write("POST", invoked.writes, calls=invoked.calls) if invoked.writes else None
         if method in _GETS and any(rule.matches("GET", target) for rule in self._writing_gets):
             return Write("POST")
         return None if method in READ_METHODS or self._is_listed_read(method, target) else Write(method)
@@ -148,13 +146,13 @@ class Policy:
         if invoked.writes is None:
             return Write("POST", has_rule=False)
         is_listed = invoked.may_only_read and grants(
-            self.reads, "POST", target, invoked.writes, invoked.arguments
+            self.reads, "POST", target, invoked.writes, invoked.calls
         )
-        write = Write("POST", invoked.writes, arguments=invoked.arguments)
+        write = Write("POST", invoked.writes, calls=invoked.calls)
         return write if invoked.writes and not is_listed else None
 
-    def _is_graphql(self, request: Outgoing) -> bool:
-        named = any(rule.matches("POST", request.target) for rule in self._graphql)
+    def _takes_queries(self, request: Outgoing) -> bool:
+        named = any(rule.matches("POST", request.target) for rule in self._query_urls)
         return named and request.method not in ("HEAD", "OPTIONS")
 
     def _is_listed_read(self, method: str, target: Target) -> bool:
@@ -162,7 +160,7 @@ class Policy:
 
     def grants(self, write: Write, target: Target, tool: str, seen: frozenset[str] | None) -> bool:
         return any(
-            all(grants(rules, write.method, target, write.fields, write.arguments) for rules in lists)
+            all(grants(rules, write.method, target, write.fields, write.calls) for rules in lists)
             for lists in self.grounds(tool, seen)
         )
 

@@ -8,10 +8,9 @@ from urllib.parse import unquote
 
 from tinsmith.egress.target import DEFAULT_PORTS, Target, parse_host, parse_target, spell_authority
 from tinsmith.errors import Invalid
+from tinsmith.sources.messages import NamedCall
 
 ANY_METHOD = "*"
-GRAPHQL_QUERIES = "query"
-"""In a rule's fields: any GraphQL query, and no mutation."""
 READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 WRITE_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
 _WEBDAV_METHODS = {"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH"}
@@ -43,8 +42,8 @@ class Rule:
     port: int | None
     path: tuple[Glob, ...] | None
     fields: frozenset[str]
-    """The GraphQL mutations or MCP tools that it names. With none, it does not look at the body.
-    A tool may have the arguments that it must be given, as in `create_issue(team=ops&urgent=false)`."""
+    """The operations that it names, where the body chooses one. With none, it does not look at the body.
+    Each may have the arguments that it must be given, as in `create_issue(team=ops&urgent=false)`."""
 
     @property
     def listing(self) -> str:
@@ -108,7 +107,7 @@ def _parse(text: str) -> Rule:
     return Rule(method, parts["scheme"] == "http", host, bool(parts["subdomains"]), port, path, fields)
 
 
-def split_field(field: str) -> tuple[str, frozenset[str]]:
+def split_field(field: str) -> NamedCall:
     """Its name, and each `name=value` that it requires."""
     name, _, arguments = field.removesuffix(")").partition("(")
     return name, frozenset(arguments.split("&") if arguments else ())
@@ -135,17 +134,19 @@ def grants(
     method: str,
     target: Target,
     fields: Iterable[str] = (),
-    arguments: frozenset[str] = frozenset(),
+    calls: Iterable[NamedCall] = (),
 ) -> bool:
-    """Whether these rules let a write pass. Each of its `fields`, which its body names, needs one."""
+    """Whether these rules let a write pass. Each of its `fields`, which its body names, needs one.
+
+    `calls` are the same fields with their arguments, where those are known.
+    """
     matching = [rule for rule in rules if rule.method and rule.matches(method, target)]
     if any(not rule.fields for rule in matching):
         return True
-    wanted = [split_field(field) for field in fields]
+    wanted = [*calls] or [split_field(field) for field in fields]
     named = [split_field(field) for rule in matching for field in rule.fields]
     return bool(wanted) and all(
-        any(name == other and required <= given | arguments for other, required in named)
-        for name, given in wanted
+        any(name == other and required <= given for other, required in named) for name, given in wanted
     )
 
 

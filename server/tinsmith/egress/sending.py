@@ -104,7 +104,7 @@ class Sender:
     ) -> bool:
         """Fills in the exchange and the row, unless the host asks for another try and may have one."""
         via, target, signed = self._via, self._hop.request.target, revealed
-        deliver = self._hop.match.invoked.deliver if self._hop.match and self._hop.match.invoked else None
+        session = self._hop.match.invoked.session if self._hop.match and self._hop.match.invoked else None
 
         async def send(method: str, to: Target, unsigned: Revealed) -> BodyStream:
             nonlocal signed
@@ -118,8 +118,8 @@ class Sender:
         began = time.perf_counter()
         try:
             response: BodyStream | WholeBody = await (
-                send_in_session(deliver, send, target, revealed)
-                if deliver
+                send_in_session(session, send, target, revealed)
+                if session
                 else send(self._hop.request.method, target, revealed)
             )
             row.status, row.error, headers = response.status, None, response.headers

@@ -1,4 +1,4 @@
-"""Sends a request that its source delivers in a session of several, such as a call of an MCP tool.
+"""Sends a request that its source delivers in a session of several.
 
 The request has been judged, and is on the tape, as one. Those around it only open and close the session.
 """
@@ -13,7 +13,7 @@ from tinsmith.egress.scrub import Scrubber
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.egress.transport import NoAnswer
 from tinsmith.errors import Forbidden
-from tinsmith.sources.messages import Deliver, Reply, Unanswered
+from tinsmith.sources.messages import Reply, Session, Unanswered
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +37,7 @@ class WholeBody:
 
 
 async def send_in_session(
-    deliver: Deliver,
+    session: Session,
     send_one: Callable[[str, Target, Revealed], Awaitable[BodyStream]],
     target: Target,
     revealed: Revealed,
@@ -52,7 +52,11 @@ async def send_in_session(
             message = f"{target.url[:300]} redirects to {step.path[:200]}."
             raise Forbidden("redirected", message, "Put that address in the settings.")
         own = {name for name, _ in headers}
-        given = [pair for pair in revealed.headers if pair[0] not in own and not pair[0].startswith("mcp-")]
+        given = [
+            pair
+            for pair in revealed.headers
+            if pair[0] not in own and not pair[0].startswith(session.own_headers)
+        ]
         address = revealed.url if step.url == target.url else parse_target(url).url
         try:
             response = await send_one(
@@ -65,7 +69,7 @@ async def send_in_session(
         return Reply(response.status, response.headers, chunks)
 
     try:
-        return WholeBody(*await deliver(target.url, revealed.body, send))
+        return WholeBody(*await session.deliver(target.url, revealed.body, send))
     except Unanswered as error:
         raise NoAnswer(str(error)) from None
 

@@ -1,12 +1,20 @@
 """A request as a source reads it, and what the source finds in it."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable
+import json
+import re
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 Headers = list[tuple[str, str]]
 Answer = tuple[int, Headers, bytes]
 """A status, headers and a whole body."""
+NamedCall = tuple[str, frozenset[str]]
+"""An operation's name, and each of its arguments that a rule can require, as `name=value`."""
+
+ANY_QUERY = "query"
+"""Among the names in a rule: every operation that only reads, at a URL that no setting explains."""
+_DEEPEST_ARGUMENT = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +49,15 @@ class Unanswered(Exception):
 
 
 @dataclass(frozen=True, slots=True)
+class Session:
+    """How a request is sent, if its protocol puts others around it."""
+
+    deliver: Deliver
+    own_headers: str
+    """The prefix of the headers that only the protocol may set, since they could contradict the body."""
+
+
+@dataclass(frozen=True, slots=True)
 class Invoked:
     """What a request runs, where all operations share one URL and the body chooses among them."""
 
@@ -50,10 +67,32 @@ class Invoked:
     """Those that may change something. None if there is no telling what the server would run."""
     may_only_read: bool = False
     """Nothing but the operator's word tells whether it writes."""
-    deliver: Deliver | None = None
+    session: Session | None = None
     """None if it is sent as it is."""
-    arguments: frozenset[str] = frozenset()
-    """Those that a rule can require, each as `name=value`."""
+    calls: frozenset[NamedCall] = frozenset()
+    """Each of the writes, with its arguments. One operation may be called twice."""
+
+
+def plain_arguments(given: dict[str, Any]) -> frozenset[str]:
+    """Each scalar as `name=value`. One inside an object is `object.name=value`."""
+    return frozenset(_scalars(given, ""))
+
+
+def _scalars(given: dict[str, Any], prefix: str) -> Iterator[str]:
+    if has_twin_keys(given) or prefix.count(".") >= _DEEPEST_ARGUMENT:
+        return
+    for name, value in given.items():
+        if not re.fullmatch(r"[\w-]+", name):  # with a dot, it would pass for a field of an object
+            continue
+        if isinstance(value, dict):
+            yield from _scalars(value, f"{prefix}{name}.")
+        elif isinstance(value, str | int | float):
+            yield f"{prefix}{name}={value if isinstance(value, str) else json.dumps(value)}"
+
+
+def has_twin_keys(given: dict[str, Any]) -> bool:
+    """Some servers ignore the case of keys, so where two differ only in that, no value is certain."""
+    return len({key.casefold() for key in given}) < len(given)
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

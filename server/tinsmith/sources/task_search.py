@@ -5,13 +5,15 @@ to close and to comment. It also has to list the things that it mentions: issues
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, groupby, zip_longest
 
+from tinsmith.sources.openapi.model import Operation
 from tinsmith.sources.openapi.resources import resources_named
 from tinsmith.sources.openapi.search import Hit, search
 from tinsmith.sources.openapi.spec import Spec
-from tinsmith.sources.openapi.words import INTENTS, STOP, terms
+from tinsmith.sources.openapi.words import IN_PATHS, INTENTS, STOP, terms
 
 _MAX_CHARS, _MAX_PARTS = 4000, 10
 # Quoted text, code, addresses and numbers are what a task is about, and say nothing of what it does.
@@ -20,9 +22,8 @@ _VALUE = re.compile(
     r"(?<!\S)[^\s/@]*[/@]\S*\w|\b\w?\d+\b",
     re.DOTALL,
 )
-_REPOSITORY = re.compile(r"(?<=\b(?:in|of) )[\w-]+/[\w-]+(?![\w/]|\.\w)")
-_PLACE = "(repository)"
-"""Stands for a name such as acme/web. It says where the things are, and need not be listed itself."""
+_PLACE = re.compile(r"(?<=\b(?:in|of) )[\w-]+/[\w-]+(?![\w/]|\.\w)")
+"""A name such as acme/web. It says where the things are, and need not be listed itself."""
 _FILE_NAME = re.compile(r"(?<![^\s(])[\w/-]{1,200}\.[a-z]{2,4}(?![\w/@]|\.\w)")
 _SENTENCE_END = re.compile(r"[.?!:;](?:\s+|$)|\n+")
 _JOINT = re.compile(r"(,\s+(?:and |then )*|\s+(?:and then|and|then|that)\s+)", re.IGNORECASE)
@@ -39,55 +40,56 @@ _NO_THING = (
 )
 _RESULTS = 8
 _LEAST_COVERAGE, _SURE_COVERAGE = 0.1, 0.5
-_ALSO_CALLED = {"file": terms("contents")}
 
 
 def operations_for(message: str, specs: Sequence[Spec]) -> list[Hit]:
     """The likeliest first: the best for each action, what the named resources need, and the runners-up."""
-    parts = _parts(message)
+    place = _kind_of_place(specs)
+    parts = _parts(_PLACE.sub(place, message[:_MAX_CHARS]))
     questions = dict.fromkeys([". ".join(parts), *_actions(parts)] if parts else [])
     searches = [search(specs, question, _RESULTS) for question in questions]
     searches = [hits for hits in searches if hits and hits[0].coverage >= _LEAST_COVERAGE]
     firsts = [hits[0] for hits in searches if hits[0].coverage >= _SURE_COVERAGE]
-    ranked = [*firsts, *_on_resources(parts, specs), *filter(None, chain(*zip_longest(*searches)))]
+    ranked = [*firsts, *_on_resources(parts, place, specs), *filter(None, chain(*zip_longest(*searches)))]
     return list({hit.operation: hit for hit in ranked}.values())
 
 
-def _on_resources(parts: list[str], specs: Sequence[Spec]) -> list[Hit]:
+def _kind_of_place(specs: Sequence[Spec]) -> str:
+    """What these APIs name by two parts, as `/repos/{owner}/{repo}` does. Brackets set it apart."""
+    counts = sum((spec.api.index.named_by_pairs for spec in specs), Counter[str]())
+    return "".join(f"({noun})" for noun, _ in counts.most_common(1))
+
+
+def _on_resources(parts: list[str], place: str, specs: Sequence[Spec]) -> list[Hit]:
     """Each resource is read. If the task changes anything, it may be made, changed or deleted too."""
     intents = {INTENTS.get(terms(part)[:1], "update") for part in parts if _starts_with_verb(part)}
     wanted = ["update", "create"] if intents & {"create", "update"} else []
     wanted += ["delete"] if "delete" in intents else []
-    words = [word for part in parts for word in terms(part.replace(_PLACE, ""))]
+    words = [word for part in parts for word in terms(part.replace(place, ""))]
     meanings = {
-        meaning: place for place, word in reversed([*enumerate(words)]) for meaning in _meanings(word)
+        each: at for at, word in reversed([*enumerate(words)]) for each in (word, *IN_PATHS.get(word, ()))
     }
-    holders = terms(_PLACE) if any(_PLACE in part for part in parts) else ()
-    resources = [
-        each for each in resources_named(specs, {*meanings, *holders}) if each.segments[-1][0] in meanings
+    holders = terms(place) if any(place in part for part in parts) else ()
+    named = [
+        each for each in resources_named(specs, {*meanings, *holders}) if each[1].segments[-1][0] in meanings
     ]
-    resources.sort(key=lambda each: meanings[each.segments[-1][0]])
     hits: list[Hit] = []
-    for resource in resources:
+    for spec, resource in sorted(named, key=lambda each: meanings[each[1].segments[-1][0]]):
         on = resource.operations
-        read = on.get("get") if "list" not in on or _is_replaced(on) else on["list"]
-        hits += filter(None, [read, *map(on.get, wanted)])
+        read = "get" if "list" not in on or _is_replaced(on) else "list"
+        hits += [Hit(spec, on[action], 0, action=action) for action in (read, *wanted) if action in on]
     return hits
 
 
-def _is_replaced(operations: dict[str, Hit]) -> bool:
+def _is_replaced(operations: dict[str, Operation]) -> bool:
     """Replacing a thing begins with reading that one."""
-    return {"get", "update"} <= set(operations) and operations["update"].operation.method == "PUT"
-
-
-def _meanings(word: str) -> tuple[str, ...]:
-    return (word, *_ALSO_CALLED.get(word, ()))
+    return {"get", "update"} <= set(operations) and operations["update"].method == "PUT"
 
 
 def _parts(message: str) -> list[str]:
     """Its sentences, each split again where a new verb begins, as in "list the bugs and close them"."""
     parts: list[str] = []
-    words = _VALUE.sub("", _REPOSITORY.sub(_PLACE, _FILE_NAME.sub("file", message[:_MAX_CHARS])))
+    words = _VALUE.sub("", _FILE_NAME.sub("file", message))
     for sentence in _SENTENCE_END.split(words):
         first, *rest = _JOINT.split(" ".join(sentence.split()))
         parts.append(first)

@@ -9,7 +9,6 @@ from urllib.parse import urlencode
 
 from tinsmith.egress.bindings import decoded_login
 from tinsmith.egress.exchange import from_answer
-from tinsmith.egress.mutations import message_of
 from tinsmith.egress.outgoing import Outgoing, media_type
 from tinsmith.egress.plans.changes import fields_of
 from tinsmith.egress.plans.made_up import MadeUpAnswers, Pattern, references
@@ -117,8 +116,8 @@ class LookAhead:
         if index == self.skip:
             raise Forbidden("denied", "A person skipped this write.")
         if real := self.precedents.get((request.method, match.operation.id if match else None)):
-            return self._made_up.answer_like(index, real, message_of(request))
-        return self._made_up.answer(index, match, message_of(request))
+            return self._made_up.answer_like(index, real, request.message)
+        return self._made_up.answer(index, match, request.message)
 
     def _require_whole(self, request: Outgoing) -> None:
         texts = [request.target.url, *(text for _, text in request.headers)]

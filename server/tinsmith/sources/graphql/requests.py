@@ -1,14 +1,15 @@
 """What a GraphQL request could run. It needs no schema, and imports graphql-core on first use."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 from urllib.parse import parse_qsl
 
-from tinsmith.sources.messages import Message, unique_keys
+from tinsmith.sources.messages import Invoked, Message, NamedCall, plain_arguments, unique_keys
 
 if TYPE_CHECKING:
-    from graphql.language import DocumentNode
+    from graphql.language import ArgumentNode, DocumentNode, FieldNode, ObjectFieldNode
 
 MAX_BODY_BYTES = 1 << 20
 MAX_TOKENS = 20_000
@@ -20,6 +21,8 @@ class Query:
     document: "DocumentNode"
     variables: dict[str, Any]
     operation_name: str | None
+    has_sure_variables: bool = True
+    """False if the URL gives some too, which a server may prefer."""
 
 
 def queries_in(message: Message) -> list[Query] | None:
@@ -32,6 +35,7 @@ def queries_in(message: Message) -> list[Query] | None:
                 parse(call["query"], no_location=True, max_tokens=MAX_TOKENS),
                 call["variables"] if isinstance(call.get("variables"), dict) else {},
                 call.get("operationName"),
+                "variables" not in dict(parse_qsl(message.query)),
             )
             for call in _calls(message)
         ]
@@ -39,15 +43,41 @@ def queries_in(message: Message) -> list[Query] | None:
         return None
 
 
-def mutations(queries: list[Query] | None) -> frozenset[str] | None:
-    """Their field names: none for a query, and None where we cannot tell."""
+def invoked_by(queries: list[Query] | None) -> Invoked:
+    """Its mutations if it has any, and otherwise its queries."""
     found = [root_fields(query.document, "mutation") for query in queries or ()]
-    if queries is None or [] in found:
-        return None
-    return frozenset(name for names in found for name in names or ())
+    calls = [
+        _call(field, query)
+        for query, fields in zip(queries or (), found, strict=True)
+        for field in fields or ()
+    ]
+    names = [name for name, _ in calls] or [
+        field.name.value for query in queries or () for field in root_fields(query.document, "query") or ()
+    ]
+    writes = None if queries is None or [] in found else frozenset(name for name, _ in calls)
+    return Invoked(tuple(dict.fromkeys(names)), writes, calls=frozenset(calls))
 
 
-def root_fields(document: "DocumentNode", kind: str) -> list[str] | None:
+def _call(field: "FieldNode", query: Query) -> NamedCall:
+    try:
+        given = _values(field.arguments or (), query.variables if query.has_sure_variables else {})
+    except (ValueError, RecursionError):
+        given = {}
+    return field.name.value, plain_arguments(given)
+
+
+def _values(nodes: Iterable["ArgumentNode | ObjectFieldNode"], variables: dict[str, Any]) -> dict[str, Any]:
+    from graphql import ObjectValueNode, value_from_ast_untyped
+
+    def value(node: Any) -> Any:
+        if isinstance(node, ObjectValueNode):
+            return _values(node.fields, variables)
+        return value_from_ast_untyped(node, variables)
+
+    return unique_keys([(node.name.value, value(node.value)) for node in nodes])
+
+
+def root_fields(document: "DocumentNode", kind: str) -> "list[FieldNode] | None":
     """Of every operation of this kind, whichever one `operationName` picks. None if it has none."""
     from graphql import language
 
@@ -61,8 +91,8 @@ def root_fields(document: "DocumentNode", kind: str) -> list[str] | None:
     fields = []
     for selection in pending:  # it grows on the way
         match selection:
-            case language.FieldNode(name=name):
-                fields.append(name.value)
+            case language.FieldNode():
+                fields.append(selection)
             case language.InlineFragmentNode(selection_set=inner):
                 pending += inner.selections
             case language.FragmentSpreadNode(name=name):

@@ -1,6 +1,7 @@
 """A schema behind the protocol of every source."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from graphql import GraphQLSchema, is_specified_scalar_type
@@ -9,9 +10,9 @@ from tinsmith.digests import digest_of
 from tinsmith.sources.graphql import cards, rehearsal, usage
 from tinsmith.sources.graphql.diff import diff_schemas
 from tinsmith.sources.graphql.endpoint import GraphqlEndpoint
-from tinsmith.sources.graphql.requests import mutations, queries_in, root_fields
+from tinsmith.sources.graphql.requests import invoked_by, queries_in
 from tinsmith.sources.graphql.schema import Root, fields_of, is_list, named, node_type, roots_of
-from tinsmith.sources.messages import Answer, Invoked, Message
+from tinsmith.sources.messages import ANY_QUERY, Answer, Invoked, Message
 from tinsmith.sources.names import names_word
 from tinsmith.sources.openapi.diff import OperationChange, diff_specs
 from tinsmith.sources.openapi.model import Operation
@@ -37,14 +38,12 @@ class GraphqlApi(SingleUrlApi):
     def read(self, message: Message) -> tuple[Operation | None, Invoked] | None:
         if message.method != "POST" and not (message.method == "GET" and message.query):
             return None
-        queries = queries_in(message)
-        writes = mutations(queries)
-        if writes and "query" in writes:  # in a rule, that name stands for every query
-            writes = None
-        kind = "mutation" if writes else "query"
-        names = [name for query in queries or () for name in root_fields(query.document, kind) or ()]
-        known = (self.operations[self._ids[kind, name]] for name in names if (kind, name) in self._ids)
-        return next(known, None), Invoked(tuple(dict.fromkeys(names)), writes)
+        invoked = invoked_by(queries_in(message))
+        kind = "mutation" if invoked.calls else "query"
+        if ANY_QUERY in (invoked.writes or ()):  # a rule for this mutation would stand for every query
+            invoked = replace(invoked, writes=None)
+        ids = (self._ids[kind, name] for name in invoked.names if (kind, name) in self._ids)
+        return next((self.operations[each] for each in ids), None), invoked
 
     def advise(self, message: Message) -> list[str]:
         return usage.advise(self.schema, message)

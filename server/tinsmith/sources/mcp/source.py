@@ -9,7 +9,17 @@ from typing import Any
 
 from tinsmith.digests import digest_of
 from tinsmith.sources.mcp.endpoint import McpEndpoint
-from tinsmith.sources.messages import Answer, Deliver, Invoked, Message, Send, unique_keys
+from tinsmith.sources.messages import (
+    Answer,
+    Deliver,
+    Invoked,
+    Message,
+    Send,
+    Session,
+    has_twin_keys,
+    plain_arguments,
+    unique_keys,
+)
 from tinsmith.sources.names import names_word
 from tinsmith.sources.openapi import rehearsal
 from tinsmith.sources.openapi.diff import OperationChange, diff_specs
@@ -86,29 +96,22 @@ class McpApi(SingleUrlApi):
         match sent if isinstance(sent, dict) and sent.keys() <= _MESSAGE_KEYS else None:
             case {"method": "tools/call", "params": {"name": str(name)} as params}:
                 writes = frozenset([name]) if _FITS_A_RULE.fullmatch(name) else None
-                invoked = Invoked(tuple(writes or ()), writes, True, self._deliver, _plain_arguments(params))
-                return self.operations.get(name), invoked
+                given = {} if has_twin_keys(params) else mapping(params.get("arguments"))
+                calls = frozenset([(name, plain_arguments(given))])
+                return self.operations.get(name), Invoked(tuple(writes or ()), writes, True, _SESSION, calls)
             case {"method": "tools/list"}:
-                return None, Invoked(deliver=self._deliver)
+                return None, Invoked(session=_SESSION)
             case {"method": str(method)} if method in _HANDSHAKE:
                 return None, Invoked()
         return None, Invoked(writes=None)
 
-    async def _deliver(self, url: str, body: bytes, send: Send) -> Answer:
-        deliver = await asyncio.to_thread(_client)
-        return await deliver(url, body, send)
+
+async def _deliver(url: str, body: bytes, send: Send) -> Answer:
+    deliver = await asyncio.to_thread(_client)
+    return await deliver(url, body, send)
 
 
-def _plain_arguments(params: Node) -> frozenset[str]:
-    """Some servers ignore the case of keys, so where two differ only in that, no value is certain."""
-    given = mapping(params.get("arguments"))
-    if any(len({key.casefold() for key in each}) < len(each) for each in (params, given)):
-        return frozenset()
-    return frozenset(
-        f"{name}={value if isinstance(value, str) else json.dumps(value)}"
-        for name, value in given.items()
-        if isinstance(value, str | int | float)
-    )
+_SESSION = Session(_deliver, "mcp-")
 
 
 def _client() -> Deliver:

@@ -1,7 +1,9 @@
 """What search knows of each operation: its terms, weighted by where they stand, and what it does."""
 
-from collections import defaultdict
-from dataclasses import dataclass
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
 
 from tinsmith.sources.openapi.contracts import PATH_VARIABLE
 from tinsmith.sources.openapi.document import Document
@@ -13,6 +15,10 @@ TITLE, NAME, PATH, TAG, DESCRIPTION, INPUT = 1.0, 0.85, 0.7, 0.6, 0.4, 0.3
 _DESCRIPTION_CHARS = 300
 _SWITCH_CHARS = 60
 _MAX_INPUTS = 60
+_ITEM = re.compile(r"/\{[^/]*\}$")
+_ON_ONE = ("get", "update", "delete")
+_NO_NOUN = re.compile(r"\{.*|api|rest|v?\d[\w.-]*|")
+_NAMED_BY_A_PAIR = re.compile(r"/(\w+)/\{[^/]*\}/\{[^/]*\}/")
 _METHOD_ACTIONS = {
     "POST": "create",
     "PUT": "update",
@@ -32,6 +38,16 @@ class Profile:
     """The last fixed segment of its path."""
     action: str
     depth: int
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    """A collection and its items, such as issues or comments."""
+
+    segments: list[Phrase]
+    """The nouns of its path. The last is its own name."""
+    operations: dict[str, Operation] = field(default_factory=dict)
+    """By action: list, get, create, update or delete."""
 
 
 class Index:
@@ -61,6 +77,30 @@ class Index:
             self.by_name[operation.id.lower()] = self.by_name[
                 f"{operation.method} {operation.path}".lower()
             ] = number
+
+    @cached_property
+    def resources(self) -> dict[Phrase, list[Resource]]:
+        """By their own names."""
+        by_path: dict[str, Resource] = {}
+        by_name: dict[Phrase, list[Resource]] = {}
+        for profile in (each for each in self.profiles if not each.operation.deprecated):
+            operation = profile.operation
+            path = _ITEM.sub("", operation.path.removesuffix(".json"))
+            if path not in by_path:
+                nouns = (terms(part) for part in path.split("/") if not _NO_NOUN.fullmatch(part))
+                by_path[path] = Resource([noun for noun in nouns if noun])
+                for name in by_path[path].segments[-1:]:
+                    by_name.setdefault(name, []).append(by_path[path])
+            known = by_path[path].operations
+            if profile.action not in known or (profile.action in _ON_ONE and _ITEM.search(operation.path)):
+                known[profile.action] = operation
+        return by_name
+
+    @cached_property
+    def named_by_pairs(self) -> Counter[str]:
+        """The collections whose items have a name of two parts, each with its number of operations."""
+        found = (_NAMED_BY_A_PAIR.search(each.operation.path) for each in self.profiles)
+        return Counter(each[1] for each in found if each)
 
     def holding(self, phrase: Phrase) -> dict[int, float]:
         """The operations that have every term of a phrase, with the weakest term's weight."""

@@ -54,6 +54,10 @@ STOP = frozenset(terms(_VOCABULARY["stop"]))
 INTENTS = {
     terms(verb): intent for intent, verbs in _VOCABULARY["intents"].items() for verb in verbs.split(",")
 }
+IN_PATHS = {
+    terms(first)[0]: terms(marked)
+    for first, marked in re.findall(r"(?m)^(\w+),.*/(\w+)", _VOCABULARY["related"]["groups"])
+}
 _RELATED = _related()
 _PLAIN_VERBS = frozenset(terms(_VOCABULARY["plain_verbs"]))
 _PREPOSITIONS = frozenset(terms(_VOCABULARY["prepositions"]))

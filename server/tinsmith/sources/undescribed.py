@@ -1,33 +1,34 @@
-"""Which mutations a GraphQL request could run."""
+"""What a request runs where no description covers its URL. Only GraphQL can be read from the body alone."""
 
 import json
 import re
 from contextlib import suppress
 from typing import Any
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlsplit
 
-from tinsmith.egress.outgoing import Outgoing
 from tinsmith.sources.graphql import requests
-from tinsmith.sources.messages import Message
+from tinsmith.sources.messages import Invoked, Message
 
 _USUAL_PATH = re.compile(r"(?i)/(graphql|gql)(\.json)?/?$")
 _DOCUMENT_START = re.compile(r"[\s,\ufeff]*(#|\{|(query|mutation|subscription|fragment)\b)")
 
 
-def message_of(request: Outgoing) -> Message:
-    return Message(request.method, request.target.url, request.body, request.media_type)
+def read(message: Message) -> Invoked:
+    """For a URL that the settings say takes queries."""
+    return requests.invoked_by(requests.queries_in(message))
 
 
-def mutations(request: Outgoing) -> frozenset[str] | None:
-    """Their field names: none for a query, and None where we cannot tell what the server would run."""
-    return requests.mutations(requests.queries_in(message_of(request)))
+def guess(message: Message) -> Invoked | None:
+    """For any other URL. None unless the request looks like a query, or is a GET that may hold a write."""
+    may_write = message.method == "POST" or "mutation" in message.query
+    return read(message) if may_write and _looks_like_graphql(message) else None
 
 
-def looks_like_graphql(request: Outgoing) -> bool:
-    """Whether the path, media type, document or persisted query suggests GraphQL."""
-    if _USUAL_PATH.search(request.target.path) or request.media_type == "application/graphql":
-        return bool(request.body or request.target.query)
-    calls: list[Any] = [dict(parse_qsl(request.target.query))] if "query=" in request.target.query else []
+def _looks_like_graphql(request: Message) -> bool:
+    """By its path, media type, document or persisted query."""
+    if _USUAL_PATH.search(urlsplit(request.url).path) or request.media_type == "application/graphql":
+        return bool(request.body or request.query)
+    calls: list[Any] = [dict(parse_qsl(request.query))] if "query=" in request.query else []
     if b"query" in request.body or b"persistedQuery" in request.body:
         try:
             parsed = json.loads(request.body)
