@@ -146,6 +146,8 @@ def _cautions(release: Shape) -> Iterator[str]:
 def _responses(release: Shape) -> Iterator[str]:
     for host, count in release["responses"].items():
         yield f"Its recordings hold {counted(count, 'real response')} from {host}."
+    if private := ", ".join(f"{kind} ({count})" for kind, count in release.get("private", {}).items()):
+        yield f"They hold private values in clear: {private}."
 
 
 def _need_lines(needs: Shape) -> Iterator[str]:

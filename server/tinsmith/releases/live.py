@@ -22,11 +22,13 @@ from tinsmith.runs.kinds import Kind, RunInput
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.tape import Slot, Tape
 from tinsmith.testing.execution import AnswerSource, TestedCall, TestExecution
+from tinsmith.testing.masking import STAND_IN
 from tinsmith.tools.access import TESTS_FILE
 from tinsmith.tools.context import Context, open_context
 
 # These say something of the credentials or of the moment, and nothing of the API's shape.
 _INCONCLUSIVE = (401, 403, 407, 408, 429)
+_MASKED = "its test gives it a masked value, which the API does not know"
 _KINDS = {dict: "object", list: "array", str: "string", bool: "boolean", int: "number", float: "number"}
 
 
@@ -122,7 +124,7 @@ async def _compare_call(
             report.unreachable |= bool(refusal)
         elif obstacle := _obstacle(old, alike[0]):
             report.unchecked.append(f"{subject}: {obstacle}")
-            report.unreachable |= not alike[0].streamed
+            report.unreachable |= not alike[0].streamed and obstacle != _MASKED
         else:
             report.repeated += 1
             report.changes += await _changes(probe, recorded.tool, old, alike[0])
@@ -138,7 +140,10 @@ def _new_failure(
     # A write that the recording lacks gets a made-up answer.
     taped = {key for each in recorded.exchanges for key in (each.key, _real_key(each, moves))}
     unreal = any(
-        (each.rehearsed and each.key not in taped) or each.failure or _is_inconclusive(each)
+        (each.rehearsed and each.key not in taped)
+        or each.failure
+        or _is_inconclusive(each)
+        or _asks_for_stand_in(each)
         for each in live.exchanges
     )
     if explained or unreal or live.error.code not in ("exception", "assertion"):
@@ -150,9 +155,17 @@ def _is_inconclusive(exchange: Exchange) -> bool:
     return exchange.status in _INCONCLUSIVE or exchange.status >= 500
 
 
+def _asks_for_stand_in(exchange: Exchange) -> bool:
+    return not exchange.write and any(
+        found[1] for found in STAND_IN.finditer(f"{exchange.url} {exchange.request_body!r}")
+    )
+
+
 def _obstacle(old: Exchange, new: Exchange) -> str | None:
     if new.failure:
         return str(new.failure["message"])
+    if _asks_for_stand_in(new):
+        return _MASKED
     if new.status != old.status and _is_inconclusive(new):
         return f"it answered {new.status}"
     return "the response is too long to compare" if new.streamed else None

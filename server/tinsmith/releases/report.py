@@ -1,6 +1,8 @@
 """A release as its reviewer sees it: its evidence, set against today's settings."""
 
 import asyncio
+from collections import Counter
+from collections.abc import Iterable
 
 from pydantic import BaseModel, Field
 
@@ -15,7 +17,10 @@ from tinsmith.releases.environment import as_run_here
 from tinsmith.releases.permissions import ToolPermissions, permissions_of
 from tinsmith.releases.warnings import ReleaseWarning, warnings_about
 from tinsmith.testing import sound_recordings
+from tinsmith.testing.private import private_in
+from tinsmith.testing.recordings import Recording
 from tinsmith.workspace.release import Needs, Release
+from tinsmith.workspace.settings import PrivateKind
 
 
 class AskingWrite(BaseModel):
@@ -31,6 +36,9 @@ class Report(Release):
     untested: list[str] = Field(description="Tools with no evidence")
     switched_off: list[str]
     from_real_calls: list[str] = Field(description="The tests that replay a call which was really made")
+    private: dict[PrivateKind, int] = Field(
+        description="How many private values its recordings hold in clear"
+    )
     asks: list[AskingWrite] = Field(description="Seen writes that will still wait for a person")
     permissions: dict[str, ToolPermissions] = Field(description="What each tool may write, by its name")
     may_read: list[str] = Field(description="What any of its tools may read, whatever their tests did")
@@ -72,6 +80,7 @@ async def report_on(home: Home, workspace_id: str, release: Release) -> Report:
         untested=_untested(release),
         switched_off=[name for name, tool in settings.tools.items() if not tool.enabled],
         from_real_calls=[each.test for each in recordings if any(call.origin for call in each.calls)],
+        private=await asyncio.to_thread(_count_private, recordings),
         asks=[
             AskingWrite(tool=tool, rule=write.rule)
             for tool, permitted in permissions.items()
@@ -91,6 +100,11 @@ def summary_of(release: Release, active: int | None) -> Summary:
     return Summary.model_validate(
         dict(release) | {"active": release.release == active, "tools": tools, "untested": _untested(release)}
     )
+
+
+def _count_private(recordings: Iterable[Recording]) -> dict[PrivateKind, int]:
+    found = {value: kind for recording in recordings for value, kind in private_in(recording).items()}
+    return dict(sorted(Counter(found.values()).items()))
 
 
 def _untested(release: Release) -> list[str]:

@@ -13,6 +13,7 @@ from tinsmith.saving.formatting import formatted
 from tinsmith.saving.tests_file import TestsFile, name_for
 from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.masking import masked
+from tinsmith.testing.private import without_private
 from tinsmith.testing.recorder import replayable
 from tinsmith.testing.recordings import Origin, RecordedAnswer, RecordedCall, RecordedRequest, Recording
 from tinsmith.testing.suite import Suite
@@ -70,6 +71,12 @@ async def test_of(
     used.origin, used.order = heard.calls[0].origin, heard.calls[0].order
     recording, arguments = await _masked(suite, heard.model_copy(update={"calls": [used]}), call.arguments)
     if recording.calls != [used] or arguments != call.arguments:
+        real = await _replay(suite, call.name, arguments, recording)
+    read = await asyncio.to_thread(recording.keeping, real.reads)
+    unmask = context.workspace.settings.unmask
+    hidden = await asyncio.to_thread(without_private, read, unmask, suite.code, arguments)
+    if hidden != (read, arguments):
+        recording, arguments = hidden
         real = await _replay(suite, call.name, arguments, recording)
     name = name_for(call.name, arguments)
     while not is_free(name, recording):

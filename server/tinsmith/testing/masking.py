@@ -4,7 +4,7 @@ import html
 import json
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -18,7 +18,7 @@ from tinsmith.testing.recordings import Body, RecordedRequest, Recording, parse_
 
 # What the code itself supplies has no number, since a replay could not tell which to look for.
 _SENT = "masked"
-_STAND_IN = re.compile(r"masked(?:-([0-9]{1,9}))?")
+STAND_IN = re.compile(r"masked(?:-([0-9]{1,9}))?")
 # A shorter value is masked in its own field only: elsewhere it is more likely a coincidence.
 _SHORTEST_TRACED = 4
 _WITHOUT_FIELDS = ("image/", "audio/", "video/", "font/")
@@ -33,7 +33,7 @@ def masked(recording: Recording, fields: Collection[str], code: str) -> Recordin
     recording = recording.model_copy(deep=True)
     requests = recording.requests
     answers = [answer for call in recording.calls for answer in call.llm]
-    stand_ins = _StandIns(recording)
+    stand_ins = StandIns(recording)
     sent = Fields(fields, stand_ins.sent)
     received = Fields([*fields, *_aliases(requests, fields)], stand_ins.received)
     for request in requests:
@@ -44,15 +44,21 @@ def masked(recording: Recording, fields: Collection[str], code: str) -> Recordin
     for answer in answers:
         answer.answer = received.in_data(answer.answer)
     if trace := _Trace.of({value: name for value, name in stand_ins.names.items() if value not in code}):
+        trace.in_recording(recording)
         for request in requests:
-            trace.in_request(request)
             _hide_response(received, request)  # spelled out anew, so that masking it again changes nothing
-        for answer in answers:
-            answer.prompt, answer.answer = trace.within(answer.prompt), trace.within(answer.answer)
     recording.masked = sorted({*recording.masked, *sent.found})
     for request in requests:
         _hide_request(request, recording.masked)
     return parse_recording("The recording", recording.text())  # which puts back any filler that was masked
+
+
+def replace_values(recording: Recording, names: Mapping[str, str], beside: Any) -> tuple[Recording, Any]:
+    """The recording, and any data `beside` it, with each value's name wherever that value turns up."""
+    if trace := _Trace.of(names):
+        recording, beside = recording.model_copy(deep=True), trace.within(beside)
+        trace.in_recording(recording)
+    return recording, beside
 
 
 def masked_key(recording: Recording, method: str, url: str, body: bytes) -> str:
@@ -77,7 +83,7 @@ def _aliases(requests: list[RecordedRequest], fields: Collection[str]) -> set[st
 
 
 def _unless_stand_in(value: str) -> str:
-    return value if _STAND_IN.fullmatch(value) else _SENT
+    return value if STAND_IN.fullmatch(value) else _SENT
 
 
 def _hidden(fields: Fields, url: str, body: bytes) -> tuple[str, bytes]:
@@ -110,16 +116,18 @@ def _cannot_mask(request: RecordedRequest, cause: str) -> Invalid:
     return Invalid("cannot_mask", message, "Ask the API for JSON, XML or CSV, or do without `mask`.")
 
 
-class _StandIns:
+class StandIns:
+    """Gives each masked value of one recording its own name."""
+
     def __init__(self, recording: Recording) -> None:
         self.names: dict[str, str] = {}
-        self._last = max((int(number or 0) for number in _STAND_IN.findall(recording.text())), default=0)
+        self._last = max((int(number or 0) for number in STAND_IN.findall(recording.text())), default=0)
 
     def sent(self, value: str) -> str:
-        return value if _STAND_IN.fullmatch(value) else self.names.setdefault(value, _SENT)
+        return value if STAND_IN.fullmatch(value) else self.names.setdefault(value, _SENT)
 
     def received(self, value: str) -> str:
-        if value not in self.names and not _STAND_IN.fullmatch(value):
+        if value not in self.names and not STAND_IN.fullmatch(value):
             self._last += 1
             self.names[value] = f"masked-{self._last}"
         return self.names.get(value, value)
@@ -136,20 +144,31 @@ class _Trace:
             self._lengths[value[:_SHORTEST_TRACED]].add(len(value))
 
     @classmethod
-    def of(cls, names: dict[str, str]) -> "_Trace | None":
+    def of(cls, names: Mapping[str, str]) -> "_Trace | None":
         spellings = {
-            spelling: name
+            spelling: spelled_name
             for value, name in names.items()
             if len(value) >= _SHORTEST_TRACED
-            for spelling in _spellings(value)
+            for spelling, spelled_name in zip(_spellings(value), _spellings(name), strict=True)
         }
         return cls(spellings) if spellings else None
 
-    def in_request(self, request: RecordedRequest) -> None:
+    def in_recording(self, recording: Recording) -> None:
+        for call in recording.calls:
+            for request in call.requests:
+                self._in_request(request)
+            for answer in call.llm:
+                answer.prompt, answer.answer = self.within(answer.prompt), self.within(answer.answer)
+
+    def _in_request(self, request: RecordedRequest) -> None:
+        request.key = request.key and self.in_url(request.key)
         request.url, request.rule = self.in_url(request.url), self.in_url(request.rule)
         request.headers, request.failure = self.within(request.headers), self.within(request.failure)
         for body in filter(None, (request.body, request.response)):
             body.data, body.text = self.within(body.data), self.within(body.text)
+            body.dropped = frozenset(
+                tuple(self._names.get(key, key) for key in path) for path in body.dropped
+            )
 
     def in_url(self, url: str) -> str:
         """The host stays, whatever was masked."""
@@ -176,12 +195,12 @@ class _Trace:
         return "".join([*pieces, text[done:]])
 
 
-def _spellings(value: str) -> set[str]:
+def _spellings(value: str) -> list[str]:
     """In a URL, in JSON, in XML and in CSV."""
     text = value.encode(errors="backslashreplace").decode()
     in_json = json.dumps(text, ensure_ascii=False), json.dumps(value), json.dumps(value).replace("/", "\\/")
     escaped = html.escape(text, quote=False), html.escape(text).replace("&#x27;", "'")
-    return {
+    return [
         text,
         quote(text, safe="!'()*"),
         quote_plus(text),
@@ -189,4 +208,4 @@ def _spellings(value: str) -> set[str]:
         html.escape(text),
         *(in_xml.replace("'", mark) for in_xml in escaped for mark in ("'", "&apos;", "&#39;")),
         text.replace('"', '""'),
-    }
+    ]

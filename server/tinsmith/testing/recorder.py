@@ -4,6 +4,7 @@ import asyncio
 import re
 import time
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import replace
 from itertools import product
 
@@ -13,7 +14,8 @@ from tinsmith.egress.sent import is_in, response_text
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.tape import Slot, Tape
 from tinsmith.testing.execution import AnswerSource, TestedCall, TestExecution, Turn
-from tinsmith.testing.masking import masked
+from tinsmith.testing.masking import STAND_IN, masked
+from tinsmith.testing.private import private_in, without_private
 from tinsmith.testing.real_calls import RealCall, real_calls_like
 from tinsmith.testing.recordings import (
     RecordedAnswer,
@@ -48,16 +50,17 @@ async def record(
         live = await _with_real_writes(suite, index, live)
     if context.writes != "rehearse":
         del context.run.plan[planned:]  # the plan is what the run itself would have written
-    if live.error:
-        return _without_credentials(_explained(live))
-    return await replayable(live, old)
+    # A saved test may expect stand-ins, which only its recording will have.
+    kept = await replayable(live, old) if not live.error or STAND_IN.search(suite.code) else live
+    return _without_credentials(_explained(live)) if live.error and kept.error else kept
 
 
 async def replayable(live: TestExecution, old: Recording | None = None) -> TestExecution:
-    """A test that passed, as it replays from what can be kept of all that it heard."""
-    suite, index = live.suite, live.index
+    """A test as it replays from what can be kept of all that it heard."""
+    suite, index, settings = live.suite, live.index, live.suite.context.workspace.settings
+    private: set[str] = set()
     # The first that passes is kept. The order of concurrent answers would change with every new recording.
-    spacings = (False,) if suite.context.workspace.settings.mask else (False, True)
+    spacings = (False,) if settings.mask else (False, True)
     for ordered, exact in product((False, True), spacings):
         try:
             whole = await _recording_of(live, exact=exact, ordered=ordered)
@@ -65,15 +68,21 @@ async def replayable(live: TestExecution, old: Recording | None = None) -> TestE
             return _failed(live, error)
         # What a replay reads counts, not what the live test did: masking may have changed URLs and keys.
         replayed = await TestExecution(suite, index, whole).run()
-        if replayed.error:
+        if replayed.error and not live.error:
             continue
-        new = await asyncio.to_thread(whole.keeping, replayed.reads)
+        read = await asyncio.to_thread(whole.keeping, replayed.reads)
+        new, _ = await asyncio.to_thread(without_private, read, settings.unmask, suite.code)
+        private = (
+            {kind for kind in private_in(read).values() if kind not in settings.unmask}
+            if new != read
+            else set()
+        )
         unchanged = [old] if old and old.model_copy(update={"clock": new.clock}) == new else []
         for recording in (*unchanged, new):
             replayed = await TestExecution(suite, index, recording).run()
             if replayed.error is None:
                 return replayed
-    return _unreplayable(replayed, live)
+    return _unreplayable(replayed, live, private)
 
 
 async def mask_again(passed: TestExecution) -> TestExecution:
@@ -204,10 +213,17 @@ def _without_credentials(failed: TestExecution) -> TestExecution:
     return _failed(failed, TinsmithError(**scrub(failed.error.as_dict())))
 
 
-def _unreplayable(replayed: TestExecution, live: TestExecution) -> TestExecution:
+def _unreplayable(
+    replayed: TestExecution, live: TestExecution, private: Collection[str] = ()
+) -> TestExecution:
     assert replayed.error
     if any(each.streamed for call in live.calls for each in call.exchanges):
         hint = "A response was too long or too slow to record. Test with a smaller one."
+    elif private:
+        hint = (
+            f"Recordings mask private data ({', '.join(sorted(private))}). Assert on other fields, "
+            "or ask the user to name that kind under `unmask` in the settings."
+        )
     elif fields := live.suite.context.workspace.settings.mask:
         hint = f"Recordings mask {', '.join(fields)}. Assert on other fields."
     else:

@@ -52,6 +52,10 @@ RECORDINGS = "recordings"
 """The `source` of a spec that was made from the tests' recordings."""
 
 
+PrivateKind = Literal["credential", "email", "phone", "street", "identity"]
+"""What a new recording masks, unless `unmask` names it."""
+
+
 class ApiSettings(Section):
     base_url: str | None = None
     mcp: str | None = Field(None, pattern=r"^https?://\S+$", description="The URL of a remote MCP server")
@@ -167,6 +171,7 @@ class Settings(Section):
     share: bool = False
     execute_code: bool = True
     mask: Strings = ()
+    unmask: Annotated[tuple[PrivateKind, ...], BeforeValidator(listed)] = ()
     notify: Annotated[
         tuple[Annotated[str, AfterValidator(check_destination)], ...], BeforeValidator(listed)
     ] = ()
