@@ -93,6 +93,14 @@ class Call:
         self.in_flight.add(task)
         return (await asyncio.shield(task)).unwrap()
 
+    async def confirm(self, key: str, question: Question) -> None:
+        """Ask a person a question that no rule can answer. Raises if they refuse."""
+
+        async def nothing() -> Answer:
+            return Answer()
+
+        await self.once(key, nothing, question, granted=False)
+
     async def settle(self) -> None:
         """Wait for effects under way. Raises Halted if one's fate is unknown."""
         tasks = list(self.in_flight)

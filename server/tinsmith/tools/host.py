@@ -114,13 +114,10 @@ class CodeHost(FileHost):
 
     @catchable
     async def confirm(self, reason: str) -> bool:
-        async def agreed() -> Answer:
-            return Answer()
-
         # Where no write is sent there is nothing to consent to, and often nobody to ask.
         if self._context.writes == "send":
             question = Question(kind="confirm", reason=reason)
-            await self._context.call.once(f"confirm {reason}", agreed, question, granted=False)
+            await self._context.call.confirm(f"confirm {reason}", question)
         return True
 
     @catchable

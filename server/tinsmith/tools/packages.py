@@ -8,7 +8,6 @@ from tinsmith.home import Home
 from tinsmith.packages import pins
 from tinsmith.packages.specifier import Specifier
 from tinsmith.runs.shapes import Question
-from tinsmith.runs.tape import Answer
 from tinsmith.tools.context import Context
 
 _ASKING = (
@@ -23,13 +22,10 @@ async def resolve(context: Context, files: Files, text: str) -> str:
     workspace, package = context.workspace, _pinned(files, specifier)
     may_add = context.writes == "send" and not (context.access.frozen or context.offline or workspace.layers)
 
-    async def agreed() -> Answer:
-        return Answer()
-
     # On the tape, so that a resumed call meets its answered question again, though the package is there now.
     if may_add and context.call.tape.constant(f"new {text}", lambda: "" if package else "new"):
         question = Question(kind="package", reason=_ASKING.format(specifier))
-        await context.call.once(f"package {text}", agreed, question, granted=False)
+        await context.call.confirm(f"package {text}", question)
     if package and (path := pins.bundle_path(files, package, specifier)):
         return path
     if not may_add:

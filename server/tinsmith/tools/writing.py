@@ -16,7 +16,6 @@ from tinsmith.files.journal import MovedOn, Outcome, Receipt
 from tinsmith.files.paths import clean
 from tinsmith.files.text_diff import diff_text
 from tinsmith.runs.shapes import Question
-from tinsmith.runs.tape import Answer
 from tinsmith.tools import changes, file_reads
 from tinsmith.tools.applying import once
 from tinsmith.tools.context import Context
@@ -136,15 +135,12 @@ async def _ask_if_prompt(
         diff = context.home.gate.scrub(context.scope(), diff_text(before, after, path, path))
         return orjson.dumps([hashlib.sha256(data).hexdigest(), diff, files.revision(path)]).decode()
 
-    async def agreed() -> Answer:
-        return Answer()
-
     if not changes.needs_consent(context, path):
         return None
     await changes.require_writable(context, path)
     digest, diff, revision = orjson.loads(context.call.tape.constant("prompt change", describe))
     question = Question(kind="prompt", reason="The agent wants to change its own instructions.", body=diff)
-    await context.call.once(f"prompt {digest}", agreed, question, granted=False)
+    await context.call.confirm(f"prompt {digest}", question)
     return str(revision)
 
 
