@@ -1,7 +1,6 @@
 """The API that `generate.js` can describe for its task. Each trial gets a server of its own, on loopback."""
 
 import re
-import socket
 from collections import Counter
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -11,6 +10,8 @@ from urllib.parse import parse_qsl, urlsplit
 import orjson
 from aiohttp import web
 from pydantic import BaseModel, BeforeValidator, Field, StringConstraints
+
+from tinsmith.net.loopback import serve_on_loopback
 
 _ADDRESS = re.compile(r"\{\{\s*api\s*\}\}")
 
@@ -35,9 +36,9 @@ def with_address(text: str, url: str | None) -> str:
 
 
 class _Api:
-    def __init__(self, routes: Mapping[str, list[Canned]], url: str) -> None:
+    def __init__(self, routes: Mapping[str, list[Canned]]) -> None:
         self._routes = routes
-        self._url = url
+        self.url = ""
         self._asked: Counter[str] = Counter()
         self._by_path: dict[tuple[str, str], list[tuple[set[tuple[str, str]], str]]] = {}
         for route in routes:
@@ -60,21 +61,14 @@ class _Api:
         is_text = isinstance(canned.body, str)
         body = canned.body if is_text else orjson.dumps(canned.body).decode()
         headers = {"content-type": "text/plain; charset=utf-8" if is_text else "application/json"}
-        headers |= {name.lower(): with_address(value, self._url) for name, value in canned.headers.items()}
-        return web.Response(
-            status=canned.status, headers=headers, body=with_address(body, self._url).encode()
-        )
+        headers |= {name.lower(): with_address(value, self.url) for name, value in canned.headers.items()}
+        return web.Response(status=canned.status, headers=headers, body=with_address(body, self.url).encode())
 
 
 @asynccontextmanager
 async def serving(routes: Mapping[str, list[Canned]], before: str | None) -> AsyncIterator[str]:
     """Gives the URL. A trial that resumes has been told one `before`, and gets that again."""
-    with socket.create_server(("127.0.0.1", urlsplit(before or "").port or 0)) as listener:
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        runner = web.ServerRunner(web.Server(_Api(routes, url).answer, access_log=None), shutdown_timeout=1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listener).start()
-            yield url
-        finally:
-            await runner.cleanup()
+    api = _Api(routes)
+    async with serve_on_loopback(api.answer, urlsplit(before or "").port or 0, shutdown_seconds=1) as url:
+        api.url = url
+        yield url

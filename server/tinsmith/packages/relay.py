@@ -4,7 +4,6 @@ Deno knows the registries by made-up hosts. Whatever else a package's metadata, 
 is refused here, and no registry's address or password gets into a bundle.
 """
 
-import socket
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
@@ -14,6 +13,7 @@ from yarl import URL
 
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge, Unavailable
 from tinsmith.net.certificates import trusted_context
+from tinsmith.net.loopback import serve_on_loopback
 from tinsmith.net.proxies import Proxies
 
 NPM, JSR = "http://npm.invalid/", "http://jsr.invalid/"
@@ -22,8 +22,8 @@ MAX_DOWNLOAD_BYTES = 500 << 20
 
 
 class Relay:
-    def __init__(self, environ: Mapping[str, str], session: aiohttp.ClientSession, url: str) -> None:
-        self.url = url
+    def __init__(self, environ: Mapping[str, str], session: aiohttp.ClientSession) -> None:
+        self.url = ""
         self.failure: TinsmithError | None = None
         """Why a request was not passed on, which Deno would report only as a status."""
         self._session = session
@@ -74,12 +74,7 @@ class Relay:
 @asynccontextmanager
 async def open_relay(environ: Mapping[str, str]) -> AsyncIterator[Relay]:
     async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=trusted_context(environ))) as session:
-        listener = socket.create_server(("127.0.0.1", 0))
-        relay = Relay(environ, session, f"http://127.0.0.1:{listener.getsockname()[1]}")
-        runner = web.ServerRunner(web.Server(relay.answer, access_log=None), shutdown_timeout=0.1)
-        await runner.setup()
-        try:
-            await web.SockSite(runner, listener).start()
+        relay = Relay(environ, session)
+        async with serve_on_loopback(relay.answer, shutdown_seconds=0.1) as url:
+            relay.url = url
             yield relay
-        finally:
-            await runner.cleanup()
