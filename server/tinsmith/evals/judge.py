@@ -1,10 +1,10 @@
 """Running the operator's own scripts, such as a check, where nothing that an agent left can steer them."""
 
-import hashlib
 from dataclasses import replace
 from typing import Any
 
 from tinsmith.checks import Judgement, judge
+from tinsmith.digests import digest_of
 from tinsmith.errors import Forbidden, Invalid
 from tinsmith.evals.definition import FOLDER
 from tinsmith.files.base import Entry, Files
@@ -64,7 +64,7 @@ async def run_script(context: Context, path: str, argument: Any, *, seed: int | 
     context = _operators(context, path)
     host = _OperatorsHost(context)
     if seed is not None:
-        host.seed = hashlib.sha256(f"{path} {seed}".encode()).hexdigest()[:32]
+        host.seed = digest_of(f"{path} {seed}".encode())[:32]
 
     async def invoke() -> Any:
         return value_of(context, await run_job(context, Invoke(path, "default", [argument]), host))

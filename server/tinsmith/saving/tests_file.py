@@ -1,12 +1,12 @@
 """The tests that saving writes in `tools.test.js`."""
 
-import hashlib
 import json
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from tinsmith.digests import digest_of
 from tinsmith.saving.formatting import literal, member
 from tinsmith.saving.merging import Edits, require_parsed
 from tinsmith.saving.statements import Binding, Script, Statement
@@ -72,7 +72,7 @@ class TestsFile:
 def name_for(tool: str, arguments: list[Any]) -> str:
     listed = _listed(arguments)
     if len(listed) > _NAME_CHARS:
-        listed = f"{listed[:_NAME_CHARS]}… {hashlib.sha256(listed.encode()).hexdigest()[:6]}"
+        listed = f"{listed[:_NAME_CHARS]}… {digest_of(listed.encode())[:6]}"
     return f"{tool}({listed})".replace('"', "'")
 
 

@@ -1,12 +1,12 @@
 """One execution of one test. The test has a process of its own, so every tool call passes through here."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.exchange import Exchange, from_answer, key_for
 from tinsmith.errors import NotFound, TinsmithError
 from tinsmith.files.paths import clean
@@ -274,7 +274,7 @@ class TestExecution:
         if origin:
             return origin.clock, origin.seed
         clock = self.recording.clock.timestamp()
-        return clock, hashlib.sha256(repr((self.recording.test, clock, turn)).encode()).hexdigest()[:32]
+        return clock, digest_of(repr((self.recording.test, clock, turn)).encode())[:32]
 
     def _recorded_source(self, turn: Turn) -> AnswerSource:
         with suppress(LookupError):

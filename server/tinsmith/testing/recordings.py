@@ -1,7 +1,6 @@
 """A test's recording: what APIs and models answered, as a file that reads well in a diff."""
 
 import base64
-import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
@@ -11,6 +10,7 @@ from typing import Any, Literal
 
 from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.exchange import Exchange, normal_key, to_answer
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.files.base import Files
@@ -236,7 +236,7 @@ def _unfolded(document: Any) -> Recording:
 def recording_path(test: str) -> str:
     """The digest keeps apart names that differ only in case or punctuation."""
     words = "-".join(re.findall(r"[a-z0-9]+", test.lower()))[:60].rstrip("-") or "test"
-    return f"{FOLDER}/{words}-{hashlib.sha256(test.encode()).hexdigest()[:6]}.json"
+    return f"{FOLDER}/{words}-{digest_of(test.encode())[:6]}.json"
 
 
 def parse_recording(path: str, text: str | bytes) -> Recording:

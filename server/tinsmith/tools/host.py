@@ -1,6 +1,5 @@
 """What the host does for sandboxed code. Each answer goes on the call's tape, so that it can resume."""
 
-import hashlib
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -8,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from tinsmith.digests import digest_of
 from tinsmith.errors import Forbidden
 from tinsmith.files.base import Files
 from tinsmith.files.layer import Layer
@@ -144,7 +144,7 @@ class CodeHost(FileHost):
 
 
 def llm_key(prompt: str, schema: dict[str, Any] | None) -> str:
-    return f"llm {hashlib.sha256(orjson.dumps([prompt, schema])).hexdigest()}"
+    return f"llm {digest_of(orjson.dumps([prompt, schema]))}"
 
 
 async def load_module(context: Context, path: str) -> str:

@@ -1,7 +1,6 @@
 """The three primitives that change files: write, search_and_replace and mkdir."""
 
 import difflib
-import hashlib
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace as with_fields
@@ -9,6 +8,7 @@ from typing import Any
 
 import orjson
 
+from tinsmith.digests import digest_of
 from tinsmith.errors import Invalid, TinsmithError, TooLarge
 from tinsmith.files.base import Reader
 from tinsmith.files.encoding import decode, marked_encoding
@@ -133,7 +133,7 @@ async def _ask_if_prompt(
         before = decode(path, files.content(path) or b"", "replace")
         after = (before if append else "") + decode(path, data, "replace")
         diff = context.home.gate.scrub(context.scope(), diff_text(before, after, path, path))
-        return orjson.dumps([hashlib.sha256(data).hexdigest(), diff, files.revision(path)]).decode()
+        return orjson.dumps([digest_of(data), diff, files.revision(path)]).decode()
 
     if not changes.needs_consent(context, path):
         return None

@@ -1,13 +1,13 @@
 """Running a workflow. It can be entered at any point, since all that it knows is in the run's events."""
 
 import asyncio
-import hashlib
 from typing import Any
 
 import orjson
 
 from tinsmith.agent.model_caller import ModelCaller
 from tinsmith.checks import judge
+from tinsmith.digests import digest_of
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.home import Home
 from tinsmith.runs.events import Requested
@@ -41,7 +41,7 @@ async def workflow_input(
     """A run's input and first events. A large context is an event, as the row is often rewritten."""
     if len(encoded := orjson.dumps(given)) <= MAX_INPUT_BYTES:
         return WorkflowInput(workflow=name, context=given), []
-    digest = f"sha256:{hashlib.sha256(encoded).hexdigest()}"
+    digest = f"sha256:{digest_of(encoded)}"
     return WorkflowInput(workflow=name, context=digest), [await _beginning(context, name, given)]
 
 
