@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pydantic import ValidationError
 
 
 class TinsmithError(Exception):
@@ -21,6 +24,11 @@ class TinsmithError(Exception):
     def about(self) -> str:
         """The file or the name that it is about, where one is known."""
         return str(self.details.get("about", ""))
+
+    @property
+    def with_hint(self) -> str:
+        """The message and the hint as one text."""
+        return f"{self.message} {self.hint or ''}".strip()
 
     def as_dict(self) -> dict[str, Any]:
         return {"code": self.code, "message": self.message, "hint": self.hint, **self.details}
@@ -68,6 +76,12 @@ def restored(code: str, **fields: Any) -> TinsmithError:
     """The error that a run ended with. Where the request was not at fault, its status says so."""
     kinds = {"busy": Busy, "disk_error": Unavailable, "database_unavailable": Unavailable}
     return kinds.get(code, TinsmithError)(code, **fields)
+
+
+def first_fault(error: "ValidationError") -> str:
+    """The first thing that pydantic found wrong, as `place.in.data: what is wrong`."""
+    first = error.errors()[0]
+    return f"{'.'.join(map(str, first['loc']))[:200]}: {first['msg']}"
 
 
 def did_you_mean(name: str, known: Iterable[str]) -> str | None:

@@ -70,7 +70,7 @@ def _load(files: Files, name: str, scrub: Callable[[str], str]) -> Eval:
     try:
         task, rubric = (scrub(_text(files, f"{folder}/{file}")) for file in ("task.md", "rubric.md"))
     except TinsmithError as error:
-        return Eval(name=name, task="", scripts=scripts, flaw=f"{error.message} {error.hint or ''}".strip())
+        return Eval(name=name, task="", scripts=scripts, flaw=error.with_hint)
     flaw = None if task else f"{folder}/task.md is missing or empty. Write the agent's task in it."
     return Eval(name=name, task=task, rubric=rubric or None, scripts=scripts, flaw=flaw)
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from tinsmith.errors import Invalid
+from tinsmith.errors import Invalid, first_fault
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.judge import GENERATE, run_script
 from tinsmith.evals.local_api import Answers, Route
@@ -86,6 +86,5 @@ async def _generate(home: Home, log: RunLog, path: str, seed: int, name: str) ->
     try:
         return Generated.model_validate(result.result if isinstance(result.result, dict) else {})
     except ValidationError as error:
-        first = error.errors()[0]
-        problem = f"{path} returned a bad {'.'.join(map(str, first['loc']))}: {first['msg']}."
+        problem = f"{path} returned a bad {first_fault(error)}."
         raise Invalid("bad_eval", problem, "See docs/evals.md.") from None

@@ -121,7 +121,7 @@ def _vet(round_: Round, builder: RunLog, base: Round, old: Version, new: Version
             return None
         round_.evidence = evidence_in(run.output, base.score.measurements)
     except Invalid as error:
-        return "gap", f"{error.message} {error.hint or ''}".strip()
+        return "gap", error.with_hint
     if broken := [failure for name, failure in new.failures.items() if name not in old.failures]:
         return (
             "broken",

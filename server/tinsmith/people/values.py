@@ -59,7 +59,7 @@ async def fetch_as_caller(
     except TinsmithError as error:
         # Raised only now, because a request that is rehearsed or answered from the tape needs no value.
         if lacking and error.code == "secret_missing":
-            call.note(lacking.code, f"{lacking.message} {lacking.hint or ''}".strip())
+            call.note(lacking.code, lacking.with_hint)
             raise lacking from None
         raise
     if response.status == 401 and not response.redirected:

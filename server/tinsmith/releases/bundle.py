@@ -13,7 +13,7 @@ import orjson
 from pydantic import Field, ValidationError
 
 from tinsmith.digests import digest_of
-from tinsmith.errors import Invalid, TinsmithError, TooLarge
+from tinsmith.errors import Invalid, TinsmithError, TooLarge, first_fault
 from tinsmith.files.paths import clean
 from tinsmith.files.snapshot import Snapshot
 from tinsmith.releases.contents import MAX_RELEASE_BYTES, MAX_RELEASE_FILES, colliding, is_left_out
@@ -135,8 +135,7 @@ def _manifest(text: bytes) -> Manifest:
     except orjson.JSONDecodeError:
         raise _bad(f"{MANIFEST} is not JSON") from None
     except ValidationError as error:
-        first = error.errors()[0]
-        raise _bad(f"{MANIFEST}: {'.'.join(map(str, first['loc']))[:200]}: {first['msg']}") from None
+        raise _bad(f"{MANIFEST}: {first_fault(error)}") from None
 
 
 def _require_plain_tree(names: Collection[str]) -> None:

@@ -188,4 +188,4 @@ def _context_warning(facts: ModelFacts) -> str | None:
 
 
 def _failure(check: str, error: TinsmithError) -> Diagnosis:
-    return Diagnosis(check=check, status="failed", detail=f"{error.message} {error.hint or ''}".strip())
+    return Diagnosis(check=check, status="failed", detail=error.with_hint)

@@ -12,7 +12,7 @@ from pydantic import AwareDatetime, BaseModel, Field, ValidationError
 
 from tinsmith.digests import digest_of
 from tinsmith.egress.exchange import Exchange, normal_key, to_answer
-from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.errors import Invalid, TinsmithError, first_fault
 from tinsmith.files.base import Files
 from tinsmith.runs.tape import Answer, Slot, Tape
 from tinsmith.testing.pruning import Path, Reads, Shapes, kept, pruned, was_read
@@ -244,8 +244,7 @@ def parse_recording(path: str, text: str | bytes) -> Recording:
         recording = _unfolded(json.loads(text))
         recording.tape()
     except (ValueError, RecursionError, Invalid) as error:
-        first = error.errors()[0] if isinstance(error, ValidationError) else None
-        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}" if first else str(error)
+        cause = first_fault(error) if isinstance(error, ValidationError) else str(error)
         raise Invalid("bad_recording", f"{path} is not a recording: {cause[:200]}", RECORD_AGAIN) from None
     return recording
 
