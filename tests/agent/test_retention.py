@@ -11,11 +11,10 @@ from tinsmith.errors import Invalid
 from tinsmith.files.folder import Folder
 from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import Run
+from tinsmith.runs.shapes import Run, session_of
 from tinsmith.runs.tape import Answer, Tape
 from tinsmith.store.tables.runs import audit, conversations, events, runs, tapes
 from tinsmith.telemetry import retention
-from tinsmith.tools.context import session_of
 
 DAY = 86_400
 

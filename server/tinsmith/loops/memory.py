@@ -17,8 +17,8 @@ from tinsmith.files.layer import Layer
 from tinsmith.home import Home
 from tinsmith.loops.definition import LOG, STATE, Loop
 from tinsmith.loops.history import latest_log
+from tinsmith.runs.shapes import session_of
 from tinsmith.store.tables.loops import loops
-from tinsmith.tools.context import session_of
 
 logger = logging.getLogger(__name__)
 _LENT = "lent.md"

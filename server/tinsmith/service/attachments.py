@@ -20,7 +20,7 @@ from tinsmith.runs.shapes import session_of
 from tinsmith.service import conversations
 from tinsmith.service.files import DATA
 from tinsmith.tools.access import Access
-from tinsmith.tools.changes import Quota
+from tinsmith.tools.quotas import Quota
 from tinsmith.workspace.workspaces import Workspace
 
 MAX_BYTES = 100 << 20

@@ -11,7 +11,7 @@ from tinsmith.tools.access import PROMPT_FILE, operators_file
 from tinsmith.tools.applying import apply
 from tinsmith.tools.context import Context
 from tinsmith.tools.library_pins import pin_imports
-from tinsmith.tools.quotas import Quota as Quota
+from tinsmith.tools.quotas import Quota
 from tinsmith.workspace.catalog import looks_like_spec
 from tinsmith.workspace.spec_files import is_candidate
 

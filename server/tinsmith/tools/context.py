@@ -13,8 +13,7 @@ from tinsmith.home import Home
 from tinsmith.people.values import own_values
 from tinsmith.runs.call import Call
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import Run, RunOptions
-from tinsmith.runs.shapes import session_of as session_of
+from tinsmith.runs.shapes import Run, RunOptions, session_of
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import Access
 from tinsmith.tools.remote_specs import catalog_with_servers
