@@ -69,7 +69,7 @@ class Access:
                 hint = f"What can be written: {', '.join(globs) or 'nothing'}."
                 raise Forbidden("not_writable", f"{path!r} is not a file that may be written.", hint)
 
-    def require_room(self, path: str, size: int) -> None:
+    def require_state_fits(self, path: str, size: int) -> None:
         names = path.split("/")
         if is_loop_file(names, "state.md") and size > (cap := self.settings.loop(names[1]).state_bytes):
             raise TooLarge(

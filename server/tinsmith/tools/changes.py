@@ -33,7 +33,7 @@ class FileWrite:
     def write(self, data: bytes) -> None:
         self._written += len(data)
         try:
-            _require_room(self._context, self._path, self._written)
+            _require_size_allowed(self._context, self._path, self._written)
             self._writer.write(data)
         except TinsmithError:
             self.abort()
@@ -70,7 +70,7 @@ class FileWrite:
 
         def make() -> None:
             if self.append and (kept := files.stat(path)):
-                _require_room(context, path, kept.size + self._written)
+                _require_size_allowed(context, path, kept.size + self._written)
             self._writer.close()
 
         await require_thawed(context)
@@ -105,9 +105,7 @@ def needs_consent(context: Context, path: str) -> bool:
 
 
 async def require_file_writable(context: Context, path: str, *, consented: bool = False) -> None:
-    await require_writable(context, path)
-    if needs_consent(context, path) and not consented:
-        raise _prompt_needs_consent()
+    await (require_writable if consented else _require_writable_unasked)(context, path)
     context.workspace.files.require_place_for_file(path)
 
 
@@ -120,9 +118,7 @@ async def create(context: Context, path: str, receipt: Receipt) -> Outcome:
             raise already_exists(path)
         files.write(path, b"")
 
-    await require_writable(context, path)
-    if needs_consent(context, path):
-        raise _prompt_needs_consent()
+    await _require_writable_unasked(context, path)
     async with quota.writing(path, 0, append=True) if quota else _in_history(context, [path]):
         return await _take_lock(context, FileOperation(path, make), receipt)
 
@@ -179,7 +175,7 @@ async def rename(context: Context, source: str, target: str, receipt: Receipt, b
     for old, new in zip(paths, moved, strict=True):
         await require_file_writable(context, new)
         entry = files.stat(old)
-        _require_room(context, new, entry.size if entry else 0)
+        _require_size_allowed(context, new, entry.size if entry else 0)
         if is_candidate(new):
             await _refuse_spec(new, files.read(old))
     async with quota.moving(source, target) if quota else _in_history(context, moved + paths):
@@ -209,11 +205,11 @@ def _require_movable(files: Files, source: str, target: str) -> None:
     files.require_directories(target.rpartition("/")[0])
 
 
-def _require_room(context: Context, path: str, size: int) -> None:
+def _require_size_allowed(context: Context, path: str, size: int) -> None:
     limit = context.workspace.settings.limits.file_mb
     if size > limit * 1e6:
         raise TooLarge("file_too_large", f"A file is at most {limit:g} MB (limits.file_mb).")
-    context.access.require_room(path, size)
+    context.access.require_state_fits(path, size)
 
 
 async def _refuse_spec(path: str, content: bytes) -> None:
@@ -245,9 +241,7 @@ async def _removable(context: Context, path: str) -> list[str]:
         raise no_such_file(path)
     paths = [inner.path for inner in files.walk(path)] if entry.is_dir else [path]
     for inner in paths:
-        await require_writable(context, inner)
-        if needs_consent(context, inner):
-            raise _prompt_needs_consent()
+        await _require_writable_unasked(context, inner)
     return paths
 
 
@@ -257,7 +251,9 @@ async def require_thawed(context: Context) -> None:
         await context.home.workspaces.require_draft(context.workspace.id)
 
 
-def _prompt_needs_consent() -> Forbidden:
-    return Forbidden(
-        "protected", f"Code cannot change {PROMPT_FILE}.", "Use the write tool, which asks a person."
-    )
+async def _require_writable_unasked(context: Context, path: str) -> None:
+    """Raise unless the file may be changed without asking a person."""
+    await require_writable(context, path)
+    if needs_consent(context, path):
+        hint = "Use the write tool, which asks a person."
+        raise Forbidden("protected", f"Code cannot change {PROMPT_FILE}.", hint)
