@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import orjson
 from pydantic import BaseModel, Field
@@ -18,7 +18,7 @@ from tinsmith.workspace.settings import Settings
 from tinsmith.workspace.workspaces import Workspace
 
 Weight = Literal["write", "access", "evidence", "contract", "other"]
-_ORDER: list[Weight] = ["write", "access", "evidence", "contract", "other"]
+"""The weightiest first."""
 _NEEDS = {
     "hosts": "the host",
     "writes": "a grant for",
@@ -51,7 +51,7 @@ def findings_between(old: Evidence, new: Evidence) -> list[ReleaseDifference]:
     found += _package_findings(old, new)
     if old.files.get(PROMPT_FILE) != new.files.get(PROMPT_FILE):
         found.append(ReleaseDifference(weight="contract", text=f"The instructions in {PROMPT_FILE} changed"))
-    return sorted(found, key=lambda finding: _ORDER.index(finding.weight))
+    return sorted(found, key=lambda finding: get_args(Weight).index(finding.weight))
 
 
 async def diff_contents(home: Home, workspace_id: str, old: Snapshot, new: Snapshot) -> list[FileDiff]:

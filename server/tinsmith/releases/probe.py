@@ -4,7 +4,7 @@ import json
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from tinsmith.egress.exchange import Exchange
 from tinsmith.releases.fields import Holder
@@ -18,10 +18,10 @@ from tinsmith.tools.host import code_files
 from tinsmith.tools.own import own_tools
 
 Reliance = Literal["unknown", "ignores", "passes_on", "reads"]
+"""How much a tool depends on a field, from least to most."""
 FindHolders = Callable[[Exchange, Any], Iterable[Holder]]
 """Given a recorded exchange and its response as data, the objects in it that the field belongs to."""
 
-_ORDER: list[Reliance] = ["unknown", "ignores", "passes_on", "reads"]
 _MOVED = "field-moved-by-tinsmith"
 
 
@@ -39,7 +39,7 @@ class Probe:
     async def reliance(self, tool: str, name: str, find: FindHolders) -> Reliance:
         """It is "unknown" if no response that the tool was recorded with has the field."""
         found = [await self._reliance_in(trial, tool, name, find) for trial in self.passed]
-        return max(found, key=_ORDER.index, default="unknown")
+        return max(found, key=get_args(Reliance).index, default="unknown")
 
     async def _reliance_in(self, before: TestExecution, tool: str, name: str, find: FindHolders) -> Reliance:
         moved = await self._disturbed(before, tool, name, find, _move)

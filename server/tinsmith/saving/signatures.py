@@ -15,7 +15,7 @@ from tinsmith_sandbox.syntax import parse, text_of
 
 Schema = dict[str, Any]
 _TYPESCRIPT = Language(tree_sitter_typescript.language_typescript())
-_SCALARS = {"string": "string", "number": "number", "boolean": "boolean", "object": "object"}
+_PLAIN_TYPES = ("string", "number", "boolean", "object")
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
 _TAG = re.compile(r"(?:^|\s)@(?=(?:param|arg|argument|returns?|throws|example|typedef|prop|property|see)\b)")
 _FIELD_TAG = re.compile(
@@ -164,9 +164,7 @@ class Signatures:
     def _named(self, name: str) -> Schema:
         node = self._types.get(name)
         if node is None or name in self._reading:
-            return (
-                {"type": _SCALARS[name.lower()]} if name.lower() in _SCALARS else self._typedefs.get(name, {})
-            )
+            return {"type": name.lower()} if name.lower() in _PLAIN_TYPES else self._typedefs.get(name, {})
         self._reading.append(name)
         if node.type == "interface_declaration":
             bases = [
