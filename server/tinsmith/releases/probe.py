@@ -33,7 +33,7 @@ class Probe:
     failed: list[TestExecution]
 
     def exchanges(self, tool: str) -> list[Exchange]:
-        calls = (call for trial in self.passed for call in trial.calls if call.tool == tool)
+        calls = (call for trial in self.passed for call in trial.calls_of(tool))
         return [exchange for call in calls for exchange in call.exchanges]
 
     async def reliance(self, tool: str, name: str, find: FindHolders) -> Reliance:
@@ -120,7 +120,7 @@ def _give_other_value(holder: Holder, name: str) -> None:
 
 def _results(trial: TestExecution, tool: str, ignored: str | None = None) -> str:
     """All that the tool did: what it returned, threw and asked for."""
-    calls = [call for call in trial.calls if call.tool == tool]
+    calls = trial.calls_of(tool)
     done = [
         (_without(ignored, c.value), c.error and c.error.code, [e.key for e in c.exchanges]) for c in calls
     ]

@@ -10,7 +10,7 @@ from tinsmith.tools.access import TESTS_FILE
 async def evidence_for(tool: str, trials: list[TestExecution]) -> ToolEvidence:
     """`trials` are those that called the tool."""
     passed = [trial for trial in trials if trial.error is None]
-    requests = uses([call for trial in passed for call in _calls(trial, tool)])
+    requests = uses([call for trial in passed for call in trial.calls_of(tool)])
     reason = await _doubt(tool, trials)
     return ToolEvidence(
         name=tool,
@@ -38,16 +38,16 @@ async def _doubt(tool: str, trials: list[TestExecution]) -> str | None:
     honest = [trial for trial in trials if not trial.replaced_fetch]
     if not honest:
         return "Its test or its code replaces fetch, which proves nothing. Leave it: requests are recorded."
-    returning = [trial for trial in honest if any(not call.error for call in _calls(trial, tool))]
+    returning = [trial for trial in honest if any(not call.error for call in trial.calls_of(tool))]
     if not returning:
         return "Its tests only see it throw. Add one in which it succeeds."
     for trial in returning:
         if await checks_result(trial, tool):
             return None
     # A gate returns nothing, so all that there is to check is when it throws.
-    if all(call.value is None for trial in honest for call in _calls(trial, tool)):
+    if all(call.value is None for trial in honest for call in trial.calls_of(tool)):
         for trial in honest:
-            thrown = {call.error.code for call in _calls(trial, tool) if call.error} - {"bad_arguments"}
+            thrown = {call.error.code for call in trial.calls_of(tool) if call.error} - {"bad_arguments"}
             if thrown and await checks_refusal(trial, tool):
                 return None
         return "It returns nothing that a test could check. Return what it did, and assert on that."
@@ -55,10 +55,6 @@ async def _doubt(tool: str, trials: list[TestExecution]) -> str | None:
         "No assertion fails when its result is altered. Assert on exact values that it returns, "
         "not on types, on presence, or only on files that it writes."
     )
-
-
-def _calls(trial: TestExecution, tool: str) -> list[TestedCall]:
-    return [call for call in trial.calls if call.tool == tool]
 
 
 def _use(exchange: Exchange) -> Use:

@@ -164,6 +164,9 @@ class TestExecution:
         called = [*(call.tool for call in self.calls[1:]), *map(str, beside)]
         return [name for name in dict.fromkeys(called) if name in self.suite.tools]
 
+    def calls_of(self, tool: str) -> list[TestedCall]:
+        return [call for call in self.calls if call.tool == tool]
+
     async def run(self, call_tool: CallTool | None = None) -> "TestExecution":
         """`call_tool` stands between the test and its tools."""
         try:

@@ -64,7 +64,7 @@ def _alter_text(text: str) -> str:
 
 async def checks_result(passed: TestExecution, tool: str) -> bool:
     """Whether the test notices other values from this tool."""
-    results = [call.value for call in passed.calls if call.tool == tool and not call.error]
+    results = [call.value for call in passed.calls_of(tool) if not call.error]
     trial = await _again(passed, altered=tool)
     # A test that picks an item by one field and asserts on another only crashes when both are altered.
     fields = islice(dict.fromkeys(_fields(results)), _FIELDS_TRIED if trial.error else 0)
