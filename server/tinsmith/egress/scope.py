@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
+from tinsmith.runs.shapes import WriteMode
 from tinsmith.workspace.settings import Settings
 
 if TYPE_CHECKING:
@@ -21,7 +22,7 @@ class Scope:
     catalog: "Catalog | None" = None
     values: Mapping[str, str | None] = field(default_factory=dict, repr=False)
     """A caller's own `NL_*` values, which override the server's. None is no value, and no fallback."""
-    writes: Literal["send", "rehearse", "refuse"] = "send"
+    writes: WriteMode = "send"
     seen: frozenset[str] | None = None
     """In a release, the rules that this tool was seen to need. A write must match one of them too."""
     plans: "Plans | None" = None

@@ -148,6 +148,10 @@ class Approval(Question):
         return self.decision in ("deny", "expired", "cancelled") or self.skip[at : at + 1] == [index]
 
 
+WriteMode = Literal["send", "rehearse", "refuse"]
+"""What becomes of a write to an API. One that is rehearsed is not sent, and gets a made-up answer."""
+
+
 class RunOptions(BaseModel):
     """What a run may do, where that is not the usual. Only the server sets these, never a client."""
 
@@ -156,7 +160,7 @@ class RunOptions(BaseModel):
     layers: tuple[str, ...] = Field(
         (), description="Laid over the workspace, lowest first; the last is written"
     )
-    writes: Literal["send", "rehearse", "refuse"] = "send"
+    writes: WriteMode = "send"
     tools: Literal["all", "frozen", "reading"] = Field("all", description="A release is at most `frozen`")
     writable: tuple[str, ...] | None = Field(None, description="Globs: no other file may be written")
     instructions: str = Field("", description="Added to the system prompt")

@@ -12,6 +12,7 @@ from tinsmith.egress.exchange import Exchange, from_answer
 from tinsmith.egress.scrub import Scrubber, quote_bare_placeholders, raw
 from tinsmith.egress.sent import is_in, response_text
 from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.runs.shapes import WriteMode
 from tinsmith.runs.tape import Slot, Tape
 from tinsmith.testing.execution import AnswerSource, TestedCall, TestExecution, Turn
 from tinsmith.testing.masking import STAND_IN, masked
@@ -24,7 +25,7 @@ from tinsmith.testing.recordings import (
     Recording,
     parse_recording,
 )
-from tinsmith.testing.suite import Suite, Writes
+from tinsmith.testing.suite import Suite
 
 _MOST_ATTEMPTS = 20
 # These differ from one response to the next, or say nothing of the API. They are kept if the code names them.
@@ -104,7 +105,7 @@ async def _masked(suite: Suite, recording: Recording) -> Recording:
 
 
 async def _run_live(
-    suite: Suite, index: int | None, blank: Recording, writes: Writes, sources: dict[Turn, AnswerSource]
+    suite: Suite, index: int | None, blank: Recording, writes: WriteMode, sources: dict[Turn, AnswerSource]
 ) -> TestExecution:
     with suite.in_new_processes(writes) as fresh:
         return await TestExecution(fresh, index, blank, live=True, sources=sources).run()

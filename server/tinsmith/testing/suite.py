@@ -4,12 +4,12 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Literal
 
 from tinsmith.files.base import no_such_file
 from tinsmith.files.layer import Layer
 from tinsmith.library.catalog import FOLDER, LibraryTool
 from tinsmith.packages import pins
+from tinsmith.runs.shapes import WriteMode
 from tinsmith.tools.access import TOOLS_FILE, Access
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
 from tinsmith.tools.host import load_module
@@ -17,7 +17,6 @@ from tinsmith.tools.sandbox import end_processes
 from tinsmith.workspace.release import Tool
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 
-Writes = Literal["send", "rehearse", "refuse"]
 PURPOSES = TEST, TOOLS = "test", "tools under test"
 # The layer is thrown away, and a reviewer who replays the tests has no settings that could widen this.
 _ANY_FILE = Settings(writable=("**",))
@@ -61,7 +60,7 @@ class Suite:
         return "\n".join(self.sources.values())
 
     @contextmanager
-    def in_new_processes(self, writes: Writes = "refuse") -> Iterator["Suite"]:
+    def in_new_processes(self, writes: WriteMode = "refuse") -> Iterator["Suite"]:
         """The suite in fresh processes, so that no cache or cookie of earlier calls affects a test."""
         context = replace(
             self.context,

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any
 
 from tinsmith.egress.gate import Scope
 from tinsmith.egress.moves import sent_elsewhere
@@ -13,7 +13,7 @@ from tinsmith.home import Home
 from tinsmith.people.values import own_values
 from tinsmith.runs.call import Call
 from tinsmith.runs.log import RunLog
-from tinsmith.runs.shapes import Run, RunOptions, session_of
+from tinsmith.runs.shapes import Run, RunOptions, WriteMode, session_of
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.access import Access
 from tinsmith.tools.remote_specs import catalog_with_servers
@@ -34,7 +34,7 @@ class Context:
     session: str
     """A conversation, or one caller's direct calls. Processes, cookies and scratch files never cross it."""
     output_bytes: int
-    writes: Literal["send", "rehearse", "refuse"] = "send"
+    writes: WriteMode = "send"
     offline: str | None = None
     """Why this code has no `fetch` and no secrets, if it has none."""
     seen: frozenset[str] | None = None
