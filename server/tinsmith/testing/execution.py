@@ -164,6 +164,10 @@ class TestExecution:
         called = [*(call.tool for call in self.calls[1:]), *map(str, beside)]
         return [name for name in dict.fromkeys(called) if name in self.suite.tools]
 
+    @property
+    def exchanges(self) -> list[Exchange]:
+        return [exchange for call in self.calls for exchange in call.exchanges]
+
     def calls_of(self, tool: str) -> list[TestedCall]:
         return [call for call in self.calls if call.tool == tool]
 

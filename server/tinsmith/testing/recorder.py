@@ -153,7 +153,7 @@ async def _recording_of(live: TestExecution, *, exact: bool, ordered: bool) -> R
     named = {*re.findall(r"NL_\w+", code), *context.workspace.settings.secrets}
     env = {name: value for name, value in live.recording.env.items() if name in named}
     quoted = set(re.findall(r"[\"'`]([\w-]+)(?=[\"'`])", code.lower()))
-    variants = {(each.key, each.variant) for call in live.calls for each in call.exchanges}
+    variants = {(each.key, each.variant) for each in live.exchanges}
     ties = {key for key, count in Counter(key for key, _ in variants).items() if count > 1}
     calls = [_recorded_call(call, quoted, ties, exact=exact, ordered=ordered) for call in live.calls]
     own, *others = calls
@@ -169,7 +169,7 @@ def _issued_to(live: TestExecution) -> Scrubber:
     """The credentials that the test got from an API. Any other, a replay would send again as it is."""
     context, code = live.suite.context, live.suite.code
     sent = context.home.gate.issued(context.scope()).sent
-    responses = [response_text(each) for call in live.calls for each in call.exchanges] if sent else []
+    responses = [response_text(each) for each in live.exchanges] if sent else []
     return Scrubber.of(
         (name, value) for value, name in sent.items() if value not in code and is_in(value, responses)
     )
@@ -197,7 +197,7 @@ def _recorded_call(
 
 
 def _explained(failed: TestExecution) -> TestExecution:
-    rehearsed = next((each for call in failed.calls for each in call.exchanges if each.rehearsed), None)
+    rehearsed = next((each for each in failed.exchanges if each.rehearsed), None)
     if rehearsed and failed.error and not failed.error.hint:
         failed.error.hint = (
             f"{rehearsed.method} {rehearsed.url[:200]} was rehearsed: not sent, and answered from the spec. "
@@ -218,7 +218,7 @@ def _unreplayable(
     replayed: TestExecution, live: TestExecution, private: Collection[str] = ()
 ) -> TestExecution:
     assert replayed.error
-    if any(each.streamed for call in live.calls for each in call.exchanges):
+    if any(each.streamed for each in live.exchanges):
         hint = "A response was too long or too slow to record. Test with a smaller one."
     elif private:
         hint = (
