@@ -10,13 +10,12 @@ import orjson
 
 from tinsmith.agent.events import FilesChanged, LoopDetected, ModelReplied, Pattern, Reminded
 from tinsmith.agent.prompt import prompt_text
-from tinsmith.agent.tool_calls import changes_files
 from tinsmith.agent.transcript import as_text
 from tinsmith.runs.events import Event, Requested, ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.runner import Stopped
 from tinsmith.runs.shapes import Result
-from tinsmith.tools.primitives import PRIMITIVES
+from tinsmith.tools.primitives import PRIMITIVES, changes_files
 
 REPEATS = 3
 STALE_STEPS = 5

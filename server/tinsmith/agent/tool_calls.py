@@ -18,7 +18,7 @@ from tinsmith.runs.events import ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.tape import Tape
 from tinsmith.tools.context import open_context
-from tinsmith.tools.primitives import PRIMITIVES
+from tinsmith.tools.primitives import changes_files
 from tinsmith.tools.toolbox import call_tool, recorded
 
 CALLS_AT_ONCE = 8
@@ -59,10 +59,6 @@ async def call_tools(
         outcomes = await asyncio.gather(*(make(*pair) for pair in together), return_exceptions=True)
         for failure in sorted(filter(None, outcomes), key=lambda failure: isinstance(failure, Suspended)):
             raise failure
-
-
-def changes_files(tool: str) -> bool:
-    return tool in PRIMITIVES and PRIMITIVES[tool].kind == "writes"
 
 
 def _changed_by_code(tape: Tape) -> list[str]:

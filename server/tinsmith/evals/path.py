@@ -11,8 +11,8 @@ from tinsmith.evals.shapes import Cause, CriticFinding, PathQuestion
 from tinsmith.runs.events import Requested, ToolCalled, ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Result, Run
+from tinsmith.tools.primitives import changes_files
 
-_FILE_CHANGES = ("write", "search_and_replace", "mkdir")
 _WRITES = ("granted", "approved", "denied", "rehearsed")
 _WRONG_TOOL = ("unknown_tool", "frozen", "tool_disabled", "protected", "no_network", "unavailable")
 _BUDGET = ("context_overflow", "request_limit")
@@ -54,7 +54,7 @@ class Move:
 
     @property
     def looked(self) -> bool:
-        return self.result.ok and self.name not in _FILE_CHANGES
+        return self.result.ok and not changes_files(self.name)
 
 
 def moves_of(log: RunLog) -> list[Move]:
@@ -143,7 +143,7 @@ def _repeats(moves: Sequence[Move]) -> Iterator[str]:
         key = orjson.dumps([move.name, move.arguments, move.result.model_dump(mode="json")])
         if key in seen:
             yield f"{move} repeated call {seen[key].number}, with the same result."
-        if move.name in _FILE_CHANGES and move.result.ok:
+        if changes_files(move.name) and move.result.ok:
             seen.clear()  # trying again after an edit is no repeat
         seen[key] = move
 

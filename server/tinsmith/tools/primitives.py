@@ -109,3 +109,8 @@ PRIMITIVES = {
     )
 }
 CONTRACTS = {name: primitive.tool for name, primitive in PRIMITIVES.items()}
+
+
+def changes_files(tool: str) -> bool:
+    """Whether a tool is one of the primitives that change files."""
+    return tool in PRIMITIVES and PRIMITIVES[tool].kind == "writes"
