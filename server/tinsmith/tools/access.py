@@ -19,12 +19,14 @@ _OPERATORS = (SETTINGS_FILE, "specs", "recordings", "evals")
 
 @dataclass(frozen=True, slots=True)
 class Access:
+    """What one call may do with the workspace's files. Each `require_` method raises if it may not."""
+
     settings: Settings
     frozen: bool = False
     only: tuple[str, ...] | None = None
-    """Globs: no other file may be written. With none at all, everything is read-only."""
+    """Globs of the only files that may be written. An empty tuple makes every file read-only."""
     judge: bool = False
-    """A check or a test, which may read what the agent under test may not."""
+    """Set for a check or a test, which may read what the agent under test may not."""
 
     def can_read(self, path: str) -> bool:
         names = path.split("/")

@@ -47,20 +47,20 @@ class _Find(BaseModel):
 
 
 class _Call(BaseModel):
-    """Its bytes are the arguments as JSON, followed by each upload."""
+    """A question about one call of an operation. Its bytes are the arguments as JSON, then each upload."""
 
     action: Literal["request", "list", "advise", "unwrap"]
     spec: str
     operation: str
     uploads: list[tuple[int, str, str]] = []
-    """The size, name and media type of each."""
+    """The size, name and media type of each upload."""
     status: int = 0
     answer_size: int = 0
-    """To unwrap an answer, it follows the arguments."""
+    """For `unwrap`, the size of the API's answer, which follows the arguments in the bytes."""
 
 
 class _Page(BaseModel):
-    """Its bytes are the response's, in UTF-8."""
+    """One page of a list, which the code has fetched. Its bytes are the response's body, in UTF-8."""
 
     action: Literal["page"]
     listing: int
@@ -68,7 +68,7 @@ class _Page(BaseModel):
     status: int
     headers: list[tuple[str, str]]
     last: bool
-    """Whether it is the last of those that were asked for together."""
+    """Whether it is the last of the pages that were asked for together."""
 
 
 _Question = _Names | _Find | _Call | _Page
@@ -90,7 +90,7 @@ class RecordedAddress(Protocol):
 
 
 class ApiClient:
-    """For one call."""
+    """Answers the questions that `api` asks the host during one tool call."""
 
     def __init__(self, context: Context, catalog: Callable[[], Awaitable[Catalog]]) -> None:
         self._context = context
@@ -126,7 +126,7 @@ class ApiClient:
         return self._open_listing(call)
 
     def _requests(self, call: _OpenCall, steps: list[Step], **others: Any) -> Answer:
-        """Their bodies follow one another in the answer's bytes."""
+        """The answer that has the code send a request for each step. Its bytes are their bodies, in order."""
         requests = [self._request(call, step) for step in steps]
         heads = [
             [
@@ -193,7 +193,7 @@ class ApiClient:
         return answer
 
     def _read_page(self, question: _Page, content: bytes) -> Answer:
-        """Tells where the items are, what was read to turn the page, and which pages to fetch next."""
+        """Tell the code where a page's items are, which fields led to the next page, and what to fetch."""
         if question.listing not in self._listings:
             raise Invalid("bad_arguments", "That list is not being read.")
         call, listing = self._listings.pop(question.listing)
@@ -217,7 +217,7 @@ class ApiClient:
 
 
 def _arguments(content: bytes, uploads: list[tuple[int, str, str]]) -> list[Any]:
-    """Python's own parser keeps integers of any length exact."""
+    """Parse a call's arguments, with its uploads in their places. `json` keeps long integers exact."""
     end = at = len(content) - sum(size for size, _, _ in uploads)
     files = [Upload(content[at : (at := at + size)], name, kind) for size, name, kind in uploads]
     with suppress(ValueError, LookupError, TypeError, RecursionError):
@@ -254,7 +254,10 @@ def _linked(request: ApiRequest, step: Step) -> ApiRequest:
 
 
 def _as_recorded(request: ApiRequest, call: _OpenCall, recorded: Sequence[RecordedAddress]) -> ApiRequest:
-    """With the server and the credentials that it had when it was recorded, whatever today's settings are."""
+    """The request with the server and credentials that it had when it was recorded.
+
+    Today's settings may differ.
+    """
     path = parse_target(f"http://localhost{request.path}").path if request.path else ""
     for each in sorted(recorded, key=lambda each: each.spec != call.spec):
         address, _, query = each.url.partition("?")

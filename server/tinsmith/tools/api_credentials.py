@@ -17,7 +17,7 @@ Credential = tuple[str, str, str]
 
 
 def secrets_for(settings: Settings, spec: str, target: Target) -> dict[str, Secret]:
-    """The one that the settings choose for this spec, or else all that are bound to the host."""
+    """The secret that the settings choose for this spec, or else all that are bound to the target's host."""
     if chosen := spec in settings.apis and settings.apis[spec].secret:
         return {chosen: settings.bound_secrets.get(chosen) or Secret(hosts=())}
     return {
@@ -30,7 +30,11 @@ def secrets_for(settings: Settings, spec: str, target: Target) -> dict[str, Secr
 def choose_credentials(
     secrets: Mapping[str, Secret], spec: str, ways: Sequence[Sequence[CredentialPlace]]
 ) -> list[Credential]:
-    """The credentials for the first way that the bindings allow, or else for the likeliest way."""
+    """The credentials to send. `ways` are the ways in which the spec lets a caller sign in.
+
+    The first way for which every place has a secret is used. Otherwise the only secret goes in its likeliest
+    place.
+    """
     # The gate signs by itself, and needs to be told a key's name only if it could choose another.
     secrets = {
         name: secret
@@ -63,7 +67,7 @@ def server_with_secret(request: ApiRequest, secrets: Mapping[str, Secret]) -> st
 
 
 def with_credentials(request: ApiRequest, credentials: Sequence[Credential]) -> ApiRequest:
-    """A place that the code has filled stays as it is."""
+    """The request with the credentials added. A place that the code has filled stays as it is."""
     headers, query = dict(request.headers), request.query
     for place, name, text in credentials:
         if place == "header":

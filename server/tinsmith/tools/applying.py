@@ -89,13 +89,13 @@ def _list_written(context: Context, path: str, moved_to: str | None = None) -> N
 
 
 def _is_temporary(context: Context) -> bool:
-    """Whether its changes are thrown away, as a test's and a look-ahead's are."""
+    """Whether the call's changes are thrown away, as a test's and a look-ahead's are."""
     files = context.workspace.files
     return isinstance(files, Layer) and files.place.parent != context.home.workspaces.layers.root
 
 
 async def _store_tape(context: Context) -> None:
-    """A run that would go on after a crash must then come to the same change, under the same name."""
+    """Commit the call's tape before a change, so that after a crash the call finds the same receipt."""
     home, call = context.home, context.call
     if call.log.durable and not _is_temporary(context):
         home.run_store.tapes.save(context.run, call.id, call.tape)
@@ -104,6 +104,7 @@ async def _store_tape(context: Context) -> None:
 
 
 async def _ended(context: Context, run_ids: list[str]) -> set[str]:
+    """The runs among these that have ended, and so need no receipts. Empty while the journal is small."""
     if len(run_ids) <= _RUNS_WITH_RECEIPTS:
         return set()
     query = sa.select(runs.c.id).where(runs.c.id.in_(run_ids), runs.c.status.in_(UNFINISHED))
@@ -112,7 +113,7 @@ async def _ended(context: Context, run_ids: list[str]) -> set[str]:
 
 
 async def _unlocked(use_journal: Callable[[], T | Awaitable[T]]) -> T:
-    """Try until nobody else has the journal."""
+    """Call `use_journal`, and try again for as long as another process has the journal locked."""
     deadline = time.monotonic() + LOCK_SECONDS
     while time.monotonic() < deadline:
         try:

@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 
 def catchable(method: Callable[P, Awaitable[T]]) -> Callable[P, Any]:
-    """Our errors become ones that the code can catch."""
+    """Wrap a method of the host, so that a TinsmithError is thrown in the code that called it."""
 
     @wraps(method)
     async def translated(*args: P.args, **kwargs: P.kwargs) -> T:

@@ -90,6 +90,7 @@ class FileWrite:
 
 
 async def require_writable(context: Context, path: str) -> None:
+    """Raise unless the call may write this path: its access allows it, and it is no part of a spec."""
     context.access.require_writable(path)
     await require_thawed(context)
     if not path.startswith("data/") and path.lower().endswith(_SPEC_SUFFIXES):
@@ -100,7 +101,10 @@ async def require_writable(context: Context, path: str) -> None:
 
 
 def needs_consent(context: Context, path: str) -> bool:
-    """A change in a layer is reviewed when it is applied."""
+    """Whether a person must agree to a change of this file.
+
+    In a layer, the review comes when it is applied.
+    """
     return path == PROMPT_FILE and not context.workspace.layers
 
 
@@ -158,7 +162,10 @@ async def remove(
 
 
 async def rename(context: Context, source: str, target: str, receipt: Receipt, base: str | None) -> Outcome:
-    """Both ends are checked like any other change. `base` is the revision of `target` that was read."""
+    """Move a file or folder, checking both paths.
+
+    `base` is the revision of `target` that the code has read.
+    """
     files, quota = context.workspace.files, _quota(context)
 
     def make() -> None:
@@ -186,7 +193,10 @@ async def rename(context: Context, source: str, target: str, receipt: Receipt, b
 
 
 async def _take_lock(context: Context, change: FileOperation, receipt: Receipt) -> Outcome:
-    """Whoever gets a lock must see what its last holder wrote, also on another replica."""
+    """Create a file or folder that code uses as a lock, and then fetch other replicas' changes.
+
+    Whoever gets a lock must see what its last holder wrote.
+    """
     outcome = await apply(context, change, receipt)
     await context.home.workspaces.layers.pull(context.workspace.id, context.run.layers)
     return outcome
@@ -218,7 +228,10 @@ async def _refuse_spec(path: str, content: bytes) -> None:
 
 
 def _quota(context: Context) -> Quota | None:
-    """A caller's direct calls need none, since they all share one layer."""
+    """The quota of a conversation with a release, or None.
+
+    A caller's direct calls share one layer, and need none.
+    """
     run = context.run
     if run.conversation and run.release is not None and not context.look_ahead:
         return Quota(context.home, context.workspace, run.caller, run.conversation)
@@ -226,7 +239,10 @@ def _quota(context: Context) -> Quota | None:
 
 
 def _in_history(context: Context, paths: list[str]) -> AbstractAsyncContextManager[None]:
-    """A layer's changes enter the history if they are applied."""
+    """Record a change to these paths in the draft's history.
+
+    A layer's changes enter it when they are applied.
+    """
     kept = [] if context.workspace.layers else paths
     return history.changing(context.home, context.workspace.id, kept, context.run.caller, context.run.id)
 
@@ -246,7 +262,7 @@ async def _removable(context: Context, path: str) -> list[str]:
 
 
 async def require_thawed(context: Context) -> None:
-    """A run that began on the draft may still be going when the workspace is frozen."""
+    """Raise if the call would change a draft that has been frozen since its run began."""
     if not context.workspace.layers:
         await context.home.workspaces.require_draft(context.workspace.id)
 

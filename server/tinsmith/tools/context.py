@@ -27,12 +27,17 @@ PROGRAM_OUTPUT_BYTES = 32 << 20
 
 @dataclass(frozen=True)
 class Context:
+    """Everything that a tool call needs: where it runs, for whom, and what it may do."""
+
     home: Home
     workspace: Workspace
     call: Call
     access: Access
     session: str
-    """A conversation, or one caller's direct calls. Processes, cookies and scratch files never cross it."""
+    """Names a conversation, or one caller's direct calls.
+
+    Sessions share no process, cookie or scratch file.
+    """
     output_bytes: int
     writes: WriteMode = "send"
     offline: str | None = None
@@ -57,6 +62,7 @@ class Context:
         return await catalog_with_servers(self.home, self.workspace, self.run.caller)
 
     def scope(self, catalog: Catalog | None = None) -> Scope:
+        """What the gate needs to know of this call."""
         if catalog and (send_to := sent_elsewhere(self.workspace.settings)).moves:
             catalog = catalog.with_aliases(send_to.reversed().urls)
         return Scope(
@@ -81,7 +87,7 @@ class Context:
 
 
 def scope_of(workspace: Workspace, values: Mapping[str, str | None] | None = None) -> Scope:
-    """Enough for the gate to scrub text, outside any call."""
+    """A scope outside any call. It is enough for the gate to scrub text, and allows no write."""
     return Scope(workspace.id, "", workspace.settings, values=values or {}, writes="refuse")
 
 

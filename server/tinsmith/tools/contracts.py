@@ -70,7 +70,10 @@ def _why_no_client_could_call(schema: dict[str, Any]) -> str | None:
 
 
 def accept_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
-    """`check_arguments` for what a client or a model sent. A test's are never converted: it states them."""
+    """Check what a client or a model sent, after mending forms such as "5" for 5.
+
+    A test states its arguments, so those go to `check_arguments` unchanged.
+    """
     try:
         return check_arguments(tool, arguments)
     except Invalid:
@@ -82,7 +85,10 @@ def accept_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
 
 
 def check_arguments(tool: Tool, arguments: list[Any]) -> list[Any]:
-    """What to call it with. A tool with a contract always gets an object; a plain one, what it was given."""
+    """Check the arguments against the tool's contract, and give those to call it with.
+
+    A tool with a contract always gets an object. One without gets whatever it was given.
+    """
     if tool.parameters == Tool.model_fields["parameters"].default:
         return arguments
     arguments = arguments or [{}]
@@ -119,7 +125,10 @@ def _validator(schema: bytes) -> jsonschema_rs.Validator:
 
 
 def _with_null(schema: dict[str, Any]) -> dict[str, Any]:
-    """`nullable` is OpenAPI's word and not JSON Schema's, but contracts are often copied from specs."""
+    """Let a schema with `nullable: true` take null.
+
+    That is OpenAPI's word, and contracts are often copied from specs.
+    """
     if schema.get("nullable") is True:
         if isinstance(schema.get("type"), str) and schema["type"] != "null":
             schema["type"] = [schema["type"], "null"]

@@ -17,7 +17,7 @@ _LEFT_OUT: Any = object()
 
 
 def convert(validator: Validator, arguments: Any) -> Any:
-    """Only values that fail the schema change, and only if that mends them."""
+    """The arguments, with each value that fails the schema put in another form, if that form passes."""
     for _ in range(_LEVELS_OF_TEXT):
         failing = set(_places(validator.iter_errors(arguments))) - {()}
         changes = {place: other for place in failing for other in _other_form(_at(arguments, place), place)}

@@ -52,14 +52,20 @@ def _tools_file(context: Context) -> str | None:
 
 
 async def _why_tools_cannot_load(context: Context) -> str:
-    """Tried in another process first: a module that hangs or exits would end the snippet's call too."""
+    """The error if loading `tools.js` ends its process, or else an empty string.
+
+    It is tried in another process, since a module that hangs or exits would end the snippet's call too.
+    """
     error = (await describe(context, TOOLS_FILE)).error
     why = located(error) if error and error.code in _ENDS_A_CALL else ""
     return context.call.tape.constant("broken tools", lambda: why)
 
 
 async def _combine_tools(context: Context, code: str, tools_file: str | None) -> Any:
-    """Fresh code gets a process of its own, and reaches the tools only through the host."""
+    """Run a snippet in a release.
+
+    It gets a process of its own, and reaches the tools only through the host.
+    """
     for_tools = replace(context, depth=context.depth + 1, output_bytes=PROGRAM_OUTPUT_BYTES)
     fresh = context.sealed_off(_FROZEN)
     host = CodeHost(fresh, lambda name, arguments: call_own(for_tools, name, arguments), secrets=False)

@@ -9,7 +9,7 @@ MODULES, WORKFLOWS = "*.{js,mjs}", "workflows/*.{yaml,yml}"
 
 
 async def check_file(context: Context, path: str) -> dict[str, Any]:
-    """What there is to report of it. Raises if it cannot be used."""
+    """Check a file by its kind, and give what there is to report of it. Raises if it cannot be used."""
     for pattern, check in context.home.file_checks.items():
         if matches(path, pattern):
             return await check(context, path)

@@ -24,6 +24,8 @@ TAPED_FILE_BYTES = 4 << 20
 
 
 class FileHost:
+    """Answers one call's requests to read and change files. Each answer goes on the call's tape."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._tape = context.call.tape
@@ -128,21 +130,24 @@ class FileHost:
         self._reading.clear()
 
     async def _synced_within(self, path: str) -> list["_WrittenFile"]:
-        """The open files at or below a path. They go where it goes, so that closing does not make it anew."""
+        """Save the open files at or below a path, and give them.
+
+        The caller moves or drops them with the path, so that closing one does not create it again.
+        """
         files = [file for file in self._writing if not file.closed and f"{file.path}/".startswith(f"{path}/")]
         for file in files:
             await file.sync()
         return files
 
     def _forget(self, path: str) -> None:
-        """The code has itself removed or replaced all that it read at or below a path."""
+        """Forget the revisions that were read at or below a path, which the code has removed or replaced."""
         if self._revisions.pop(path, None) is None:
             for inner in [inner for inner in self._revisions if inner.startswith(f"{path}/")]:
                 del self._revisions[inner]
 
 
 class _ReadFile:
-    """One revision of a file: the one that its first read found, also if that was before the call resumed."""
+    """A file that code has open for reading. It keeps to the revision that its first read found."""
 
     def __init__(self, context: Context, path: str, revisions: dict[str, str]) -> None:
         self._context = context
@@ -239,7 +244,10 @@ class _WrittenFile:
         self.closed = True
 
     async def keep(self) -> None:
-        """A file that was to be replaced stays as it is, since the new content may be only a part."""
+        """Save what failed code had written.
+
+        It replaces no file, since the new content may be only a part.
+        """
 
         async def save(receipt: Receipt) -> Outcome:
             change = self._staged()
@@ -282,7 +290,10 @@ class _WrittenFile:
 async def _taped(
     context: Context, verb: str, typed: str, look: Callable[[str], Awaitable[Answer | None]]
 ) -> Answer:
-    """Failures are taped too: code often acts on a file not being there."""
+    """The tape's answer about a path, or else `look`'s.
+
+    Failures are taped too: code acts on missing files.
+    """
     path = clean(typed)
     key, tape = f"{verb} {path}", context.call.tape
     answer = tape.recall(key)
@@ -296,7 +307,10 @@ async def _taped(
 
 
 def _read_unless_secret(context: Context, reader: Reader, offset: int, size: int) -> bytes:
-    """Refused, not scrubbed: code that saved the file again would lose the value, and offsets would move."""
+    """Read part of a file, and raise if that part holds a secret's value.
+
+    It is not scrubbed: code that saved the file again would lose the value, and offsets would move.
+    """
     scrubber = context.home.gate.file_scrubber(context.scope())
     # With a margin, so that a value cannot be read a piece at a time.
     before = min(offset, scrubber.longest - 1)

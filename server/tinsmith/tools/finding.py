@@ -17,6 +17,8 @@ _SUMMARY_CHARS = 200
 
 @dataclass(frozen=True)
 class Found:
+    """A tested tool that fits a query. `path` is the module that exports it."""
+
     path: str
     tool: Tool
     score: float
@@ -33,7 +35,10 @@ class Found:
 
 
 async def find_tools(context: Context, text: str) -> list[Found]:
-    """The best first. Left out are the library's copies of own tools, and tools whose spec is not here."""
+    """The tested tools that fit a text, best first.
+
+    It leaves out the library's copies of own tools, and tools that call a spec which this workspace lacks.
+    """
     own: dict[str, Tool] = {}
     with suppress(TinsmithError):  # a broken tools.js leaves the library
         own = {tool.name: tool for tool in await tools_with_status(context)}

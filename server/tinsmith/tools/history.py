@@ -18,6 +18,7 @@ MAX_KEPT_BYTES = 8 << 20
 
 
 def is_kept(path: str) -> bool:
+    """Whether a file has a history: the prompt, and code outside `data/`."""
     return path == PROMPT_FILE or (
         path.lower().endswith(CODE_SUFFIXES) and not path.startswith(("data/", "@"))
     )
@@ -40,7 +41,10 @@ async def changing(
     *,
     every_kind: bool = False,
 ) -> AsyncIterator[None]:
-    """Goes around a change to a draft's files. An edit made on disk is kept first, so that it is not lost."""
+    """Record in the draft's history the change that is made inside this block.
+
+    Any earlier edit on disk is recorded first, so that it is not lost.
+    """
     kept = [path for path in paths if every_kind or is_kept(path)]
     if not kept:
         yield
@@ -62,7 +66,7 @@ async def notice_edits(home: Home, workspace_id: str) -> None:
 
 
 async def _without_secrets(home: Home, workspace_id: str, content: bytes) -> bytes:
-    """A person may have left a secret's value in the code. Its placeholder works in the same places."""
+    """The content with placeholders for any secrets' values that a person left in it."""
     try:
         scrubber = home.gate.scrubber(scope_of(await home.workspaces.at(workspace_id, None)))
     except TinsmithError:  # settings that cannot be read bind no secret
@@ -71,7 +75,7 @@ async def _without_secrets(home: Home, workspace_id: str, content: bytes) -> byt
 
 
 def _limit(path: str) -> int:
-    """The only other files that come here are specs, when one replaces another."""
+    """The largest size at which a file is kept. Any file here that is not code or the prompt is a spec."""
     return MAX_KEPT_BYTES if is_kept(path) else MAX_SPEC_BYTES
 
 

@@ -34,6 +34,8 @@ _LIBRARY = "@library/"
 
 
 class CodeHost(FileHost):
+    """Answers all that sandboxed code can ask for: modules, files, `fetch`, `api`, `llm()` and tools."""
+
     def __init__(
         self,
         context: Context,
@@ -154,7 +156,7 @@ async def load_module(context: Context, path: str) -> str:
 
 
 def code_files(context: Context) -> Files:
-    """Where modules come from. In a release that is never a layer."""
+    """The files that modules are loaded from. In a release, these are its own, with no layer over them."""
     files = context.workspace.files
     while context.workspace.release and isinstance(files, Layer):
         files = files.base

@@ -18,7 +18,10 @@ _MAX_SCANNED_BYTES = 1 << 20
 
 
 async def on_offer(context: Context) -> dict[str, LibraryTool]:
-    """A release has its pins, and nothing more. So has a trial that must begin with no tools."""
+    """The library's tools that this call may import, by path.
+
+    A release gets none, since it has its pins. Nor does a trial that must begin with no tools.
+    """
     if not context.run.terms.library:
         return {}
     if isinstance(context.workspace.files.bottom, Snapshot):
@@ -110,7 +113,11 @@ async def pin_states(context: Context) -> dict[str, PinState]:
 
 
 def _is_older(pinned: str, newest: bytes) -> bool:
-    """Never of another workspace's tool, which may have come by the same name since."""
+    """Whether a pin differs from the newest version of the same tool.
+
+    It is false if the name has since passed to another workspace's tool. A pin's first line ends with its
+    workspace.
+    """
     lines = [text.splitlines() or [""] for text in (pinned, newest.decode())]
     return lines[0] != lines[1] and lines[0][0].split()[-1:] == lines[1][0].split()[-1:]
 

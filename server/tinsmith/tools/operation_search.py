@@ -9,9 +9,9 @@ from tinsmith.workspace.catalog import Catalog, Hit
 RESULTS = 8
 MAX_QUESTIONS = 8
 _RESULTS_OF_EACH = 4
-"""Where there are several questions."""
+"""How many results each question gets, where there are several questions."""
 _SIGNED = 3
-"""The results of each question that get a signature first. Other close ones get one while there is room."""
+"""How many of each question's results get a signature first. Other close ones get one while there is room."""
 _SIGNATURES_ROOM = 9000
 WEAK_MATCH = "Nothing matches well{}. Try other words; the API may not offer this."
 
@@ -23,7 +23,7 @@ def questions_in(query: str) -> list[str]:
 def search_each(
     catalog: Catalog, questions: list[str], spec: str | None = None, pattern: str | None = None
 ) -> dict[str, list[Hit]]:
-    """`pattern` is a glob that a card's path must match."""
+    """Search the specs for each question. `pattern` is a glob that a card's path must match."""
     most = RESULTS if len(questions) == 1 else _RESULTS_OF_EACH
 
     def search(question: str) -> list[Hit]:
@@ -40,7 +40,7 @@ def unanswered(found: dict[str, list[Hit]]) -> list[str]:
 
 
 def described(catalog: Catalog, found: dict[str, list[Hit]]) -> list[dict[str, Any]]:
-    """Question by question, with no operation twice."""
+    """The operations as `find` shows them, question by question, with no operation twice."""
     best = [hit for hits in found.values() for hit in hits[:_SIGNED]]
     close = [hit for hits in found.values() for hit in hits[_SIGNED:] if hit.is_close]
     write, room, signatures = catalog.signature_writer(" ".join(found)), _SIGNATURES_ROOM, {}

@@ -37,7 +37,10 @@ async def resolve(context: Context, files: Files, text: str) -> str:
 
 
 async def add(home: Home, workspace_id: str, specifier: Specifier) -> pins.Package:
-    """A package keeps the version that was pinned first, also when another of its modules is added."""
+    """Fetch a package and pin it in the draft.
+
+    If it is pinned already, another module of that version is added.
+    """
     from tinsmith.packages.fetching import fetch  # slow to import, and seldom needed
 
     files = home.workspaces.folder(workspace_id)
@@ -57,7 +60,10 @@ async def add(home: Home, workspace_id: str, specifier: Specifier) -> pins.Packa
 
 
 def _pinned(files: Files, specifier: Specifier) -> pins.Package | None:
-    """A tag, such as `latest`, means whatever was pinned."""
+    """The pinned package that a specifier means, if any.
+
+    Raises if it names other versions; a tag fits any.
+    """
     package, versions = pins.pinned(files).get(specifier.package), specifier.versions
     if package and versions and valid_range(versions, False) and not satisfies(package.version, versions):
         message = f"{package.name} is pinned at {package.version} here, which is not {versions}."

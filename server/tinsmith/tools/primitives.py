@@ -14,6 +14,11 @@ from tinsmith.workspace.release import Tool
 
 
 class Arguments(BaseModel):
+    """What a primitive takes.
+
+    A default here only makes a field optional: the function's own default is used.
+    """
+
     model_config = ConfigDict(extra="forbid")
 
 
@@ -34,7 +39,7 @@ class Find(Arguments):
     @field_validator("query", mode="before")
     @classmethod
     def _joined(cls, query: Any) -> Any:
-        """Models also send several questions as a list."""
+        """Join a list into lines, since models also send several questions that way."""
         return "\n".join(map(str, query)) if isinstance(query, list) else query
 
 

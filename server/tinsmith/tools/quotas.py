@@ -60,7 +60,7 @@ class Quota:
 
     @asynccontextmanager
     async def writing(self, path: str, size: int, *, append: bool = False) -> AsyncIterator[None]:
-        """Raises TooLarge if the file does not fit."""
+        """Count a file that is written inside this block. Raises TooLarge if it does not fit."""
         async with self._turn():
             kept = self.workspace.files.stat(path) if append else None
             growth = max(size + (kept.size if kept else 0), _BLOCK_BYTES) - self._taken_by(path)
@@ -69,7 +69,10 @@ class Quota:
 
     @asynccontextmanager
     async def moving(self, source: str, target: str) -> AsyncIterator[None]:
-        """Moving a file of the release makes a copy of it."""
+        """Count a move that is made inside this block.
+
+        A file of the release grows the layer, as it is copied.
+        """
         async with self._turn():
             moved = await asyncio.to_thread(_taken, self.workspace.files, source)
             async with self._growing(moved - self._taken_by(source) - self._taken_by(target)):
@@ -84,13 +87,16 @@ class Quota:
 
     @asynccontextmanager
     async def emptying(self) -> AsyncIterator[None]:
-        """It also forgets a file that was counted, and that a crash kept from being written."""
+        """Set the count to zero after this block.
+
+        That also drops a file that a crash left counted but unwritten.
+        """
         async with self._turn():
             yield
             await self.home.database.execute(self._update().values(file_bytes=0))
 
     def _turn(self) -> asyncio.Lock:
-        """Two changes to one file must not both count from how it was."""
+        """The lock on this conversation's count, so that no two changes count from a file's old size."""
         return self.home.lock("quota", self.workspace.id, *self.workspace.layers)
 
     @asynccontextmanager
@@ -134,6 +140,6 @@ def _taken(files: Files, path: str) -> int:
 
 
 def _counted(workspace: Workspace) -> Files:
-    """Of a layer, only its own files count towards the size."""
+    """The files that count towards a workspace's size. Of a layer, only its own do."""
     files = workspace.files
     return files.own if isinstance(files, Layer) else files

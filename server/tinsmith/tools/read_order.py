@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
 PATIENCE_SECONDS = 5
-"""A read that is slower, such as a long poll, is overtaken."""
+"""How long a read waits for the one before it. A slower one, such as a long poll, is overtaken."""
 
 
 class ReadOrder:
@@ -18,7 +18,7 @@ class ReadOrder:
 
     @asynccontextmanager
     async def in_turn(self) -> AsyncIterator[None]:
-        """The read itself goes ahead at once. Leaving this waits for the one before it."""
+        """Wrap a read. It is sent at once, and leaving the block waits until the read before it has left."""
         previous, done = self._latest, asyncio.Event()
         self._latest = done
         try:

@@ -30,7 +30,7 @@ class RecordChecker:
         await self._check({index: plan.steps[index] for index in left if plan.steps[index].before})
 
     async def before_write(self, request: Outgoing, index: int | None) -> None:
-        """The next steps' records are read with its own: as many as the code's pace will use in time."""
+        """Read a write's record again if that is due, with those that the code will soon reach."""
         self._recent_writes.append(now := time.monotonic())
         if index is not None and self._is_due(index, now):
             steps, pace = self._plan.steps, sum(now - at < FRESH_SECONDS for at in self._recent_writes)
@@ -59,7 +59,10 @@ def _address(url: str) -> str:
 
 
 def _has_changed(*reads: Before | None) -> bool:
-    """A field that differs even between the last two reads, as a signed link does, is nobody's change."""
+    """Whether a record has changed, given what the plan showed and two fresh reads.
+
+    A field that differs even between the two fresh reads, as a signed link does, is nobody's change.
+    """
     records = [read.value for read in reads if read and isinstance(read.value, dict)]
     if len(records) < len(reads):
         return True

@@ -18,7 +18,7 @@ from tinsmith_sandbox import Job, Limits, Outcome, PoolBusy, ScriptError
 async def run_job(
     context: Context, job: Job, host: CodeHost | None = None, *, purpose: str = "", seconds: float = math.inf
 ) -> Outcome:
-    """`seconds` shortens the workspace's deadline."""
+    """Run a job in one of the context's processes. `seconds` shortens the workspace's deadline."""
     workspace, limits = context.workspace, context.workspace.settings.limits
     seconds = min(seconds, limits.seconds)
     host = host or CodeHost(context)
@@ -51,12 +51,12 @@ def end_processes(context: Context, purposes: Iterable[str]) -> None:
 
 
 def end_processes_under(home: Home, layer: str) -> None:
-    """Of every session that has this layer, which is named uniquely and is gone."""
+    """End the processes of every session that used a layer, once that layer is gone."""
     home.pool.drop_where(lambda owner: layer in owner)
 
 
 def _owner(context: Context, purpose: str) -> str:
-    """Jobs share a process only within one session, one version, one purpose and one set of grants."""
+    """The key of the processes that a job may use: its session, version, purpose and grants."""
     workspace = context.workspace
     grants = context.seen if context.seen is None else sorted(context.seen)
     if context.call.tool in workspace.settings.tools and grants is not None:

@@ -37,7 +37,7 @@ def primitives_on_offer(context: Context) -> Iterator[str]:
 
 
 async def tools_on_offer(context: Context) -> list[Tool]:
-    """A broken `tools.js` leaves the primitives, so that it can be mended."""
+    """The primitives and own tools that may be called. If `tools.js` is broken, only the primitives are."""
     offered = [CONTRACTS[name] for name in primitives_on_offer(context)]
     if context.run.terms.tools == "reading":
         return offered

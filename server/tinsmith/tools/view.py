@@ -11,6 +11,8 @@ from tinsmith.tools.library_pins import library_files
 
 
 class View(Files):
+    """The workspace's files that an access may read, with read-only folders such as `@api/` beside them."""
+
     def __init__(self, files: Files, access: Access, mounts: Mapping[str, Files]) -> None:
         self._files = files
         self._access = access
