@@ -78,6 +78,7 @@ async def test_from_code(context: Context, options: dict[str, Any]) -> dict[str,
 
 
 def _gist(test: TestResult) -> dict[str, Any]:
+    """What a model is shown of one test's result."""
     gist = test.model_dump(include={"name", "ok", "logs"}, exclude_defaults=True)
     if test.error:
         gist["error"] = test.error.model_dump(exclude={"stack"}, exclude_none=True)

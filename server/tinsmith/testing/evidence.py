@@ -8,7 +8,7 @@ from tinsmith.tools.access import TESTS_FILE
 
 
 async def evidence_for(tool: str, trials: list[TestExecution]) -> ToolEvidence:
-    """`trials` are those that called the tool."""
+    """What the tests show about a tool. `executions` are those that called it."""
     passed = [trial for trial in trials if trial.error is None]
     requests = uses([call for trial in passed for call in trial.calls_of(tool)])
     reason = await _doubt(tool, trials)

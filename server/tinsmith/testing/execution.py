@@ -55,7 +55,7 @@ class CallRecorder(Tape):
         self._asked: dict[str, int] = {}
         self._places: dict[str | None, int] = {}
         self.masked_keys: dict[str, str] = {}
-        """The key that the source knows a request by, if it masks the request's fields."""
+        """For each request, the key that the source has it under, if the source masks its fields."""
         self.missed: TinsmithError | None = None
 
     def enter(self, place: str) -> None:
@@ -71,7 +71,10 @@ class CallRecorder(Tape):
         return 0.0
 
     def start(self, name: str) -> tuple[float, str]:
-        """On the tape too, so that a write sent by this test can be taken for a later recording."""
+        """The call's clock and seed.
+
+        They go on the tape, so that a later recording can reuse this call's write.
+        """
         if not self.take(f"start {name}"):
             self.add(f"start {name}", Answer({"clock": self._beginning[0], "seed": self._beginning[1]}))
         return self._beginning
@@ -94,18 +97,20 @@ class CallRecorder(Tape):
 
     @property
     def order(self) -> list[Delivery]:
-        """That in which the call was handed its answers and timers."""
+        """The order in which the call was handed its answers and timers."""
         return [*self.borrowed_order, *order_on(self.slots, self._beginning[1])]
 
 
 @dataclass
 class TestedCall:
+    """One call of a tool in a test, or the test file's own run, with all that it heard."""
+
     turn: Turn
     tape: CallRecorder
     origin: Origin | None
     arguments: list[Any] = field(default_factory=list)
     ending: dict[str, Any] = field(default_factory=dict)
-    """As the tools' process told it."""
+    """How the call ended, as the tools' process reported it."""
     error: TinsmithError | None = None
 
     @property
@@ -130,7 +135,10 @@ class TestedCall:
 
 @dataclass
 class TestExecution:
-    """Unless it is `live`, it is a replay: the recording is all there is, and nothing is sent."""
+    """One run of one test.
+
+    Unless it is `live`, every answer comes from the recording, and nothing is sent.
+    """
 
     suite: Suite
     index: int | None
@@ -138,7 +146,7 @@ class TestExecution:
     live: bool = False
     sources: Mapping[Turn, AnswerSource] = field(default_factory=dict)
     calls: list[TestedCall] = field(default_factory=list)
-    """The first is the test's own."""
+    """The test file's own run, and then each tool call that it made."""
     value: Any = None
     error: TinsmithError | None = None
     logs: list[str] = field(default_factory=list)
@@ -159,7 +167,7 @@ class TestExecution:
 
     @property
     def tools(self) -> list[str]:
-        """Those that the test called, be it in its own process, on a `fetch` of its own."""
+        """The tools that the test called, including any that it ran itself on a mocked `fetch`."""
         beside = self.value if isinstance(self.value, list) else []
         called = [*(call.tool for call in self.calls[1:]), *map(str, beside)]
         return [name for name in dict.fromkeys(called) if name in self.suite.tools]
@@ -172,7 +180,10 @@ class TestExecution:
         return [call for call in self.calls if call.tool == tool]
 
     async def run(self, call_tool: CallTool | None = None) -> "TestExecution":
-        """`call_tool` stands between the test and its tools."""
+        """Run the test, and keep its result here.
+
+        A `call_tool` gets the test's tool calls in place of ours.
+        """
         try:
             await self._run_test(call_tool or self.call_tool)
         except Halted as halt:
@@ -229,7 +240,7 @@ class TestExecution:
             self.reads[url] = merged(self.reads.get(url, False), reads)
 
     def _lacking(self) -> TinsmithError | None:
-        """The code was given a filler for a field that the recording dropped."""
+        """The error to fail with if the code read a field that the recording had dropped."""
         for request, path in () if self.live else self.recording.lacking(self.reads):
             what = f"`{'.'.join(path)[:200]}` in the response" if path else "The response"
             cause = "was not recorded, since nothing read it then"
@@ -237,7 +248,7 @@ class TestExecution:
         return None
 
     async def _settle(self) -> None:
-        """Every write that was begun is seen to its end, whatever became of the others."""
+        """Wait for every write that was begun, whatever became of the others."""
         halts = []
         for call in self._effects:
             try:
@@ -277,7 +288,7 @@ class TestExecution:
         return call, context, _TestHost(context, call_tool, self, call)
 
     def _beginning(self, turn: Turn, origin: Origin | None) -> tuple[float, str]:
-        """Time stands still and chance follows from it, so one clock is all that a recording needs."""
+        """The clock and seed of a call. The seed follows from the clock, so a recording needs only that."""
         if origin:
             return origin.clock, origin.seed
         clock = self.recording.clock.timestamp()

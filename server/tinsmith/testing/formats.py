@@ -46,7 +46,7 @@ class Fields:
         self._hits = 0
         self.found: set[str] = set()
         self.out_of_reach: set[str] = set()
-        """Those that seem to be in a body whose format is none of these."""
+        """The named fields that seem to be in a body whose format cannot be read."""
 
     def in_body(self, text: str) -> str:
         if (hidden := self._in_document(text)) is not None:
@@ -56,7 +56,7 @@ class Fields:
         return self._in_other_text(text)
 
     def in_data(self, value: Any, *, hidden: bool = False, columns: Columns | None = None) -> Any:
-        """`columns` are those of any rows in it."""
+        """Mask JSON data. With `hidden`, all of it is masked. `columns` are those of any rows in it."""
         if isinstance(value, dict):
             return self._in_object(value, hidden, columns)
         if isinstance(value, list):
@@ -66,7 +66,10 @@ class Fields:
         return (False if isinstance(value, bool) else 0) if hidden and value else value
 
     def _in_object(self, fields: dict[str, Any], hidden: bool, columns: Columns | None) -> dict[str, Any]:
-        """It may hold a table, be one field as `{"name": "email", "value": ...}`, or be a GraphQL call."""
+        """Mask an object.
+
+        It may hold a table, be a pair like `{"name": "email", "value": ...}`, or be GraphQL.
+        """
         columns = columns_near(fields, self._names_column) or columns
         labels = (label for key, label in fields.items() if key.lower() in _LABEL_KEYS)
         is_one_field = any(isinstance(label, str) and self._names_column(label) for label in labels)
@@ -100,7 +103,7 @@ class Fields:
         return dict.fromkeys(item, row) if isinstance(item, dict) else row
 
     def _in_cell(self, value: Any) -> Any:
-        """A value whose field is named by something other than its key."""
+        """Mask a value whose field is named by something other than its key."""
         self._hits += 1
         self.found |= self._names
         return self.in_data(value, hidden=True)
@@ -113,7 +116,7 @@ class Fields:
         return f"{name}: {self.in_data(value, hidden=self._is_named(name))}"
 
     def in_url(self, text: str) -> str:
-        """Or in each URL that the text holds."""
+        """Mask the parameters of a URL, or of each URL that the text holds."""
         path, mark, query = text.partition("?")
         return self._in_parameters(path) + mark + self._in_parameters(query)
 
@@ -127,7 +130,7 @@ class Fields:
         return _PARAMETER.sub(parameter, text) if "=" in text else text
 
     def _in_document(self, text: str) -> str | None:
-        """None if it is in no format that has fields."""
+        """Mask text in the first format that can read it. None if no format can."""
         bare = text.removeprefix("\ufeff")
         readers = self._in_json, self._in_graphql, self._in_xml, self._in_multipart, self._in_base64
         for read in (*readers, self._in_form, self._in_table):
@@ -144,7 +147,7 @@ class Fields:
         return None
 
     def _in_graphql(self, text: str) -> str | None:
-        """The values that a document spells out for its arguments."""
+        """Mask the values that a GraphQL document spells out for its arguments."""
 
         def scalar(found: re.Match[str]) -> str:
             if not found[0].startswith('"'):
@@ -164,14 +167,14 @@ class Fields:
         return None
 
     def _in_base64(self, text: str) -> str | None:
-        """If it encodes a document."""
+        """Mask base64 that encodes a document."""
         with suppress(ValueError):
             if _BASE64.fullmatch(text) and (hidden := self._in_document(base64.b64decode(text).decode())):
                 return base64.b64encode(hidden.encode()).decode()
         return None
 
     def _in_other_text(self, text: str) -> str:
-        """Its URLs, and its lines of JSON, as in server-sent events."""
+        """Mask the URLs in any text, and its lines of JSON, as in server-sent events."""
         text = _JSON_LINE.sub(lambda line: (line[1] or "") + (self._in_document(line[2]) or line[2]), text)
         return self.in_url(text)
 
@@ -192,7 +195,7 @@ class Fields:
         return boundary.join(["", *(part(each) for each in found if each), parts[-1]]).removeprefix("\r\n")
 
     def _in_table(self, text: str) -> str | None:
-        """CSV, if its first line names a field."""
+        """Mask CSV, if its first line names a field."""
         first, newline, _ = text.partition("\n")
         if not newline or first.startswith(("{", "[", "<")):
             return None
@@ -228,7 +231,7 @@ class Fields:
         return None
 
     def _in_element(self, element: minidom.Element, *, hidden: bool) -> None:
-        """It is named by its tag, or as in `<field name="email">`."""
+        """Mask an XML element in place. It is named by its tag, or as in `<field name="email">`."""
         hidden = (
             self._is_named(element.localName or "") or self._is_named(element.getAttribute("name")) or hidden
         )
@@ -249,7 +252,10 @@ class Fields:
         return bool(named)
 
     def _named_in(self, name: str) -> set[str]:
-        """Forms and tables nest by `owner[email]` and `owner.email`."""
+        """The named fields that occur in a name.
+
+        Forms and tables nest by `owner[email]` and `owner.email`.
+        """
         name = name.casefold()
         return self._names.intersection([name, *re.split(r"[\[\].]", name)])
 

@@ -25,10 +25,11 @@ _WITHOUT_FIELDS = ("image/", "audio/", "video/", "font/")
 
 
 def masked(recording: Recording, fields: Collection[str], code: str) -> Recording:
-    """A value gets the same stand-in wherever it turns up, so that requests made from it still replay.
+    """A copy of the recording, with stand-ins for the values of these fields.
 
-    One that the `code` spells out is masked only in its field, since the code will send it again.
-    Raises Invalid if a body may hold a field that cannot be taken out of it.
+    A value gets the same stand-in wherever it turns up, so that requests made from it still replay. One that
+    the `code` spells out is masked only in its field, since the code will send it again. Raises Invalid if a
+    body may hold a field that cannot be taken out of it.
     """
     recording = recording.model_copy(deep=True)
     requests = recording.requests
@@ -62,7 +63,7 @@ def replace_values(recording: Recording, names: Mapping[str, str], beside: Any) 
 
 
 def masked_key(recording: Recording, method: str, url: str, body: bytes) -> str:
-    """What a request is found by in this recording."""
+    """The key under which this recording has a request, once its fields are masked."""
     return key_for(method, *_hidden(Fields(recording.masked, _unless_stand_in), parse_target(url).url, body))
 
 
@@ -93,7 +94,7 @@ def _hidden(fields: Fields, url: str, body: bytes) -> tuple[str, bytes]:
 
 
 def _hide_request(request: RecordedRequest, names: Collection[str]) -> None:
-    """Of a body that is not text, only the digest is kept."""
+    """Mask a request's URL and body in place. Of a body that is not text, only the digest is kept."""
     request.url, body = _hidden(Fields(names, _unless_stand_in), request.url, request.exchange.request_body)
     request.body = Body.of(body, exact=True)
     if request.key:
@@ -171,7 +172,7 @@ class _Trace:
             )
 
     def in_url(self, url: str) -> str:
-        """The host stays, whatever was masked."""
+        """Replace masked values in a URL's path and query. The host stays as it is."""
         scheme, slashes, rest = url.partition("//") if "//" in url else ("", "", url)
         host, slash, path = rest.partition("/")
         return f"{scheme}{slashes}{host}{slash}{self.within(path)}"
@@ -196,7 +197,7 @@ class _Trace:
 
 
 def _spellings(value: str) -> list[str]:
-    """In a URL, in JSON, in XML and in CSV."""
+    """The ways in which a value may be escaped: in a URL, in JSON, in XML and in CSV."""
     text = value.encode(errors="backslashreplace").decode()
     in_json = json.dumps(text, ensure_ascii=False), json.dumps(value), json.dumps(value).replace("/", "\\/")
     escaped = html.escape(text, quote=False), html.escape(text).replace("&#x27;", "'")

@@ -51,7 +51,7 @@ def _alter_scalar(value: str | float | None) -> Any:
 
 
 def _alter_text(text: str) -> str:
-    """A date or a JSON document stays one, so that a test which parses it gets as far as its assertion."""
+    """Other text in the same form. A date or JSON stays one, so that a test gets as far as its assertion."""
     with suppress(ValueError, OverflowError):
         if _DATE.match(text):
             return f"{date.fromisoformat(text[:10]) + _YEAR_MONTH_AND_DAY}{text[10:]}"
@@ -81,14 +81,17 @@ async def checks_refusal(passed: TestExecution, tool: str) -> bool:
 
 
 async def _is_repeatable(passed: TestExecution) -> bool:
-    """Else it might have failed whatever the results were."""
+    """Whether the test passes again unaltered. If not, its failure on altered results proves nothing."""
     return (await _again(passed)).error is None
 
 
 async def _again(
     passed: TestExecution, *, altered: str = "", field: str | None = None, silenced: str = ""
 ) -> TestExecution:
-    """Only the test runs again, on the results that it had; the tools too, if it may read their files."""
+    """Run the test again on the results that it had, with one tool's altered or its error silenced.
+
+    The tools run again too if the first run wrote files, since the test may read those.
+    """
     trial = TestExecution(passed.suite, passed.index, passed.recording)
     earlier: dict[str, deque[TestedCall]] = defaultdict(deque)
     for call in passed.calls:
@@ -117,7 +120,7 @@ def _was_rejected(trial: TestExecution) -> bool:
 
 
 def _fields(value: Any) -> Iterator[str]:
-    """The shallowest first."""
+    """The names of all the fields in a value, the shallowest first."""
     queue = deque([value])
     while queue:
         value = queue.popleft()

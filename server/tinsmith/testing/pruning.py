@@ -121,7 +121,7 @@ class Shapes:
         return shape
 
     def _size(self, shape: Any) -> int:
-        """Shapes name each other, so a short file could stand for billions of values."""
+        """How many values a shape stands for. Shapes name each other, so a short file could mean billions."""
         if isinstance(shape, list):
             return 1 + sum(map(self._size, shape))
         if isinstance(shape, str) and shape and shape not in self._sizes:

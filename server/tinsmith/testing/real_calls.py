@@ -26,7 +26,10 @@ class RealCall:
 
 
 async def real_calls_like(context: Context, tool: str, made: list[Exchange]) -> list[RealCall]:
-    """The likeliest first. They are only candidates: running the test on one shows whether it fits."""
+    """Real calls that resemble a test's call, the likeliest first.
+
+    Only running the test shows if one fits.
+    """
     found: list[RealCall] = []
     for run_id, call_id in await _candidates(context, made):
         run = await context.home.run_store.get(run_id)
@@ -50,8 +53,11 @@ async def real_calls_like(context: Context, tool: str, made: list[Exchange]) -> 
 
 
 async def _candidates(context: Context, made: list[Exchange]) -> list[tuple[str, str]]:
-    """Calls that made the same write; one to the same URL, as when a body holds the time; or the same
-    first read, as when the API's state has moved on and the tool no longer gets as far as its write."""
+    """The ids of runs and calls that resemble the requests in `made`.
+
+    First come those that made the same write. Then those that wrote to the same URL, as when a body holds the
+    time. Last come those with the same first read, as when the tool no longer gets as far as its write.
+    """
     workspace, writes = context.workspace.id, [each for each in made if each.write][:_RECENT_WRITES]
     calls = sa.select(tapes.c.run, tapes.c.call).where(tapes.c.workspace == workspace)
     calls = calls.where(tapes.c.state == "answered").order_by(tapes.c.run.desc()).limit(_RECENT_WRITES)

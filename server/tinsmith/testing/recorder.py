@@ -40,7 +40,7 @@ _NOISE = re.compile(
 async def record(
     suite: Suite, index: int | None, name: str, old: Recording | None, *, send: bool
 ) -> TestExecution:
-    """The test as it replays from a new recording; or, if it failed, as it ran."""
+    """Record a test. Gives its replay from the new recording or, if it failed, its live run."""
     context = suite.context
     # A run that waits for a person starts again from the top, and must make the same requests.
     clock = context.run.created if send or context.run.kind == "test" else time.time()
@@ -131,7 +131,7 @@ async def _with_real_writes(suite: Suite, index: int | None, trial: TestExecutio
 
 
 def _sources(before: TestExecution, adopted: dict[Turn, RealCall]) -> dict[Turn, AnswerSource]:
-    """What was read a moment ago need not be read again."""
+    """The answers for the next attempt: the adopted real calls, and the reads that were just made."""
     sources = {call.turn: AnswerSource(Tape(filter(_is_reusable, call.tape.heard))) for call in before.calls}
     return sources | {
         turn: AnswerSource(Tape(real.slots), real.origin, real.order) for turn, real in adopted.items()
@@ -178,7 +178,7 @@ def _issued_to(live: TestExecution) -> Scrubber:
 def _recorded_call(
     call: TestedCall, quoted: set[str], ties: set[str], *, exact: bool, ordered: bool
 ) -> RecordedCall:
-    """`ties` are the keys of requests that only their headers tell apart."""
+    """A call as a recording keeps it. `ties` are the keys of requests that only their headers tell apart."""
 
     def steady(exchange: Exchange) -> Exchange:
         headers = [pair for pair in exchange.headers if pair[0] in quoted or not _NOISE.fullmatch(pair[0])]
@@ -207,7 +207,7 @@ def _explained(failed: TestExecution) -> TestExecution:
 
 
 def _without_credentials(failed: TestExecution) -> TestExecution:
-    """Its logs and its error go into the report."""
+    """A failed test with issued credentials scrubbed from its logs and error, which go into the report."""
     assert failed.error
     scrub = _issued_to(failed).scrub_data
     failed.logs = scrub(failed.logs)

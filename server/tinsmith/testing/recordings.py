@@ -26,7 +26,7 @@ RECORD_AGAIN = (
 
 
 class Body(BaseModel):
-    """At most one of `data`, `text` and `base64` is set."""
+    """The body of a recorded request or response. At most one of `data`, `text` and `base64` is set."""
 
     data: dict[str, Any] | list[Any] | None = None
     text: str | None = None
@@ -36,7 +36,10 @@ class Body(BaseModel):
 
     @classmethod
     def of(cls, content: bytes, *, exact: bool) -> "Body | None":
-        """JSON is kept as data, which loses its spacing, unless that must be `exact`."""
+        """The body for these bytes.
+
+        JSON is kept as data, which loses its spacing, unless that must be `exact`.
+        """
         with suppress(ValueError, RecursionError):
             body = cls(data=json.loads(content))
             if body.data is not None and (body.content == content or not exact):
@@ -64,7 +67,7 @@ class RecordedRequest(BaseModel):
     url: str
     body: Body | None = None
     key: str | None = None
-    """Stands for a body that was too long to keep."""
+    """The request's key on a tape, where its body was too long to keep."""
     variant: str = ""
     """A digest of its headers, if the recording has the same request with others."""
     rule: str
@@ -136,17 +139,17 @@ class Origin(BaseModel):
 
 class RecordedCall(BaseModel):
     tool: str
-    """The test file, for what the test asked for itself."""
+    """The tool's name, or the test file's for the requests that the test made itself."""
     origin: Origin | None = None
     requests: list[RecordedRequest] = []
     llm: list[RecordedAnswer] = []
     order: list[Delivery] = []
-    """That in which it heard its answers and timers, if the test does not pass without it."""
+    """The order in which it heard its answers and timers. Kept only if the test fails without it."""
 
 
 class Recording(BaseModel):
     version: Literal[1, 2]
-    """Version 1 holds every response whole."""
+    """Version 1 holds every response whole. Version 2 holds only the fields that were read."""
     test: str
     clock: AwareDatetime
     env: dict[str, str] = {}
@@ -175,7 +178,7 @@ class Recording(BaseModel):
         return recording
 
     def lacking(self, reads: Mapping[str, Reads]) -> Iterator[tuple[RecordedRequest, Path]]:
-        """What was read, though it had been dropped."""
+        """Each field that a replay read though the recording had dropped it, with its request."""
         for request in self.requests:
             dropped = request.response.dropped if request.response else ()
             read = reads.get(request.url, False)
@@ -222,7 +225,7 @@ class _FileShapes(BaseModel):
 
 
 def _unfolded(document: Any) -> Recording:
-    """With fillers for the fields that its file leaves out."""
+    """The recording in a file's JSON, with fillers for the fields that the file leaves out."""
     recording = Recording.model_validate(document)
     shapes = Shapes(_FileShapes.model_validate(document).shapes)
     for request, written in zip(recording.requests, _requests_in(document), strict=True):
@@ -234,7 +237,10 @@ def _unfolded(document: Any) -> Recording:
 
 
 def recording_path(test: str) -> str:
-    """The digest keeps apart names that differ only in case or punctuation."""
+    """The path of a test's recording.
+
+    Its digest keeps apart names that differ only in case or punctuation.
+    """
     words = "-".join(re.findall(r"[a-z0-9]+", test.lower()))[:60].rstrip("-") or "test"
     return f"{FOLDER}/{words}-{digest_of(test.encode())[:6]}.json"
 

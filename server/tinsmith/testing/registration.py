@@ -29,7 +29,10 @@ _COPY_FAILS = (
 
 
 async def register(context: Context, report: TestReport) -> None:
-    """List the tested tools, and no others. `report` is of all the draft's tests. Layers never publish."""
+    """Put the draft's tested tools in the library, and take its others out. In a layer, it does nothing.
+
+    `report` must be of all the draft's tests.
+    """
     workspace = context.workspace
     if workspace.layers or workspace.release:
         return
@@ -93,7 +96,7 @@ def _entries(
 
 
 async def _provenance(context: Context) -> Provenance:
-    """The run that last changed tools.js, or else the one that tested it."""
+    """Where the tools came from: the run that last changed tools.js, or else the one that tested it."""
     home, workspace_id, run = context.home, context.workspace.id, context.run
     await notice_edits(home, workspace_id)
     last = await history.changes(home.database, workspace_id, path=TOOLS_FILE, limit=1)

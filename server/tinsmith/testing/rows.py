@@ -17,7 +17,7 @@ class Columns:
 
 
 def columns_of(header: Any, is_named: Callable[[str], bool]) -> Columns | None:
-    """If this is a list of columns' names, or of their descriptions, and one of them is to be masked."""
+    """The columns that a header lists, by name or by description. None unless one is to be masked."""
     cells = cells_of(header) or []
     names = [_name_of(cell) for cell in cells]
     hidden = frozenset(at for at, name in enumerate(names) if name and is_named(name))
@@ -25,12 +25,12 @@ def columns_of(header: Any, is_named: Callable[[str], bool]) -> Columns | None:
 
 
 def columns_near(holder: dict[str, Any], is_named: Callable[[str], bool]) -> Columns | None:
-    """Those that this object lists, as in `columns`, or just below it, as in `schema.fields`."""
+    """The columns that an object lists, as in `columns`, or just below it, as in `schema.fields`."""
     return next(filter(None, (columns_of(each, is_named) for each in _lists_in(holder, _HEADER_DEPTH))), None)
 
 
 def cells_of(row: Any) -> list[Any] | None:
-    """A row is a list, or an object around one, like BigQuery's `{"f": [...]}`."""
+    """The cells of a row. A row is a list, or an object around one, like BigQuery's `{"f": [...]}`."""
     if isinstance(row, dict) and len(row) == 1:
         [row] = row.values()
     return row if isinstance(row, list) else None

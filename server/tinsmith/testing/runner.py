@@ -81,6 +81,8 @@ async def run_tests(
 
 @dataclass
 class _TestRun:
+    """One pass over all the tests, which gathers the report."""
+
     suite: Suite
     mode: Mode
     live_writes: bool
@@ -116,7 +118,7 @@ class _TestRun:
             self._trials[tool].append(trial)
 
     async def finish(self) -> TestReport:
-        """A broken contract counts as a failed test."""
+        """Complete the report with each tool's evidence. A broken contract counts as a failed test."""
         report = self._report
         for tool in self.suite.tools.values():
             try:
@@ -137,7 +139,7 @@ class _TestRun:
                 self._files.remove(entry.path)
 
     async def _replay(self, name: str, index: int, recording: Recording | None) -> TestExecution | None:
-        """None if the test is to be recorded instead."""
+        """Replay a test on its recording. None if it is to be recorded instead."""
         if name in self.again or (self._records and not recording):
             return None
         trial = await TestExecution(
@@ -156,7 +158,7 @@ class _TestRun:
         return None if self._records and recording and recording.is_empty else trial
 
     def _unrecorded_variables(self, trial: TestExecution) -> list[str]:
-        """Those that are set, and named by the test file or its tools, but that a replay does not have."""
+        """The `NL_*` variables that the code names and that are set, but that the recording lacks."""
         context, sources = self.suite.context, self.suite.sources
         code = [sources.get(TESTS_FILE, ""), *map(Extractor(sources).logic, trial.tools)]
         named = set(re.findall(r"NL_\w+", "\n".join(code)))
@@ -219,7 +221,10 @@ async def list_tests(suite: Suite, mode: Mode = "replay") -> dict[str, int | Non
 
 
 async def _load(suite: Suite, mode: Mode) -> TestExecution:
-    """Set-up at the top of the file runs before each test, so any test's recording can answer it."""
+    """Run the test file only to list its tests.
+
+    Code at its top may send requests. It runs before each test too, so any test's recording can answer them.
+    """
     context = suite.context
 
     def recordings() -> Iterator[Recording]:

@@ -46,7 +46,10 @@ class Suite:
         return f"{FOLDER}/{tool}.js" if self.copy and self.copy.tool.name == tool else TOOLS_FILE
 
     async def module(self, path: str, tool: str) -> str:
-        """Never from the scratch layer, so a test cannot rewrite the tools. A copy has only its own code."""
+        """A module's source, as it was when the tests began, so that a test cannot rewrite the tools.
+
+        A library copy gets only its own code and the packages.
+        """
         if self.copy and self.copy.tool.name == tool and not path.startswith(f"{pins.FOLDER}/"):
             if (content := self.copy.files(self.entry_of(tool)).get(path)) is None:
                 raise no_such_file(path)
