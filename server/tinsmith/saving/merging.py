@@ -11,10 +11,10 @@ from tinsmith.tools.access import TOOLS_FILE
 
 
 def merged(text: str, new: Script) -> str:
-    """`new` holds only tools and what they need.
+    """The text of `tools.js` with the tools of `new`, which holds only tools and what they need.
 
-    A helper that no other tool uses is replaced with its tool. One that others use is never changed:
-    a different helper of the same name is saved under another.
+    A helper that no other tool uses is replaced with its tool. One that others use is never changed: a
+    different helper of the same name is saved under another.
     """
     old = Script(text)
     require_parsed(old, TOOLS_FILE)
@@ -138,7 +138,10 @@ class Edits:
         self._replaced[statement] = "\n\n".join(filter(None, [block, self._replaced.get(statement)]))
 
     def put_ahead_of(self, statement: Statement | None, block: str) -> None:
-        """With no statement, ahead of whatever was put at the end."""
+        """Insert a block ahead of a statement.
+
+        With None, it goes at the end, ahead of any block put there.
+        """
         self._ahead[statement].insert(0, block)
 
     def text(self) -> str:

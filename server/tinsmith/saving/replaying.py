@@ -29,6 +29,8 @@ _DIFFERS = (
 
 @dataclass(frozen=True)
 class SavedTest:
+    """A test that was made of a real call: its code and its recording."""
+
     tool: str
     code: str
     recording: Recording
@@ -43,7 +45,10 @@ class SavedTest:
 
 
 def recording_from(context: Context, call: WatchedCall, clock: float, seed: str) -> Recording:
-    """All that the snippet heard once the call had begun. `clock` and `seed` are the snippet's."""
+    """A recording of all that the snippet heard once the call had begun.
+
+    `clock` and `seed` are the snippet's.
+    """
     slots = context.call.tape.slots
     heard = sorted(
         (slot for slot in slots if _number(slot, call, seed) > 0), key=lambda s: _number(s, call, seed)
@@ -62,7 +67,7 @@ async def test_of(
     heard: Recording,
     is_free: Callable[[str, Recording], bool],
 ) -> SavedTest:
-    """Raises, with the reason, unless the saved tool does again what the call did."""
+    """Make a test of a call. Raises, with the reason, unless the saved tool does again what the call did."""
     context = suite.context
     real = await _replay(suite, call.name, call.arguments, heard)
     if call.value != real.calls[1].value:
@@ -93,7 +98,7 @@ async def test_of(
 async def _replay(
     suite: Suite, tool: str, arguments: list[Any], recording: Recording, expected: Any = None
 ) -> TestExecution:
-    """In a file that holds only this test."""
+    """Run one call as a test, in a test file that holds nothing else. Raises if it fails."""
     alone = TestsFile("")
     code = alone.edited({tool: alone.test(tool, tool, arguments, expected)})
     trial = await TestExecution(
@@ -106,7 +111,7 @@ async def _replay(
 
 
 async def _masked(suite: Suite, recording: Recording, arguments: list[Any]) -> tuple[Recording, list[Any]]:
-    """The arguments go through as a model's answer would, so that they get the recording's stand-ins."""
+    """Mask a recording and a call's arguments together, so that a value gets the same stand-in in both."""
     arguments = _scrubbed(suite.context, arguments)
     if not (fields := suite.context.workspace.settings.mask):
         return recording, arguments

@@ -18,14 +18,16 @@ from tinsmith.tools.execute import Ran
 from tinsmith.tools.own import own_tools
 
 _TESTS_PER_TOOL = 2
-"""Past these, a call is kept only if it makes a new kind of request."""
+"""How many of a tool's calls become tests. A later call is kept only if it makes a new kind of request."""
 
 
 @dataclass
 class SavedTests:
+    """The tests that one save adds and removes."""
+
     context: Context
     tools: list[str]
-    """Those that were just saved."""
+    """The tools that were just saved."""
     added: list[SavedTest] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
     """By tool, why a call of it did not become a test."""
@@ -77,7 +79,10 @@ class SavedTests:
         return report
 
     def _is_free(self, file: TestsFile, name: str, recording: Recording) -> bool:
-        """A test that made a write is not replaced by one that found the work done."""
+        """Whether a new test may take this name.
+
+        One that found the work done replaces none that made a write.
+        """
         files, path = self.context.workspace.files, recording_path(name)
         writes = _writes(recording)
         if name in file.saved and files.stat(path):

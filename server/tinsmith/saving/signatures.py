@@ -33,7 +33,7 @@ _NO_DEFAULT = object()
 class Signature:
     description: str = ""
     parameters: Schema | None = None
-    """None if it does not take one object."""
+    """The JSON Schema of its argument. None if it does not take one object."""
 
 
 @dataclass
@@ -59,7 +59,10 @@ class _Fields:
 
 
 class Signatures:
-    """Of one snippet. A type that has no form in JSON Schema allows any value."""
+    """Reads the signatures of one snippet's functions.
+
+    A type with no form in JSON Schema allows any value.
+    """
 
     def __init__(self, code: str) -> None:
         self._script = Script(code, parse(code.encode(), _TYPESCRIPT))
@@ -222,7 +225,7 @@ def _prose(comments: str) -> str:
 
 
 def _value(text: str) -> Any:
-    """Of a literal. Most are JSON, and single quotes and 1_000 are Python."""
+    """The value of a JavaScript literal. Most read as JSON; single quotes and 1_000 read as Python."""
     for read in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, RecursionError):
             return json.loads(json.dumps(read(text), allow_nan=False))

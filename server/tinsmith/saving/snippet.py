@@ -21,6 +21,8 @@ from tinsmith_sandbox.syntax import text_of
 
 @dataclass(frozen=True)
 class Savable:
+    """A snippet whose exported functions can be saved."""
+
     script: Script
     """The snippet, as JavaScript."""
     signatures: Signatures
@@ -34,7 +36,7 @@ class Savable:
         return Script(await formatted("\n".join(blocks)))
 
     def _contract(self, name: str, calls: Collection[WatchedCall]) -> list[str]:
-        """Whatever the snippet sets itself is left to it."""
+        """The statements that set a tool's description and parameters, unless the snippet does."""
         signature = self.signatures.of(name)
         parameters = signature.parameters
         if parameters and (required := parameters.pop("required", None)):
@@ -49,7 +51,10 @@ class Savable:
 
 
 async def read_snippet(context: Context, code: str) -> Savable:
-    """Raises if its functions could not be saved, so that this is known before any request is sent."""
+    """Parse a snippet before it runs.
+
+    Raises if its functions could not be saved, before any request is sent.
+    """
     code = unfenced(code).removeprefix("\ufeff").replace("\r\n", "\n")
     try:
         is_javascript = "body" in compile_snippet(code)
@@ -74,7 +79,10 @@ async def _without_types(context: Context, code: str) -> str:
 
 
 def _does_work(statement: Statement, tools: Collection[str]) -> bool:
-    """In `tools.js`, it would do that again whenever the file is loaded."""
+    """Whether a statement awaits or calls out when it is loaded.
+
+    In `tools.js`, it would do so at every load.
+    """
 
     def is_work(node: Node) -> bool:
         if node.type == "await_expression":

@@ -30,11 +30,13 @@ class Binding:
 
 @dataclass(eq=False)
 class Statement:
+    """One top-level statement of a script."""
+
     node: Node
     start: int
-    """With the comments directly above it."""
+    """Its first byte, counting the comments directly above it."""
     end: int
-    """With the comment at the end of its line."""
+    """The byte after its last, counting a comment at the end of its line."""
     source: bytes
 
     @property
@@ -61,7 +63,7 @@ class Statement:
 
     @cached_property
     def exports(self) -> set[str]:
-        """Those of the script's names that it exports as they are."""
+        """The script's names that it exports without renaming them."""
         if self.node.type != "export_statement" or any(each.type == "default" for each in self.node.children):
             return set()
         if self.inner != self.node:
@@ -97,7 +99,7 @@ class Statement:
 
     @cached_property
     def references(self) -> list[Node]:
-        """Where it names something of the top level, or a global."""
+        """The identifiers in it that name something of the top level, or a global."""
         return [] if self.imports else list(_free(self.node))
 
     @cached_property
@@ -137,6 +139,8 @@ class Statement:
 
 
 class Script:
+    """A parsed script, with the names that it declares and exports."""
+
     def __init__(self, text: str, root: Node | None = None) -> None:
         self.source = text.encode()
         self.root = root or parse(self.source)
@@ -150,7 +154,7 @@ class Script:
 
     @property
     def tools(self) -> list[str]:
-        """Its exported functions."""
+        """The names of its exported functions."""
         return [name for each in self.statements for name in each.functions if name in self.exported]
 
     def defining(self, names: Iterable[str]) -> list[Statement]:
@@ -158,7 +162,7 @@ class Script:
         return [each for each in self.statements if each.defines & wanted]
 
     def needed_by(self, names: Iterable[str], *, past: Iterable[str] = ()) -> set[str]:
-        """These of its names, and all that they rest on. What is in `past` is not looked into."""
+        """These names, and all the top-level names that they rest on. Names in `past` are not followed."""
         reached: set[str] = set()
         found, skipped = set(names), set(past)
         while found := (found & self.declared.keys()) - reached - skipped:

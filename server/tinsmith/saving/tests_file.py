@@ -14,14 +14,17 @@ from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith_sandbox.syntax import text_of
 
 MARK = "// From a real call."
-"""Saving may replace a test that has this line above it, and no other."""
+"""The comment above each saved test. Saving may replace a test that has it, and no other."""
 _WHOLE_CHARS, _NAME_CHARS, _START_CHARS, _MOST_ASSERTIONS = 1500, 100, 200, 20
 _ASSERT = Binding("default", "node:assert/strict")
 _TOOLS = Binding("*", f"./{TOOLS_FILE}")
 
 
 class TestsFile:
-    """New tests reach `assert` and the tools under names that the file has not given to anything else."""
+    """The text of `tools.test.js`, to which saved tests are added.
+
+    They reach `assert` and the tools under names that the file has not given to anything else.
+    """
 
     def __init__(self, text: str) -> None:
         self._script = Script(text)
@@ -45,7 +48,10 @@ class TestsFile:
         return {name: each for each in marked if (name := _name_of(each))}
 
     def edited(self, added: Mapping[str, str], removed: Collection[str] = ()) -> str:
-        """`added` are tests by name. One takes the place of a saved test of that name."""
+        """The file's text with tests added and removed, by name.
+
+        A new test replaces a saved one of its name.
+        """
         edits, saved = Edits(self._script), self.saved
         imports = {
             self._assert: f'import {self._assert} from "{_ASSERT.module}";',
@@ -81,7 +87,10 @@ def _listed(arguments: list[Any]) -> str:
 
 
 def _checks(path: str, value: Any) -> Iterator[str]:
-    """A long result is checked by its lengths and its first items, so that the test stays readable."""
+    """Assertions on a result.
+
+    A long one is checked by its lengths and first items, to keep the test readable.
+    """
     if len(whole := literal(value)) <= _WHOLE_CHARS:
         yield f"{'deepEqual' if isinstance(value, dict | list) else 'equal'}({path}, {whole})"
     elif isinstance(value, str):
