@@ -36,13 +36,13 @@ class LibraryTool(BaseModel):
     code: dict[str, str] = Field(description="Only what it needs of each module")
 
     def for_others(self) -> "LibraryTool":
-        """Code and contract alone."""
+        """The entry as other workspaces see it: its code and contract, without its tests or its task."""
         return self.model_copy(
             update={"tests": [], "provenance": Provenance(workspace=self.provenance.workspace)}
         )
 
     def files(self, path: str) -> dict[str, bytes]:
-        """The module at `path`, which names the code by its digest, and that code."""
+        """The entry as files: its code, in a folder named by its digest, and a module that exports it."""
         name, folder = self.tool.name, f"{self.tool.name}@{self.digest[:16]}"
         # As JSON, no text can end a comment's line and become code.
         module = (
@@ -83,14 +83,17 @@ async def visible_tools(home: Home, workspace_id: str) -> dict[str, LibraryTool]
 
 
 async def versions(home: Home, workspace_id: str, name: str) -> list[LibraryTool]:
-    """Of a workspace's own tool, the newest first."""
+    """Every version of a workspace's own tool, the newest first."""
     query = library.select().where(library.c.workspace == workspace_id, library.c.name == name)
     rows = await home.database.rows(query.order_by(library.c.version.desc()))
     return [LibraryTool.model_validate_json(row.data) for row in rows]
 
 
 async def _rows_on_offer(home: Home, workspace_id: str) -> Sequence[Any]:
-    """Every message asks, so the tools that other workspaces keep to themselves are never read."""
+    """The listed tools of this workspace and of those that share.
+
+    Every message asks, so no others are read.
+    """
     owners = [row.workspace for row in await home.database.rows(_OWNERS, flush=False)]
     if not (offering := [owner for owner in owners if owner == workspace_id or _shares(home, owner)]):
         return []

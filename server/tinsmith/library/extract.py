@@ -18,7 +18,7 @@ _NAMES = ("identifier", "shorthand_property_identifier", "shorthand_property_ide
 
 
 class Extractor:
-    """It parses each module once, however many tools are cut from it."""
+    """Cuts tools out of a set of modules. It parses each module once, however many tools are cut from it."""
 
     def __init__(self, sources: Mapping[str, str]) -> None:
         self._sources = sources
@@ -215,5 +215,5 @@ def _specifiers(clause: Node, wanted: set[str]) -> list[Node]:
 
 
 def _names(node: Node) -> set[str]:
-    """Scopes are ignored, which at worst keeps too much."""
+    """Every identifier in a node. Scopes are ignored, which at worst keeps too much code."""
     return {text_of(inner) for inner in within(node) if inner.type in _NAMES}

@@ -17,7 +17,7 @@ class TestedDraft(BaseModel):
     version: Literal[1] = 1
     tools: list[str]
     digests: dict[str, str]
-    """Of the modules and recordings that the tests used."""
+    """The SHA-256 of each module and recording that the tests used, by path."""
 
 
 async def tested_now(database: Database, workspace: Workspace) -> set[str]:
@@ -53,7 +53,7 @@ async def publish(
 
 
 def _list(connection: sa.Connection, entry: LibraryTool) -> None:
-    """The same code keeps its version and its provenance."""
+    """List an entry as its tool's next version. Unchanged code keeps its version and its provenance."""
     key = {"workspace": entry.provenance.workspace, "name": entry.tool.name}
     newest = library.select().filter_by(**key).order_by(library.c.version.desc()).limit(1)
     if row := connection.execute(newest).first():
