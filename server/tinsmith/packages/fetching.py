@@ -72,7 +72,10 @@ async def _bundle(folder: Path, relay: Relay, specifier: Specifier) -> bytes:
 
 
 def _checked_bundle(folder: Path, specifier: Specifier) -> bytes:
-    """The bundler follows any path that a package imports, also to a file of this machine."""
+    """Read the bundle, and raise if it took in a file from outside the download.
+
+    The bundler follows any path that a package imports, also to a file of this machine.
+    """
     bundle = (folder / "bundle.js").read_bytes()
     sources = json.loads((folder / "bundle.js.map").read_bytes())["sources"]
     # A file with no code of its own, such as JSON, may be missing from the map. It is named above its part.
@@ -84,7 +87,10 @@ def _checked_bundle(folder: Path, specifier: Specifier) -> bytes:
 
 
 async def _deno(folder: Path, relay: Relay, command: str, *arguments: str) -> str:
-    """What it said, if it failed."""
+    """Run a Deno command on the entry file.
+
+    Gives its complaint if it failed, and otherwise an empty string.
+    """
     environment = {
         **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY"), relay.url),
         **dict.fromkeys(("NO_COLOR", "DENO_NO_UPDATE_CHECK", "DENO_NO_PACKAGE_JSON"), "1"),
@@ -136,7 +142,7 @@ async def _describe(folder: Path, relay: Relay, specifier: Specifier) -> Package
 
 
 def _name_and_version(key: str) -> tuple[str, str]:
-    """Of a key of the lock file, in which `_` and the package's peers may follow the version."""
+    """Split a key of the lock file. There, `_` and the package's peers may follow the version."""
     at = key.index("@", 1)
     return key[:at], key[at + 1 :].partition("_")[0]
 

@@ -46,7 +46,7 @@ def is_bundle(path: str) -> bool:
 
 
 def digests_by_package(digests: Mapping[str, str]) -> dict[str, set[str]]:
-    """Of the bundles among a release's files, by names such as `npm:yaml@2.8.1`."""
+    """The digests of the bundles among a release's files, by names such as `npm:yaml@2.8.1`."""
     found: dict[str, set[str]] = {}
     for path in filter(is_bundle, digests):
         found.setdefault(path.split("/")[1].replace("+", ":", 1).replace("+", "/"), set()).add(digests[path])

@@ -17,7 +17,7 @@ _MAX_CHARS = 200
 @dataclass(frozen=True)
 class Specifier:
     package: str
-    """With its registry, as in `npm:yaml`."""
+    """The package's name with its registry, as in `npm:yaml`."""
     versions: str | None
     """A version, a range or a tag."""
     subpath: str
