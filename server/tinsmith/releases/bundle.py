@@ -28,7 +28,10 @@ _HINT = "Nothing in it was used. Ask its author for a fresh export."
 
 
 class Manifest(Evidence):
-    """No number, date or author: the same content gives the same bytes wherever it is frozen."""
+    """A bundle's `release.json`.
+
+    It has no number, date or author, so the same content gives the same bytes.
+    """
 
     version: Literal[1] = 1
     workspace: str = Field(pattern=f"^{ID.pattern}$")
@@ -36,8 +39,10 @@ class Manifest(Evidence):
 
 @dataclass(frozen=True)
 class Bundle:
+    """A bundle that has been unpacked."""
+
     manifest: Manifest
-    """Only its digests have been checked. The rest is its author's word."""
+    """What the bundle says of itself. Only its digests have been checked; the rest is its author's word."""
     snapshot: Snapshot
 
 
@@ -73,7 +78,7 @@ def read_bundle(path: Path) -> bytes:
 
 
 def unpack(packed: bytes) -> Bundle:
-    """Read in memory and checked whole, so nothing of a bad bundle reaches the disk."""
+    """Read a bundle in memory and check all of it, so that nothing of a bad one reaches the disk."""
     try:
         members = _members(_inflated(packed))
     except (tarfile.TarError, OSError, EOFError, zlib.error, ValueError, RecursionError) as error:
@@ -139,7 +144,7 @@ def _manifest(text: bytes) -> Manifest:
 
 
 def _require_plain_tree(names: Collection[str]) -> None:
-    """Every file can be written under its own name on any file system, and is one that a release may hold."""
+    """Raise unless a release may hold each file, and any file system can keep them all apart."""
     for name in names:
         path = name.removeprefix(FILES)
         if path == name or not _is_clean(path) or is_left_out(path):

@@ -24,19 +24,20 @@ Edits = Mapping[str, bytes | None]
 
 
 def is_loop_memory(path: str) -> bool:
-    """A loop goes on writing these while its workspace is frozen."""
+    """Whether a file is a loop's state or log, which it goes on writing while its workspace is frozen."""
     names = path.split("/")
     return len(names) == 3 and names[0] == "loops" and names[2] in ("state.md", "log.md")
 
 
 def is_left_out(path: str) -> bool:
+    """Whether a file is no part of a release: `data/`, the settings, hidden files and loops' memory."""
     names = path.split("/")
     private = names[0] == "data" or resembles(names[0], SETTINGS_FILE)
     return private or any(name.startswith(".") for name in names) or is_loop_memory(path)
 
 
 def colliding(paths: Iterable[str]) -> str | None:
-    """One that some file system could not keep apart from an earlier one."""
+    """The first path that some file system could not keep apart from an earlier one."""
     files: set[str] = set()
     folders: set[str] = set()
     for path in paths:
@@ -59,7 +60,7 @@ def own_files(files: Files) -> dict[str, bytes]:
 
 
 async def draft_files(home: Home, draft: Workspace) -> dict[str, bytes]:
-    """All but `data/`, hidden files and the settings, with the shared specs and library tools in use."""
+    """The files that a release of the draft would hold, with the shared specs and library tools in use."""
     catalog = await catalog_with_servers(home, draft, ADMIN.name)
     shared = {path for source in catalog.sources.values() if source.shared for path in source.paths}
 
@@ -84,7 +85,7 @@ def edits_between(old: Mapping[str, bytes], new: Mapping[str, bytes]) -> Edits:
 
 
 def write_edits(files: Files, edits: Edits) -> None:
-    """All of them or, if one fails, none."""
+    """Make all the edits or, if one fails, none."""
     done: dict[str, bytes | None] = {}
     try:
         # Removals come first: a file may take the place of one.

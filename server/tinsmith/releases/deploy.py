@@ -127,7 +127,10 @@ async def _real_needs(home: Home, arriving: Workspace) -> Needs:
 
 
 async def _update_untouched_draft(home: Home, workspace_id: str, snapshot: Snapshot, by: str) -> None:
-    """So that unfreezing gives the files being served. A draft with work of its own is left alone."""
+    """Put an imported release's files in the draft, so that unfreezing gives what is being served.
+
+    A draft with work of its own is left alone.
+    """
     folder = home.workspaces.folder(workspace_id)
     draft = await asyncio.to_thread(own_files, folder)
     released = {release.digest for release in await home.workspaces.releases(workspace_id)}

@@ -26,7 +26,10 @@ class Destination(BaseModel):
 
 
 def destinations_of(released: Workspace, catalog: Catalog) -> list[Destination]:
-    """`released` has the release as it was made."""
+    """Where each of a release's hosts leads here, and which secrets go there.
+
+    `released` must have the release as it was made, with its hosts not yet translated.
+    """
     assert released.release
     settings, needs = released.settings, released.release.needs
     moves, send_to = moves_of(released.release, settings, catalog), sent_elsewhere(settings)
@@ -56,7 +59,10 @@ def hosts_named(needs: Needs) -> list[str]:
 
 
 def parse_mappings(texts: Sequence[str], released: Workspace, catalog: Catalog) -> dict[str, str]:
-    """`OLD=NEW`, as `send_to` by the name of its table. A slip in OLD would leave the secrets bound to it."""
+    """Turn each `OLD=NEW` into a `send_to`, by the name of its table under `[hosts]`.
+
+    An OLD that the bundle does not name is refused: after such a slip, the secrets would go to the old host.
+    """
     assert released.release
     known = hosts_named(released.release.needs) + [
         host for spec in catalog.specs.values() for host in spec.hosts
@@ -95,7 +101,7 @@ def _sent_to(host: str, settings: Settings) -> list[str]:
 
 
 def _hosts(binding: dict[str, Any]) -> Iterator[str]:
-    """Those that get the secret, or give the token that it earns."""
+    """The hosts that a binding sends its secret to, with any URL where it earns a token."""
     yield from binding.get("hosts", ())
     for value in binding.values():
         if isinstance(value, dict):

@@ -55,7 +55,10 @@ def findings_between(old: Evidence, new: Evidence) -> list[ReleaseDifference]:
 
 
 async def diff_contents(home: Home, workspace_id: str, old: Snapshot, new: Snapshot) -> list[FileDiff]:
-    """A spec is named and not shown: its text would bury the code, and drift says what it means."""
+    """The text diff of two releases.
+
+    A spec or a package is only named, since its text would bury the code.
+    """
     specs: set[str] = set()
     for snapshot in (old, new):
         specs |= await spec_paths(home, Workspace(workspace_id, snapshot, Settings()))

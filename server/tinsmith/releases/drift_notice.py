@@ -13,7 +13,7 @@ from tinsmith.workspace.workspaces import Workspace
 async def tell_of_drift(
     home: Home, workspace: Workspace, drift: Sequence[Drift], who: str, run: str | None = None
 ) -> None:
-    """`run` is the live test that found it. Without one, the specs have changed."""
+    """Send a notice if any of the drift breaks a tool. `run` is the live test that found it, if one did."""
     broken = sorted({(each.tool, each.operation) for each in drift if each.breaking})
     if not broken:
         return

@@ -35,6 +35,8 @@ _FAILURES_NAMED = 3
 
 @dataclass(frozen=True)
 class Examination:
+    """What replaying the tests on a set of files showed."""
+
     snapshot: Snapshot
     evidence: Evidence
     report: TestReport
@@ -45,14 +47,17 @@ class Examination:
 
 
 class Classifier:
-    """Says what a recorded request is from its method, URL and body. A label counts only once checked."""
+    """Works out which operation a recorded request is, and whether it writes. It trusts no stored label."""
 
     def __init__(self, catalog: Catalog, settings: Settings) -> None:
         self._catalog = catalog
         self._policy = Policy(settings, None)
 
     def __call__(self, exchange: Exchange, *, as_declared: bool = False) -> UsedOperation:
-        """A recording of version 1 is judged `as_declared`, so that its bundles still say what it shows."""
+        """Classify a request.
+
+        One from a recording of version 1 is judged `as_declared`, as its bundle was.
+        """
         # A replay finds an exchange by its key, so that is what the code asked for.
         method, url, *_ = *exchange.key.split(" "), ""
         media_type = "application/json" if exchange.request_body[:1] in b"{[" else "application/graphql"
@@ -79,7 +84,7 @@ class Classifier:
         )
 
     def _at_another_server(self, exchange: Exchange, request: Outgoing) -> Match | None:
-        """A test that was recorded under another base_url replays all the same."""
+        """The operation of a request that was recorded under another base_url than today's."""
         if not (move := api_move(self._catalog, exchange)):
             return None
         url = Moves([move]).url(request.target.url)
@@ -143,7 +148,10 @@ def describe_failure(test: TestResult) -> str:
 
 
 def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Recording]) -> Context:
-    """Modules load with the variables that the tests were recorded with, which a reviewer does not have."""
+    """A context for replaying tests.
+
+    It has the variables that they were recorded with, which a reviewer lacks.
+    """
     assert isinstance(workspace.files, Snapshot)
     env = {name: placeholder(name) for name in variables_named(workspace.files)}
     env |= home.gate.env(scope_of(workspace))
@@ -155,7 +163,7 @@ def replay_context(home: Home, workspace: Workspace, recordings: Iterable[Record
 
 
 async def _gated_workflows(context: Context, report: TestReport) -> dict[str, bool]:
-    """Whether each has a gate, by name. A broken one counts as a failed test."""
+    """Whether each workflow has a gate, by name. A broken one is added to the report as a failed test."""
     gated: dict[str, bool] = {}
     for entry in context.workspace.files.walk("workflows"):
         try:
@@ -185,6 +193,6 @@ def _label(request: Use | Exchange) -> object:
 
 
 def _operations(uses: Iterable[UsedOperation]) -> list[UsedOperation]:
-    """One for each rule, reads first. A write counts as rehearsed only if it was never real."""
+    """One use for each rule, reads first. A write counts as rehearsed only if it was never real."""
     kinds = {(use.write, use.rule): use for use in sorted(uses, key=lambda use: not use.rehearsed)}
     return [kinds[kind] for kind in sorted(kinds)]

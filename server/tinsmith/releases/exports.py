@@ -19,7 +19,7 @@ SCHEMAS = "#/components/schemas/"
 
 
 def openapi_document(name: str, release: Release, tools: Sequence[Tool], url: str, answer: Json) -> Json:
-    """`answer` is the schema of what a call gives, with its parts in `$defs`."""
+    """A release's tools as an OpenAPI document. `answer` is the schema of a call's result, with `$defs`."""
     shapes = {
         "CallResult": {key: value for key, value in answer.items() if key != "$defs"},
         "Failure": {"type": "object", "properties": {"error": {"$ref": SCHEMAS + "Problem"}}},
@@ -86,7 +86,7 @@ def _arguments_name(tool: Tool) -> str:
 
 
 def _rooted(schema: Any, name: str) -> Any:
-    """A schema's references to its own parts, once it is a part of the document."""
+    """A schema whose references to its own parts point to its place in the document."""
     if isinstance(schema, list):
         return [_rooted(item, name) for item in schema]
     if not isinstance(schema, dict) or isinstance(schema.get("$id"), str):

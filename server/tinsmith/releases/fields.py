@@ -47,7 +47,7 @@ def _schemas_at(roots: list[Schema], path: Names) -> list[Schema]:
 
 
 def _objects(schemas: list[Schema]) -> list[Schema]:
-    """These, with what their arrays, maps and alternatives hold."""
+    """These schemas, with those that their arrays, maps and alternatives hold."""
     found: dict[frozenset[int], Schema] = {}
     pending = list(schemas)
     while pending:

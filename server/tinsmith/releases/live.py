@@ -90,7 +90,10 @@ async def check_live(context: Context) -> LiveReport:
 
 
 def _writes_of(call: TestedCall, moves: Moves) -> Iterator[Slot]:
-    """With the model's answers. Here, `api` or a link may spell a write's real address."""
+    """The recorded answers to a call's writes and `llm()` calls, which a live test must not make again.
+
+    Each write is also given under its real address, which `api` or a link may spell out here.
+    """
     for slot in call.tape.heard:
         exchange = from_answer(slot.answer)
         if exchange and exchange.write:
@@ -133,7 +136,7 @@ async def _compare_call(
 def _new_failure(
     recorded: TestedCall, live: TestedCall | None, known: list[Drift], moves: Moves
 ) -> list[Drift]:
-    """A tool that now throws on the API's real answers is broken, whatever their shape."""
+    """Drift for a tool that now throws on the API's real answers, though their shape may be the same."""
     if not (live and live.error and live.exchanges) or recorded.error or recorded.tool == TESTS_FILE:
         return []
     explained = any(each.breaking and each.tool == live.tool for each in known)
@@ -203,7 +206,10 @@ async def _changes(probe: Probe, tool: str, old: Exchange, new: Exchange) -> lis
 
 
 def shape_changes(old: Any, new: Any) -> Iterator[tuple[Names, str]]:
-    """Values are data. So is a null, an empty list, and a field that only some items of a list have."""
+    """The fields that were added or removed, or changed type, between two responses.
+
+    A null, an empty list, or a field that only some items of a list have is data, and no change of shape.
+    """
     before, after = _by_path(old), _by_path(new)
     for path in (path for path in before if path in after):
         earlier, later = _values(before[path]), _values(after[path])

@@ -70,7 +70,7 @@ def state_needs(home: Home, settings: Settings, snapshot: Snapshot, tools: Seque
 
 
 def _keys_that_sign(settings: Settings, hosts: list[str]) -> dict[str, Secret]:
-    """The gate uses these by itself, so code need not name them."""
+    """The signing keys that are bound to these hosts. The gate uses them, so code need not name them."""
     reached = [parse_rule(host) for host in hosts]
     return {
         name: secret
@@ -92,7 +92,7 @@ def _sent_by_api(settings: Settings, hosts: list[str], tools: Sequence[ReleasedT
 
 
 def require_modest(needs: Needs, tools: Sequence[ReleasedTool]) -> None:
-    """A bundle may ask for no write beyond those that its tests make."""
+    """Raise if a bundle asks to be granted a write that none of its tests makes."""
     seen = {tool.name: tool.writes for tool in tools}
     every_write = [write for writes in seen.values() for write in writes]
     excess = [rule for rule in needs.hosts if parse_rule(rule).method not in (None, *READ_METHODS)]
@@ -105,6 +105,7 @@ def require_modest(needs: Needs, tools: Sequence[ReleasedTool]) -> None:
 
 
 def missing(home: Home, settings: Settings, needs: Needs) -> Needs:
+    """The needs that the settings do not meet."""
     allow, reachable = settings.allow or (), [f"* {host}" for host in home.gate.hosts(settings)]
 
     def lacking(tool: str, rules: list[str]) -> list[str]:
@@ -127,7 +128,7 @@ def missing(home: Home, settings: Settings, needs: Needs) -> Needs:
 
 
 def as_settings(needs: Needs) -> Settings:
-    """Raises Invalid for needs that no settings could hold."""
+    """The settings that give exactly these needs. Raises Invalid if no settings could hold them."""
     return validate_settings(
         {
             "apis": {name: {"base_url": url} for name, url in needs.base_urls.items()},
@@ -204,7 +205,7 @@ def _path(rule: str) -> str:
 
 
 def _reading_rules(allow: Sequence[str], host: str) -> list[str]:
-    """A host that the settings narrow to some paths stays narrowed."""
+    """The rules that let a host be read. One that the settings narrow to some paths stays narrowed."""
     own = [rule for rule in _on_hosts(allow, [host]) if parse_rule(rule).method in (None, *READ_METHODS)]
     return own or [host]
 

@@ -27,6 +27,8 @@ _MOVED = "field-moved-by-tinsmith"
 
 @dataclass(frozen=True)
 class Probe:
+    """A workspace's recorded tests, ready to be replayed with a field disturbed."""
+
     suite: Suite
     passed: list[TestExecution]
     """The recorded tests that pass as they are."""
@@ -37,7 +39,10 @@ class Probe:
         return [exchange for call in calls for exchange in call.exchanges]
 
     async def reliance(self, tool: str, name: str, find: FindHolders) -> Reliance:
-        """It is "unknown" if no response that the tool was recorded with has the field."""
+        """How far a tool depends on a response's field.
+
+        It is "unknown" if no recorded response has the field.
+        """
         found = [await self._reliance_in(trial, tool, name, find) for trial in self.passed]
         return max(found, key=get_args(Reliance).index, default="unknown")
 
@@ -84,7 +89,7 @@ class Probe:
 
 @asynccontextmanager
 async def open_probe(context: Context) -> AsyncIterator[Probe]:
-    """Raises if the tools or their tests do not load."""
+    """Replay the recorded tests as they are, and give a probe on them. Raises if the code does not load."""
     files = code_files(context)
     recordings = {recording.test: recording for recording in sound_recordings(files).values()}
     tools = {tool.name: tool for tool in await own_tools(context)}
@@ -108,7 +113,7 @@ def json_of(body: bytes) -> Any:
 
 
 def _move(holder: Holder, name: str) -> None:
-    """Renamed where it stands, so that a tool which only passes it on gives the same but for the name."""
+    """Rename a field where it stands, so that a tool which only passes it on differs only in that name."""
     fields = [(_MOVED if key == name else key, value) for key, value in holder.items()]
     holder.clear()
     holder.update(fields)

@@ -29,7 +29,10 @@ class AskingWrite(BaseModel):
 
 
 class Report(Release):
-    """Its rules and needs name the hosts that its requests reach here."""
+    """A release, with what it may do under today's settings.
+
+    Its rules name the hosts that it reaches here.
+    """
 
     workspace: str
     active: bool

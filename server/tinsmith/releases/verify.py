@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 
 async def verify(home: Home, bundle: Bundle, limits: Limits | None = None) -> Evidence:
-    """The evidence as it is found here. Only the needs are the bundle's own, and they grant nothing."""
+    """Replay a bundle's tests, and give the evidence found here. Raises if they fail or contradict it.
+
+    Only the needs are taken from the bundle, and they grant nothing.
+    """
     stated = bundle.manifest
     settings = stated_settings(home, stated)
     # A variable that the bundle calls plain must not be shown to its code on its own say.
@@ -77,7 +80,7 @@ def pack_folder(folder: Path, open_home: OpenHome) -> bytes:
 
 
 def _in_empty_home(open_home: OpenHome, work: Callable[[Home], Awaitable[T]]) -> T:
-    """One that lasts only for this, and knows nothing of the environment."""
+    """Do the work in a temporary home that knows nothing of the environment."""
 
     async def run(root: Path) -> T:
         async with open_home(Config(root, {})) as home:
@@ -92,7 +95,7 @@ def _is_about_a_contract(test: TestResult) -> bool:
 
 
 def _require_honest(stated: Evidence, found: Evidence) -> None:
-    """A reviewer may have read `release.json` and nothing else."""
+    """Raise if `release.json` says something that the replay does not show. A reviewer may read only that."""
     said, shown = _claims(stated), _claims(found)
     # A later version may count a test that an earlier one did not. Claiming too little deceives nobody.
     said |= {f"{tool.name}.tested": True for tool in found.tools if tool.tested}
@@ -106,7 +109,10 @@ def _require_honest(stated: Evidence, found: Evidence) -> None:
 
 
 def _claims(evidence: Evidence) -> dict[str, Any]:
-    """The wording of a reason is left out: it may differ from one version of Tinsmith to the next."""
+    """What the evidence states, by subject.
+
+    Reasons are left out, as their wording changes between versions.
+    """
     return (
         evidence.model_dump(exclude={"tools", "needs"}, include=set(Evidence.model_fields))
         | {
