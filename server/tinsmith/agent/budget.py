@@ -14,7 +14,7 @@ from tinsmith.runs.shapes import Note
 from tinsmith.workspace.settings import Limits
 
 DEFAULT_CALLS = 2000
-"""Unless `steps` is set, its default counts only the agent's turns, and this counts every model call."""
+"""The ceiling on all of a run's model calls, unless `steps` is set. That one's default counts only turns."""
 _BYTES_A_TOKEN = 3
 _ANSWER_TOKENS = 1000
 
@@ -36,6 +36,8 @@ class Guess(NamedTuple):
 
 
 class Budget:
+    """What one run has spent, in steps, tokens, dollars and time."""
+
     def __init__(self, log: RunLog) -> None:
         self._log = log
         self._began = time.monotonic() - _seconds_used(log)

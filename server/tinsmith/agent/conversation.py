@@ -62,6 +62,8 @@ class Remembered(TTLCache[str, Transcript]):
 
 
 class Conversation:
+    """A run's view of its conversation: the earlier runs' messages, and its own so far."""
+
     def __init__(self, home: Home, log: RunLog, earlier: Transcript) -> None:
         self._home = home
         self._log = log
@@ -100,7 +102,10 @@ class Conversation:
         return {HISTORY: HistoryFiles(self.transcript)} if self.transcript.shortened else {}
 
     async def next_step(self, model_caller: ModelCaller) -> ModelReplied:
-        """Sizes are estimates, so a model may refuse a prompt that seemed to fit. It gets a shorter one."""
+        """Ask the model for the agent's next turn.
+
+        Sizes are estimates, so the model may refuse a prompt as too long. It then gets a shorter one.
+        """
         await self._fit(model_caller)
         retries = OVERFLOW_RETRIES
         while True:
@@ -123,7 +128,10 @@ class Conversation:
             self._home.remembered[run.id] = transcript
 
     async def _begin(self, given: ChatInput) -> None:
-        """Nothing is awaited between the events, so a crash leaves all of them or none."""
+        """Record the briefing and the user's message.
+
+        Nothing is awaited in between, so a crash keeps all or none.
+        """
         log = self._log
         context = await open_context(self._home, log, "prompt", "")
         briefing, shown = await brief(context), await attachments_shown(context, given.attached)
@@ -137,6 +145,7 @@ class Conversation:
             log.record(event)
 
     async def _fit(self, model_caller: ModelCaller, *, refused: bool = False) -> bool:
+        """Shorten the conversation if it does not fit the model's context, and say whether it was."""
         models, settings = self._home.models, await model_caller.settings()
         model = models.facts(models.names(settings)[0], settings)
         change = shorten(self.transcript, model.name, model.context, refused=refused)
@@ -190,7 +199,10 @@ def _continues(run: Run) -> bool:
 
 
 def _recalls(run: Run) -> bool:
-    """A client that keeps the history sends all of it, and reading each earlier copy would be a waste."""
+    """Whether the earlier messages are read from earlier runs.
+
+    A client that keeps the history sends it all.
+    """
     return _continues(run) and CHAT.input_of(run).history is None
 
 

@@ -109,7 +109,7 @@ class LoopDetected(Event):
     calls: list[str]
     """The tool calls that show it."""
     stopped: bool
-    """False the first time, when the agent is only warned."""
+    """Whether the run was stopped. The first time, the agent is only warned."""
 
 
 class Shortened(Event):
@@ -119,8 +119,8 @@ class Shortened(Event):
     clipped: dict[int, int] = Field(default_factory=dict)
     """For each message that was cut, the characters still shown."""
     dropped: int = 0
-    """The messages before this one are no longer shown..."""
+    """The index of the first message that is still shown, apart from those in `kept`."""
     kept: list[int] = Field(default_factory=list)
-    """...but for these."""
+    """The earlier messages that are still shown."""
     refused: dict[str, int] = Field(default_factory=dict)
     """A model that refused the prompt as too long, with that prompt's size in bytes."""

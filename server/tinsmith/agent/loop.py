@@ -43,7 +43,7 @@ async def _saved_tools(home: Home, log: RunLog) -> list[str]:
 
 
 def _nudge(log: RunLog, step: ModelReplied) -> None:
-    """A model that says nothing is asked once more."""
+    """Remind a model that said nothing to answer. Raises if it has said nothing twice in a row."""
     *earlier, _ = (event for event in log.of(ModelReplied) if event.call is None)
     if earlier and earlier[-1].is_empty:
         cause = step.reply.cut_by

@@ -29,7 +29,7 @@ _CUT_SHORT = Problem(code="cancelled", message="The call was ended before the mo
 
 
 class ModelCaller:
-    """Make one each time a run is driven: the run's clock goes from then."""
+    """Makes a run's model calls. Create one each time the run is driven, since its clock starts then."""
 
     def __init__(self, home: Home, log: RunLog) -> None:
         self._home = home
@@ -53,7 +53,10 @@ class ModelCaller:
             return await ask(reply, prompt, schema)
 
     async def llm(self, call: Call, prompt: str, schema: Json | None) -> Any:
-        """`llm()` in the sandbox, where code must not be able to catch the end of the budget."""
+        """Answer `llm()` for sandboxed code.
+
+        The end of the budget halts the call, so the code cannot catch it.
+        """
         try:
             return await self.ask(prompt, schema, call=call.id)
         except Stopped as ceiling:
@@ -83,7 +86,7 @@ class ModelCaller:
 
     @asynccontextmanager
     async def _affordable(self, messages: list[Json]) -> AsyncIterator[None]:
-        """Near a ceiling, questions go one at a time, so that they cannot pass it together."""
+        """Hold a question back while those that are under way could use up the budget."""
         models, settings = self._home.models, await self.settings()
         while self._under_way and self._budget.could_run_out(settings.limits, self._under_way.values()):
             await next(iter(self._under_way)).wait()
@@ -113,7 +116,10 @@ class ModelCaller:
 
     @asynccontextmanager
     async def _step(self, model: str, question: Json) -> AsyncIterator[Json]:
-        """Take a step first, so that concurrent calls cannot share the last one. A failure gives it back."""
+        """Count a step before the call, so that concurrent calls cannot share the last one.
+
+        A failure gives the step back, and is recorded.
+        """
         usage, began = self._log.run.usage, time.monotonic()
         waits: list[float] = []
         broken_off: list[Reply] = []

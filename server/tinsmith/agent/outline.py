@@ -17,7 +17,10 @@ _CONTENTS = {
 
 
 def outline(span: Shape, *, full: bool = False) -> Iterator[str]:
-    """With `full`, what was said, sent and returned is shown whole, under each line."""
+    """A span and all below it, one line each.
+
+    With `full`, what was said, sent and returned follows each line.
+    """
     children = [child for child in span["children"] if full or not _is_briefing(child)]
     yield "  ".join(filter(None, [_title(span), *_figures(span), "" if full else _gist(span)]))
     for label, text in _contents(span) if full else ():

@@ -29,7 +29,10 @@ def prompt_text(name: str, package: str = "agent") -> str:
 
 
 async def brief(context: Context) -> Briefed:
-    """A frozen agent gets its own tools and workflows as typed tools. A draft's tools are only listed."""
+    """The system prompt and the tools for a model.
+
+    A frozen agent gets its own tools and workflows as typed tools. In a draft, they are only listed.
+    """
     if context.access.frozen:
         tools, parts = await tools_on_offer(context), [prompt_text("frozen")]
         if workflows := with_workflows(context):
@@ -72,7 +75,7 @@ async def with_message(context: Context, task: str, transcript: Transcript) -> l
 
 
 async def _saved_tools(context: Context) -> str:
-    """Empty in a release, and while there are none."""
+    """The lines that list a draft's saved tools. Empty in a release, and while there are none."""
     tools = [] if context.access.frozen else await tools_on_offer(context)
     saved = [signature(tool) for tool in tools if not tool.primitive]
     faults = [] if context.access.frozen else [note.message for note in context.call.notes]
@@ -95,7 +98,7 @@ async def _surroundings(context: Context) -> str:
 
 
 def _instructions(context: Context) -> list[str]:
-    """The workspace's own, and the run's."""
+    """The workspace's own instructions, and then the run's."""
     workspace_files = code_files(context)
     own = f"# Instructions\n{workspace_files.text(PROMPT_FILE)}" if workspace_files.stat(PROMPT_FILE) else ""
     return [own.replace("\r\n", "\n"), context.run.terms.instructions]

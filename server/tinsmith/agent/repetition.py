@@ -47,7 +47,10 @@ class _SeenCall:
         return sent or self.wrote_files or (changes_files(self.name) and bool(self.result and self.result.ok))
 
     def inputs(self, saved: Collection[str]) -> Iterator[Hashable]:
-        """What it looked into. Many different items may well give one answer."""
+        """What the call looked into: URLs, prompts and files.
+
+        A new one is progress, even with an old answer.
+        """
         for sent in self.requests:
             if 0 < (sent.status or 0) < 400:
                 # A search that is posted has its cursor in the body, which events leave out.
@@ -61,9 +64,10 @@ class _SeenCall:
 
 
 class Repetition:
-    """Progress is a result, an input or a change that the run has not had before.
+    """Watches a run's tool calls for repeats, and for steps that make no progress.
 
-    Repeats count only since the last progress, so paging, or testing again after an edit, is no loop.
+    Progress is a result, an input or a change that the run has not had before. Repeats count only since the
+    last progress, so paging, or testing again after an edit, is no loop.
     """
 
     def __init__(self, log: RunLog, saved_tools: Callable[[], Awaitable[Collection[str]]]) -> None:
@@ -79,7 +83,7 @@ class Repetition:
         self._warned = False
 
     async def review(self) -> None:
-        """Call this once each step's tools have answered. After a wait or a crash it first catches up."""
+        """Warn or stop the agent if it is in a loop. Call it after each step's tools have answered."""
         if self._stale or (self._log.resumed and not self._read):
             self._saved = await self._saved_tools()
         for event in self._log.events[self._read :]:
@@ -145,7 +149,10 @@ class Repetition:
         return None
 
     def _novelty(self, call: _SeenCall, result: Result) -> str | None:
-        """A new error is news, but not progress: two errors taking turns are still a loop."""
+        """What a call brought: "progress", "news" or None.
+
+        A new error is only news, since two errors that take turns are still a loop.
+        """
         changed = self._is_new([(call.name, call.arguments)] if call.changed_something else [])
         reached = self._is_new(call.inputs(self._saved))
         told = self._is_new([result.error.message if result.error else as_text(result)])

@@ -14,7 +14,10 @@ _LEAST_ROOM = 1000
 
 
 def shorten(transcript: Transcript, model: str, context: int, *, refused: bool = False) -> Shortened | None:
-    """None if the prompt fits, or nothing can give way. `refused`: the model found it too long."""
+    """The event that makes a conversation fit. None if it fits already, or nothing can give way.
+
+    `refused` says that the model has just found it too long.
+    """
     known = transcript.size if refused else transcript.refused.get(model, float("inf"))
     room = int(FULL * min(context * _bytes_per_token(transcript), known)) - transcript.briefing_size
     if transcript.size - transcript.briefing_size <= room or room < _LEAST_ROOM:
@@ -39,6 +42,8 @@ def _bytes_per_token(transcript: Transcript) -> float:
 
 
 class _Plan:
+    """Works out which messages to clip and which to drop."""
+
     def __init__(self, transcript: Transcript) -> None:
         self.shown = [*transcript.kept, *transcript.entries[transcript.dropped :]]
         self.dropped = transcript.dropped
@@ -56,7 +61,10 @@ class _Plan:
         return sum(self._sizes[entry.index] for entry in entries)
 
     def fit(self, room: int) -> None:
-        """The task and the last step are cut only if they alone are too long."""
+        """Clip and drop until `room` bytes are enough.
+
+        The task and the last step are cut only if they must be.
+        """
         fresh = [entry for entry in self.shown if self._is_fresh(entry)]
         old = [entry for entry in self.shown if not self._is_fresh(entry)]
         if self.size(fresh) > room - min(self.size(old), room // 8):
@@ -76,7 +84,10 @@ class _Plan:
         return entry.index == self._task or entry.index >= self._last_step
 
     def _share(self, entries: list[TranscriptMessage], room: int) -> None:
-        """Each gets an equal part, and what a short one leaves goes to the rest."""
+        """Clip these messages to fit `room`.
+
+        Each gets an equal part, and what a short one leaves goes to the rest.
+        """
         for position, entry in enumerate(sorted(entries, key=lambda entry: entry.size)):
             self._clip_to(entry, room // (len(entries) - position))
             room -= self._sizes[entry.index]
@@ -92,7 +103,7 @@ class _Plan:
         return 0
 
     def _clip(self, entry: TranscriptMessage, characters: int) -> int:
-        """Says how many bytes that saves."""
+        """Clip a message to this many characters, and say how many bytes that saves."""
         saved = max(self._sizes[entry.index] - size_of(entry.clipped(characters)), 0)
         if saved:
             self._sizes[entry.index] -= saved
@@ -100,7 +111,7 @@ class _Plan:
         return saved
 
     def _drop(self, old: list[TranscriptMessage], excess: int) -> None:
-        """Oldest first, up to one of the agent's turns, so that no result is left without its call."""
+        """Drop the oldest messages, up to one of the agent's turns, so that no result loses its call."""
         self.dropped = self._last_step
         for entry in old:
             if excess <= 0 and entry.role == "assistant":

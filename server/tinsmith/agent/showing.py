@@ -14,7 +14,7 @@ from tinsmith.tools.toolbox import as_object, primitives_on_offer
 from tinsmith.tools.view import view
 
 SHOWN_WITH_A_MESSAGE = 10
-"""The agent can `cat` the rest."""
+"""How many attachments are shown with a message. The agent can `cat` the rest."""
 
 
 async def opened_by(context: Context, call: ToolCall) -> str | None:

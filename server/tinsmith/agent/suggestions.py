@@ -9,15 +9,18 @@ from tinsmith.workspace.catalog import Catalog, Hit
 
 TOOLS_SHOWN = 3
 _SIGNATURES = 10
-"""Also beside a saved tool that seems to fit: if it does not, a missing signature costs a model call."""
+"""How many operations get a signature. They come even beside a saved tool, in case that does not fit."""
 _SIGNATURES_ROOM = 4400
-"""In characters. The one that fills it is still written whole."""
+"""The characters that the signatures may take. The one that passes this is still written whole."""
 _NAMED = 6
 _RECENT_MESSAGES = 30
 
 
 async def suggestions(context: Context, task: str, transcript: Transcript) -> dict[str, list[str]]:
-    """Lines, by the code of their note. An operation is left out if recent messages have its signature."""
+    """The lines that suggest tools and operations for a task, by the code of their note.
+
+    An operation is left out if recent messages have its signature.
+    """
     latest = transcript.entries[max(transcript.dropped, len(transcript.entries) - _RECENT_MESSAGES) :]
     recent = "\n".join(text_of(entry.shown) for entry in latest)
     tools = await find_tools(context, task)

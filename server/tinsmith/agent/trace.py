@@ -48,7 +48,7 @@ class Span(BaseModel):
 async def load_trace(
     run_store: RunStore, run: Run, *, children: bool = True, caller: str | None = None
 ) -> Span:
-    """With `caller`, only that caller's child runs are shown."""
+    """A run's trace, with its child runs. With `caller`, only that caller's child runs are shown."""
     root = trace_of(run, await run_store.events(run.id))
     if children:
         for child in await run_store.page(limit=None, parent=run.id, caller=caller):
@@ -59,7 +59,7 @@ async def load_trace(
 
 
 def trace_of(run: Run, events: Iterable[Event]) -> Span:
-    """One run, without its child runs."""
+    """The trace of one run, without its child runs."""
     tree = _Tree(run)
     for event in events:
         tree.add(event)

@@ -26,7 +26,7 @@ TYPES = (
 )
 HISTORY = "@history"
 SAVED_TOOLS = "saved_tools"
-"""The code of the note that lists them."""
+"""The code of the note that lists the saved tools."""
 _NO_RESULT = "The run ended before this call did. What it had sent by then may have taken effect."
 # An image costs about the same however many bytes it takes.
 _IMAGE_BYTES = 6000
@@ -67,13 +67,13 @@ class TranscriptMessage:
         self.show({**self.shown, "content": f"{text_of(self.shown)}\n{words}"})
 
     def attach(self, media: dict[str, str]) -> None:
-        """A call that is made again after a crash attaches its file again."""
+        """Add an image or PDF. It replaces one of the same path, as when a call is repeated after a crash."""
         others = [each for each in self.whole.get(MEDIA, ()) if each["path"] != media["path"]]
         self.whole = {**self.whole, MEDIA: [*others, media]}
         self.show(self.whole)
 
     def clipped(self, characters: int) -> Message:
-        """Its start and its end, where notes and questions tend to be, and where to find the rest."""
+        """The message cut to its start and its end, with a pointer to the file that has all of it."""
         text, path = text_of(self.whole), f"{HISTORY}/{self.file_name}"
         message = {**self.whole, "content": text or self.whole.get("content")}
         if len(text) > characters:
@@ -94,6 +94,8 @@ class TranscriptMessage:
 
 
 class Transcript:
+    """The messages of a conversation, built up from its events."""
+
     def __init__(self, events: Iterable[Event] = ()) -> None:
         self.briefing = Briefed(system="", tools=[])
         self.entries: list[TranscriptMessage] = []
@@ -192,7 +194,10 @@ class Transcript:
         self._entries_size = sum(entry.size for entry in (*self.kept, *self.entries[self.dropped :]))
 
     def _instead_of_dropped(self) -> list[Message]:
-        """One user's message, since some models insist that the roles alternate."""
+        """The message that stands for the dropped ones.
+
+        It is only one, since some models need the roles to alternate.
+        """
         if not self.dropped:
             return []
         said = [text_of(entry.shown) for entry in self.kept]
@@ -222,7 +227,7 @@ def size_of(message: Message) -> int:
 
 
 def as_text(result: Result) -> str:
-    """Text stays text, since quoting a file as JSON costs tokens and is harder to read."""
+    """A tool's result as the model reads it. Text is not quoted as JSON, which would cost tokens."""
     value = (
         {"error": result.error.model_dump(exclude_none=True, exclude={"about"})}
         if result.error
@@ -235,7 +240,7 @@ def as_text(result: Result) -> str:
 
 
 def _collapsed(lines: list[str]) -> list[str]:
-    """A line that is repeated comes once, with its count, where that is shorter."""
+    """The lines, with a repeated one given once with its count, where that is shorter."""
     kept = []
     for line, same in groupby(lines):
         count = len(list(same))

@@ -14,6 +14,6 @@ class WorkflowTools(Protocol):
 
 
 def with_workflows(context: Context) -> WorkflowTools | None:
-    """None where the agent may call no workflow."""
+    """The workflows as the agent's tools. None where the agent may call no workflow."""
     may_call = context.access.frozen and context.run.terms.tools != "reading"
     return context.home.workflow_tools if may_call else None
