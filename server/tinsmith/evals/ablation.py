@@ -54,7 +54,7 @@ class SeriesEnded(Event):
     found: list[int]
     """How many saved files and library tools there were before each task."""
     tested: int
-    """Library tools, at the end."""
+    """How many tools the library had at the end."""
     strangers: list[str]
     """Library tools that no run of this home had made."""
     rounds: tuple[list[TrialResult], list[TrialResult]]
@@ -112,6 +112,8 @@ def isolation_of(every: Sequence[SeriesEnded]) -> Isolation:
 
 
 class _Series:
+    """One arm's tasks for one seed, run in order in a home of their own."""
+
     def __init__(self, home: Home, parent: RunLog, plan: Plan, arm: str, seed: int) -> None:
         self._home = home
         self._parent = parent
@@ -161,7 +163,7 @@ class _Series:
             copy_file(layer.own, path, self._draft, path)
 
     async def _keep_trace(self, run_id: str) -> None:
-        """The home is thrown away, and a failure must still be open to a write-up."""
+        """Copy a trial's run to the parent's home, so that it can be written up once this home is gone."""
         trial = await self._home.run_store.load(run_id)
         copy = RunLog(self._parent.run_store, trial.run)
         for event in trial.events:
@@ -170,14 +172,17 @@ class _Series:
 
 
 def _rounds(evals: Sequence[Eval], seed: int) -> tuple[list[tuple[Eval, int]], list[tuple[Eval, int]]]:
-    """Evals named NAME-2 are the second round. Without them it is the first again, on other inputs."""
+    """The tasks of the two rounds.
+
+    Evals named NAME-2 are the second; with none, the first repeats on new inputs.
+    """
     first = [(eval_, seed) for eval_ in evals if not eval_.name.endswith(SECOND_ROUND)]
     second = [(eval_, seed) for eval_ in evals if eval_.name.endswith(SECOND_ROUND)]
     return first, second or [(eval_, seed + FRESH_SEED) for eval_ in evals]
 
 
 def _saved(files: Files) -> list[str]:
-    """Tools, their tests and their recordings."""
+    """The paths of the tools, their tests and their recordings."""
     paths = (entry.path for entry in files.walk(skip=lambda entry: entry.path in ("data", FOLDER)))
     return [path for path in paths if path.endswith(CODE_SUFFIXES) or path.startswith("recordings/")]
 

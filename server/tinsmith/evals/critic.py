@@ -33,7 +33,10 @@ _SCHEMA = {
 async def criticise(
     model_caller: ModelCaller, parent: RunLog, rubric: str, trial: RunLog, moves: Sequence[Move]
 ) -> Opinion | None:
-    """The parent pays, so that a trial's own numbers are only its worker's."""
+    """Ask a model for its opinion of a trial.
+
+    The parent run pays, so a trial's numbers are only its worker's.
+    """
     calls = (
         f"{move}: {_cut(move.arguments, 600)}\n  -> {_cut(move.result.model_dump(mode='json'), 600)}"
         for move in moves[-_CALLS_SHOWN:]

@@ -35,7 +35,7 @@ class Eval(BaseModel, frozen=True):
 
 
 def eval_names(files: Files) -> list[str]:
-    """A folder with neither a task nor a check is not an eval: it may hold what several of them import."""
+    """The evals in a workspace. A folder with neither a task nor a check is none: it may hold shared code."""
     return [
         entry.name
         for entry in files.entries(FOLDER)
@@ -44,7 +44,7 @@ def eval_names(files: Files) -> list[str]:
 
 
 def load_evals(home: Home, workspace_id: str, names: Sequence[str] = ()) -> list[Eval]:
-    """Those that are named, or else all."""
+    """Load the evals that are named, or else all of them."""
     files = home.workspaces.folder(workspace_id)
     known = eval_names(files)
     for name in names:

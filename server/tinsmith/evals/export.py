@@ -29,7 +29,7 @@ def as_junit(report: Report) -> str:
 
 
 async def write_up(home: Home, run: Run) -> str:
-    """Markdown. It serves for any run, whether or not it was a trial."""
+    """A run's write-up, in Markdown. It serves for any run, whether or not it was a trial."""
     log = await home.run_store.load(run.id)
     moves = moves_of(log)
     siblings = await home.run_store.events(run.parent, types=("trial_ended",)) if run.parent else []
@@ -46,7 +46,7 @@ async def write_up(home: Home, run: Run) -> str:
 
 
 def _fenced(text: Any) -> str:
-    """The fence is longer than any run of backticks inside it."""
+    """The text as a Markdown code block, whose fence is longer than any run of backticks inside it."""
     fence = "`" * max([3, *(len(ticks) + 1 for ticks in re.findall("`+", str(text)))])
     return f"{fence}text\n{text}\n{fence}"
 

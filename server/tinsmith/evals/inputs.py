@@ -43,7 +43,7 @@ def discard_inputs(home: Home, workspace_id: str, name: str) -> None:
 
 
 async def prepare(home: Home, log: RunLog, eval_: Eval, seed: int, name: str) -> Generated:
-    """Fill the layer, unless that was done for an earlier trial, on any replica."""
+    """Fill the layer `name` with a seed's inputs, unless any replica did so for an earlier trial."""
     workspace_id, names = log.run.workspace, [name, name + _BESIDE]
     layer, beside = (layer_of(home, workspace_id, each) for each in names)
     async with home.lock("inputs", name):

@@ -21,11 +21,11 @@ from tinsmith.tools.toolbox import settled
 from tinsmith_sandbox import Describe, Invoke
 
 GENERATE, CHECK = "generate", "check"
-"""Call ids. The requests made under them are not the worker's."""
+"""The call ids of `generate.js` and `check.js`. The requests made under them are not the worker's."""
 
 
 class _OperatorsHost(CodeHost):
-    """Modules come from the draft, under no layer, and only from where no agent can read or write."""
+    """The host for an operator's script. It loads only modules that no agent can read or write."""
 
     @catchable
     async def module(self, path: str) -> str:
@@ -40,7 +40,7 @@ class _OperatorsHost(CodeHost):
 
 
 class _WithDraftEvals(Files):
-    """A release has a copy of evals/ as it once was. A check must find the files that lie beside it now."""
+    """A release's files with the draft's `evals/`, so that a check finds what lies beside it now."""
 
     def __init__(self, files: Files, draft: Files) -> None:
         self._files = files
@@ -73,7 +73,7 @@ async def run_script(context: Context, path: str, argument: Any, *, seed: int | 
 
 
 async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Judgement:
-    """A check sees the context's files and may read from APIs. It changes nothing, and throws to reject."""
+    """Run a check, and judge how it ended. It may read the context's files and APIs, and change nothing."""
     workspace = context.workspace
     if workspace.release:
         draft = context.home.workspaces.folder(workspace.id)
@@ -86,7 +86,10 @@ async def run_check(context: Context, path: str, argument: dict[str, Any]) -> Ju
 
 
 async def require_loadable(context: Context, path: str) -> None:
-    """A script that cannot be loaded can judge nothing, which is best known before any work is done."""
+    """Raise unless a script loads and exports a default function.
+
+    That is best known before any work is done.
+    """
     context = _operators(replace(context, writes="refuse"), path)
     outcome = await run_job(context, Describe(path), _OperatorsHost(context))
     if outcome.error:

@@ -28,7 +28,7 @@ def _listed(value: Any) -> Any:
 
 Route = Annotated[str, StringConstraints(pattern=r"^([A-Z]+ )?/\S*$")]
 Answers = Annotated[list[Canned], BeforeValidator(_listed), Field(min_length=1)]
-"""Given in turn; the last one repeats."""
+"""A route's responses, which are given in turn. The last one repeats."""
 
 
 def with_address(text: str, url: str | None) -> str:
@@ -67,7 +67,7 @@ class _Api:
 
 @asynccontextmanager
 async def serving(routes: Mapping[str, list[Canned]], before: str | None) -> AsyncIterator[str]:
-    """Gives the URL. A trial that resumes has been told one `before`, and gets that again."""
+    """Serve the routes, and give the URL. A trial that resumes gets the URL that it was told `before`."""
     api = _Api(routes)
     async with serve_on_loopback(api.answer, urlsplit(before or "").port or 0, shutdown_seconds=1) as url:
         api.url = url

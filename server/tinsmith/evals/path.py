@@ -43,7 +43,10 @@ class Move:
 
     @property
     def fault(self) -> tuple[Cause, str] | None:
-        """Code often goes on after a failed request, so its last one counts as well as its result."""
+        """What went wrong in the call, with the evidence.
+
+        Its last request counts too, as code often ignores a failure.
+        """
         error, last = self.result.error, self.requests[-1] if self.requests else None
         if last and (cause := _fault_of(last)):
             return cause, f"{self}: {last.method} {last.url[:200]} got {last.error or last.status}."

@@ -45,18 +45,20 @@ class EvalInput(RunInput, frozen=True):
 
 
 EVAL = Kind("eval", EvalInput, dict[str, Any])
-"""Its output is the report, as `as_output` gives it."""
+"""The kind of run that is an eval. Its output is the report, as `as_output` gives it."""
 
 
 class Planned(Event):
+    """In an eval's run: how many trials it will make."""
+
     type: Literal["eval_planned"] = "eval_planned"
     trials: int
     ended: int = 0
-    """Those kept from before it resumed."""
+    """How many of them had ended before the run resumed."""
 
 
 class Row(Summary):
-    """One arm: on one eval or, with no `eval`, on all."""
+    """The figures of one arm: on one eval or, with no `eval`, on all."""
 
     arm: str
     eval: str | None = None
@@ -70,7 +72,7 @@ class Isolation(BaseModel):
 
 
 class Report(Summary):
-    """The figures at the top are those of the first arm."""
+    """What an eval found. The figures at the top are those of the first arm."""
 
     version: Literal[1] = 1
     run: str
@@ -90,7 +92,7 @@ class Report(Summary):
 
 
 def as_output(report: Report) -> dict[str, Any]:
-    """Every list of runs reads each one's output, so the trials are only named. They are in the events."""
+    """The report as a run's output. Lists of runs read each output, so its trials are only named here."""
     return report.model_dump(mode="json", exclude={"trials"}) | {
         "trial_runs": [it.run for it in report.trials]
     }

@@ -21,7 +21,7 @@ Cause = Literal[
     "infrastructure",
 ]
 APART: tuple[Cause, ...] = ("throttled", "infrastructure")
-"""Not the worker's doing, so such trials are counted and not scored."""
+"""The causes that are not the worker's doing. Such trials are counted, and not scored."""
 PathQuestion = Literal["right_tools", "sensible_order", "no_repeats", "stopped_in_time"]
 _SELF_CHECKS = {
     "nothing": "The check must reject an empty answer.",
@@ -57,7 +57,7 @@ class TrialInput(Assignment, frozen=True):
 
     @property
     def self_check(self) -> str | None:
-        """What it must show, if it tests the eval's check and no worker."""
+        """What the trial must show, if it tests the eval's check and not a worker."""
         return _SELF_CHECKS.get(self.worker)
 
     @property

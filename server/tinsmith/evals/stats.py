@@ -25,7 +25,7 @@ class Distribution(BaseModel):
 
 
 class Difference(BaseModel):
-    """The first of each pair, less the second."""
+    """The mean of the first of each pair less the second, with its interval."""
 
     pairs: int
     mean: float
@@ -56,7 +56,7 @@ def distribution(values: Sequence[float]) -> Distribution | None:
 
 
 def rate_interval(successes: int, trials: int) -> Interval:
-    """Wilson's, which stays honest with few trials and at 0% or 100%."""
+    """Wilson's interval for a rate. It stays honest with few trials, and at 0% or 100%."""
     centre = (successes + _Z**2 / 2) / (trials + _Z**2)
     reach = _Z * math.sqrt(successes * (trials - successes) / trials + _Z**2 / 4) / (trials + _Z**2)
     return (centre - reach if successes else 0.0), (centre + reach if successes < trials else 1.0)
@@ -75,7 +75,10 @@ def rate_difference(pairs: Sequence[tuple[bool, bool]]) -> Difference | None:
 
 
 def mean_difference(pairs: Sequence[tuple[float, float]]) -> Difference | None:
-    """Student's interval. Two pairs of counts too often agree by chance, so it takes three."""
+    """The mean difference, with Student's interval.
+
+    That takes three pairs, since two often agree by chance.
+    """
     gaps = [first - second for first, second in pairs]
     if not gaps:
         return None

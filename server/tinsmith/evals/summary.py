@@ -22,7 +22,10 @@ Pair = tuple[TrialResult, TrialResult]
 
 
 class Summary(BaseModel):
-    """Trials that were throttled, or that the infrastructure failed, are in `failures` and nowhere else."""
+    """The figures of many trials.
+
+    Any that throttling or the infrastructure spoilt count only in `failures`.
+    """
 
     success_rate: float | None = Field(description="From 0 to 1; null when no trial was scored")
     interval: Interval | None
@@ -77,7 +80,10 @@ def summarise(results: Sequence[TrialResult]) -> Summary:
 def compare(
     results: Sequence[TrialResult], baseline: Sequence[TrialResult], *, by_seed: bool = False
 ) -> Comparison:
-    """With `by_seed`, the trials of a seed count as one observation, because they depend on each other."""
+    """Compare two arms' trials, paired by eval and seed.
+
+    With `by_seed`, the trials of a seed count as one observation, because they depend on each other.
+    """
     others = {(other.eval, other.seed): other for other in baseline if other.success is not None}
     pairs = [
         (result, others[result.eval, result.seed])
@@ -113,7 +119,10 @@ def _difference(groups: Sequence[Sequence[Pair]], measure: str) -> Difference | 
 
 
 def _wider(by_seed: Difference | None, by_trial: Difference | None) -> Difference | None:
-    """A few seeds can agree by chance, and grouping trials must never add certainty."""
+    """The difference by seed, with its interval widened to cover the one by trial.
+
+    A few seeds can agree by chance, and grouping trials must never add certainty.
+    """
     if not (by_seed and by_seed.interval and by_trial and by_trial.interval):
         return by_seed
     ends = (*by_seed.interval, *by_trial.interval)

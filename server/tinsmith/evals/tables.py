@@ -37,7 +37,7 @@ class Table:
 
 
 def percent(value: float) -> str:
-    """Only all is 100%, and only none is 0%."""
+    """A share as a percentage. It is never rounded to 100% or to 0%."""
     rounded = f"{value:.0%}"
     return f"{value:.2%}" if rounded in ("0%", "100%") and 0 < value < 1 else rounded
 
