@@ -19,10 +19,12 @@ MAX_EXPANDED_CHARS = 500_000
 
 @dataclass(frozen=True)
 class Document:
+    """A YAML file's data, with the line of each place in it."""
+
     data: Any
     lines: dict[Place, int]
     blocks: set[Place]
-    """The `|` texts, whose lines are the file's own."""
+    """The places of the `|` texts, whose lines are the file's own."""
 
     def line(self, place: Place, within: int | None = None) -> int:
         if within and place in self.blocks:
@@ -31,7 +33,7 @@ class Document:
 
 
 class _JsonValues(SafeConstructor):
-    """Only what JSON can hold, as in the context. A date stays text."""
+    """Builds only the values that JSON can hold. A date stays text."""
 
     def construct_object(self, node: Node, deep: bool = False) -> Any:
         value = super().construct_object(node, deep)
@@ -50,7 +52,7 @@ _JsonValues.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.const
 
 
 def read_yaml(text: str) -> Document:
-    """Raises Invalid, with the `line`."""
+    """Parse YAML. Raises Invalid, with the `line`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _JsonValues
     try:

@@ -51,7 +51,7 @@ class WorkflowEvent(Event):
 
 
 class WorkflowBegan(WorkflowEvent):
-    """The run keeps to this definition, whatever happens to the file."""
+    """A workflow has begun. The run keeps to this definition, whatever happens to the file."""
 
     type: Literal["workflow"] = "workflow"
     name: str
@@ -65,7 +65,7 @@ class StateEntered(WorkflowEvent):
 
     @property
     def call_id(self) -> str:
-        """Of the state's tool call, or of its model calls."""
+        """The id of the state's tool call, or of its model calls."""
         return f"{self.call}.{self.seq}" if self.call else str(self.seq)
 
 

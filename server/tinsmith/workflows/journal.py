@@ -66,7 +66,7 @@ class _Worked(BaseModel):
 
 
 async def read_journal(home: Home, run: Run) -> Journal:
-    """Of a workflow's run, or of a trial in which one was the worker."""
+    """The journal of a workflow's run, or of a trial in which a workflow was the worker."""
     if not _Worked.model_validate(run.input).workflow:
         raise NotFound("not_found", f"Run {run.id} is a {run.kind} run, and only workflows have a journal.")
     kinds = (WorkflowBegan, StateEntered, StateLeft, ModelReplied, ApprovalAsked, ApprovalDecided)

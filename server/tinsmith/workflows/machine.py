@@ -46,7 +46,7 @@ async def workflow_input(
 
 
 async def drive(home: Home, log: RunLog, given: WorkflowInput) -> dict[str, Any]:
-    """The output is the context, however the run ends."""
+    """Run a workflow. The run's output is the context, however it ends."""
     run, progress = log.run, resumed(log)
     if progress is None:
         progress = await begin(await open_context(home, log, "workflow", ""), given.workflow, given.context)

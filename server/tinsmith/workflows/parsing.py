@@ -16,7 +16,7 @@ from tinsmith.workflows.shapes import Branch, State, Workflow
 MAX_WORKFLOW_BYTES = 100_000
 MAX_FAULTS = 20
 REJECTIONS = "rejections"
-"""The reasons for which a gate has sent the run back. States see them beside the context."""
+"""The field in which states see why a gate has sent the run back."""
 _SHAPE = "A workflow has `start` and `states`; each state has `run`, `prompt` or `gate`, and perhaps `next`."
 _PLAINLY = {
     "missing": "this is missing",
@@ -43,7 +43,10 @@ _TOO_LARGE = Fault(
 
 
 def parse_workflow(path: str, text: str, tools: Collection[str] | None = None) -> Workflow:
-    """Raises Invalid with `file`, `line` and all `faults`. Given `tools`, it may use no others."""
+    """Parse and check a workflow. Given `tools`, it may use no others.
+
+    Raises Invalid with `file`, `line` and all `faults`.
+    """
     parsed, faults = (None, (_TOO_LARGE,)) if len(text.encode()) > MAX_WORKFLOW_BYTES else _parse(text)
     if parsed and tools is not None:
         faults = (*faults, *_missing_tools(*parsed, tools))

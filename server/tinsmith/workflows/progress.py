@@ -43,6 +43,8 @@ class Visit:
 
 
 class Progress:
+    """Where a workflow stands: its context, its next state and what its gates have said."""
+
     def __init__(self, began: WorkflowBegan) -> None:
         self.workflow = began.workflow
         self.call = began.call
@@ -55,9 +57,9 @@ class Progress:
         self.judgement: StateLeft | None = None
         """What the last gate said."""
         self.unjudged: dict[str, None] = {}
-        """The fields that have changed since then."""
+        """The fields that have changed since the last gate."""
         self.notes: list[Note] = []
-        """Those of the states' tool calls."""
+        """The notes of the states' tool calls."""
         self._read = began.seq
 
     @property

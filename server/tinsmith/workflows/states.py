@@ -40,7 +40,7 @@ async def call_state_tool(context: Context, progress: Progress, visit: Visit) ->
 
 
 async def _arguments(context: Context, name: str, values: dict[str, Any]) -> dict[str, Any]:
-    """A tool whose contract allows no other fields gets just those that it names."""
+    """The arguments for a state's tool: the context, or only the fields it names if it allows no others."""
     for tool in await own_tools(context):
         if tool.name == name and tool.parameters.get("additionalProperties") is False:
             return {

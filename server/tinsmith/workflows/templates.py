@@ -58,14 +58,14 @@ def render(template: str, values: Mapping[str, Any]) -> str:
 
 
 def evaluate(expression: str, values: Mapping[str, Any]) -> Any:
-    """A field that the context lacks gives None."""
+    """The value of an expression. A field that the context lacks gives None."""
     with _budgeted():
         value = _expression(expression).make_module(dict(values)).result  # type: ignore[attr-defined]
         return None if isinstance(value, Undefined) else value
 
 
 def check(source: str, *, expression: bool = False) -> None:
-    """Raises Invalid, with the `line` within the source."""
+    """Raise Invalid if a template or an expression cannot be used, with the `line` within the source."""
     with _budgeted():
         _expression(source) if expression else _template(source)
 
@@ -152,7 +152,7 @@ def _metered(function: Callable[..., Any], *, for_lists: bool) -> Callable[..., 
 
 
 class _Missing(StrictUndefined):
-    """`if` may ask whether a field is set. Any other use of one that is not is an error."""
+    """A field that is not set. `if` may ask about it, and any other use is an error."""
 
     def __bool__(self) -> bool:  # type: ignore[override]
         return False
@@ -173,7 +173,7 @@ class _Jinja(ImmutableSandboxedEnvironment):
         self.globals.clear()
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        """Only data: `page.items` is the field, never the method of Python's."""
+        """Look up data only: `page.items` is the field, never Python's method."""
         _tick(obj)
         if isinstance(obj, LoopContext) and argument in _LOOP_FIELDS:
             return getattr(obj, argument)
