@@ -27,11 +27,11 @@ class ImproveBudget:
         self._plan = plan
         self._children = Spent()
         self._counted: dict[str, Usage] = {}
-        """Each child's part in that, as of the last recount."""
+        """Each child run's part in that total, as of the last recount."""
         self._reserved = Spent()
 
     async def recount(self) -> None:
-        """Runs that were cut short have spent too."""
+        """Add up again what every child run has spent, including those that were cut short."""
         children = await self._home.run_store.select(runs.c.parent == self._run.id)
         self._counted = {child.id: child.usage for child in children}
         self._children = reduce(_plus, self._counted.values(), Spent())
@@ -50,7 +50,7 @@ class ImproveBudget:
         )
 
     def allowance(self, sharing: int) -> dict[str, float]:
-        """The limits of one run, of which this many go at once."""
+        """The limits for one child run, when `sharing` of them go at once. Raises if nothing is left."""
         own, spent = self._home.workspaces.settings(self._run.workspace).limits, self.spent
         tokens = (self._plan.tokens - self._reserved.tokens - spent.tokens) // sharing
         cost = (self._plan.cost - self._reserved.cost - spent.cost) / sharing
@@ -64,7 +64,10 @@ class ImproveBudget:
         self._children = _plus(self._children, Usage(tokens=result.tokens - counted.tokens, cost=cost))
 
     def cut_short(self, result: TrialResult) -> bool:
-        """Whether this budget ended it, and not the workspace's limits. Its version is not to blame."""
+        """Whether this budget ended a trial, and not the workspace's limits.
+
+        Its version is then not to blame.
+        """
         own = self._home.workspaces.settings(self._run.workspace).limits
         code = result.error and result.error.code
         return (code == "token_limit" and result.tokens < own.tokens) or (

@@ -29,7 +29,10 @@ _SIGNALS = {
 
 
 class Built(Event):
-    """In a builder's run, because its layer goes when the run ends."""
+    """The files that a builder changed.
+
+    They are recorded in its run, because its layer goes when that ends.
+    """
 
     type: Literal["improve_built"] = "improve_built"
     written: dict[str, str] = Field(description="The SHA-256 of each file")
@@ -58,7 +61,7 @@ def attempt_on_check(log: RunLog) -> str | None:
 
 
 def brief(score: Score, rounds: Sequence[Round], workflow: str, idle: int) -> str:
-    """The numbers come first."""
+    """What a builder is told: the measurements first, then this round, then the earlier rounds."""
     lines = ["# Measurements of the current version"]
     for signal, title in _SIGNALS.items():
         if own := [each for each in score.measurements if each.signal == signal]:

@@ -36,7 +36,10 @@ def changes_between(
 
 
 def _changed_states(name: str, old: Workflow | None, new: Workflow | None, tools: list[str]) -> list[str]:
-    """A state that calls a changed tool is its wiring. So is any tool's state in a first workflow."""
+    """The states that changed in a workflow.
+
+    One that calls a changed tool is only its wiring, and so is any tool's state in a first workflow.
+    """
     if new is None:
         return [f"removal of {name}"]
     before, changes = old.states if old else {}, []
@@ -62,7 +65,10 @@ def _workflows(contents: Contents) -> dict[str, Workflow]:
 
 
 def _changed_tools(old: dict[str, Definitions], new: dict[str, Definitions]) -> list[str]:
-    """A tool does not count if it differs only through what another changed tool uses too."""
+    """The tools that changed.
+
+    One does not count if it differs only in code that another changed tool uses.
+    """
     differences = {}
     for tool in sorted({*old, *new}):
         before, after = old.get(tool, {}), new.get(tool, {})

@@ -19,10 +19,12 @@ from tinsmith.runs.shapes import RunOptions
 from tinsmith.workflows.catalog import workflow_name
 
 _RESULTS = ("data/**", "*.{json,jsonl,ndjson,md,txt,csv,tsv,yaml,yml,xml,html,svg,sql,log,diff,patch}")
-"""What a worker may write: no code. Whatever it writes goes with its trial."""
+"""The files that a worker may write, which include no code. They are discarded with its trial."""
 
 
 class ChildRuns:
+    """Starts the trials and builders of one `improve` run, within its budget."""
+
     def __init__(
         self, home: Home, log: RunLog, given: ImproveInput, trials: Trials, version_layers: VersionLayers
     ) -> None:
@@ -47,7 +49,7 @@ class ChildRuns:
         return self.plan.workflow if self.plan.workflow in map(workflow_name, version.files) else None
 
     async def run(self, version: Version, seeds: Iterable[int]) -> list[TrialResult]:
-        """Asked again, it gives the same trials."""
+        """Try a version on these seeds. Asked again, it gives the same trials."""
         terms = RunOptions(
             layers=await self.version_layers.lay(version),
             writes="rehearse",
@@ -86,7 +88,10 @@ class ChildRuns:
         return await self.home.run_store.load(result.run)
 
     async def _one(self, eval_: Eval, seed: int, arm: Arm, sharing: int) -> TrialResult:
-        """One that an outage spoilt before the run resumed is tried afresh, under another name."""
+        """Run one trial.
+
+        If an outage spoilt it before the run resumed, it is tried afresh under another name.
+        """
         names = chain([arm.name], (f"{arm.name}, try {number}" for number in count(2)))
         name = next(name for name in names if (name, seed) not in self._lost)
         async with self._room:

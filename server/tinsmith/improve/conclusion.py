@@ -53,7 +53,7 @@ async def conclude(shop: ChildRuns, history: History, stop: Stop) -> Conclusion:
 
 
 async def _hold_out(shop: ChildRuns, history: History) -> tuple[HeldOut, Comparison] | None:
-    """With the best version less the workspace as it was found."""
+    """Try the finalists on the held-out seeds. Also compares the best with the workspace as it was found."""
     if "generate.js" not in shop.eval.scripts:
         _untried(shop, history, f"{shop.eval.name} has no generate.js")
         return None

@@ -14,7 +14,10 @@ from tinsmith.tools import history
 
 
 async def apply(home: Home, proposal_id: str, by: str) -> Proposal:
-    """A draft's files change. A frozen workspace is tested with the change, and gets a new release."""
+    """Apply a proposal.
+
+    A draft's files change; a frozen workspace is tested with it, and gets a new release.
+    """
     async with _deciding(home, proposal_id, by, "open", "applied") as proposal:
         before, after = await sides_of(home, proposal)
         # A loop goes on learning while a change waits, and that must not spoil the rest of the change.
@@ -30,7 +33,10 @@ async def discard(home: Home, proposal_id: str, by: str) -> Proposal:
 
 
 async def revert(home: Home, proposal_id: str, by: str) -> Proposal:
-    """If the release that it made is still active, the one before that is activated again."""
+    """Undo a proposal.
+
+    If the release that it made is still active, the one before that is activated again.
+    """
     async with _deciding(home, proposal_id, by, "applied", "reverted") as proposal:
         before, after = await sides_of(home, proposal)
         # A loop has gone on learning since, and that is not part of the change.
@@ -40,7 +46,7 @@ async def revert(home: Home, proposal_id: str, by: str) -> Proposal:
 
 
 def _leave_newer_memory(home: Home, proposal: Proposal, old: Contents, new: Contents) -> list[str]:
-    """Take those files out of both sides, and name them."""
+    """Take out of both sides the memory that a loop has changed since, and name those files."""
     folder, memory = home.workspaces.folder(proposal.workspace), filter(is_loop_memory, {*old, *new})
     newer = sorted(path for path in memory if (folder.content(path) or b"") != old.get(path, b""))
     for path in newer:
@@ -53,7 +59,7 @@ def _leave_newer_memory(home: Home, proposal: Proposal, old: Contents, new: Cont
 async def _deciding(
     home: Home, proposal_id: str, by: str, was: Status, now: Status
 ) -> AsyncIterator[Proposal]:
-    """The decision is claimed before anything changes, and given back if the change fails."""
+    """Store a decision before the block makes its change, and take it back if the change fails."""
     undecided = await get_proposal(home, proposal_id)
     decided = undecided.model_copy(update={"status": now, "decided": time.time(), "decided_by": by})
     await save(home, decided, was=was)

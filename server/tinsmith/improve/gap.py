@@ -14,7 +14,7 @@ _FORM = "End with two lines, such as `GAP: totals are guessed` and `EVIDENCE: fa
 
 
 def gap_in(answer: str) -> str | None:
-    """None if the builder says that there is none."""
+    """The gap that a builder's answer names. None if it says that there is none."""
     gap = _line(answer, "gap")
     if not gap:
         raise Invalid("no_gap", "It named no gap.", _FORM)

@@ -20,7 +20,7 @@ class History:
 
     @property
     def start(self) -> Round:
-        """The workspace as it was found."""
+        """The round of the workspace as it was found."""
         return [each for each in self.rounds if each.outcome == "baseline"][-1]
 
     @property
@@ -29,17 +29,17 @@ class History:
 
     @property
     def finalists(self) -> list[Round]:
-        """Those that meet the held-out seeds."""
+        """The rounds whose versions meet the held-out seeds: the baselines and the best."""
         return [each for each in self.rounds if each.outcome == "baseline" or each is self.best]
 
     @property
     def idle(self) -> int:
-        """Rounds since the last gain."""
+        """How many rounds there have been since the last gain."""
         return len(self.rounds) - 1 - self.best.number
 
     @property
     def at_plateau(self) -> bool:
-        """A builder that finds no gap is asked again only if there is something to gain."""
+        """Whether to stop: too many rounds had no gain, or no gap was found and nothing is left to gain."""
         return self.idle >= PATIENCE or (self.rounds[-1].outcome == "no_gap" and self.best.unbeatable)
 
     def trials(self, round_: Round) -> list[TrialResult]:

@@ -153,7 +153,7 @@ async def list_proposals(
     limit: int | None = None,
     before: str | None = None,
 ) -> list[Proposal]:
-    """Newest first."""
+    """The proposals that fit, the newest first."""
     query = sa.select(proposals.c.data).order_by(proposals.c.id.desc()).limit(limit)
     for column, value in ((proposals.c.workspace, workspace), (proposals.c.status, status)):
         query = query if value is None else query.where(column == value)
@@ -183,7 +183,7 @@ async def review(home: Home, proposal: Proposal) -> Review:
 
 
 async def save(home: Home, proposal: Proposal, *, was: Status) -> Proposal:
-    """Of two people who decide at once, one is refused."""
+    """Store a proposal whose status was `was`. Of two people who decide at once, one is refused."""
     change = proposals.update().where(proposals.c.id == proposal.id, proposals.c.status == was)
     if not await home.database.execute(change.values(_row(proposal))):
         status = (await get_proposal(home, proposal.id)).status

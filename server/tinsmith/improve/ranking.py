@@ -8,7 +8,7 @@ from tinsmith.improve.shapes import Outcome
 from tinsmith.wording import dollars
 
 _LEAST_SAVING = 0.05
-"""A worker that always does the same has no noise, and one token less would be a gain."""
+"""The share of its cost that a version must save. Without it, one token less could be a gain."""
 
 
 def rank(new: Summary, old: Summary, comparison: Comparison) -> tuple[Outcome, str]:
@@ -34,7 +34,7 @@ def rank(new: Summary, old: Summary, comparison: Comparison) -> tuple[Outcome, s
 
 
 def is_memorised(seen: Summary, unseen: Summary) -> bool:
-    """Newcombe's interval for two independent rates, since the seeds differ."""
+    """Whether a version does clearly worse on unseen inputs, by Newcombe's interval for independent rates."""
     if seen.success_rate is None or unseen.success_rate is None or not (seen.interval and unseen.interval):
         return False
     noise = math.hypot(seen.success_rate - seen.interval[0], unseen.interval[1] - unseen.success_rate)

@@ -159,6 +159,6 @@ def _changed_code(layer: Layer) -> bool:
 
 
 def _forget_recordings(layer: Layer, tests: list[str]) -> None:
-    """They hold the API as it was, and a test that passed on them would prove nothing."""
+    """Remove these tests' recordings. They hold the API as it was, so passing on them proves nothing."""
     for path in filter(layer.stat, map(recording_path, tests)):
         layer.remove(path)

@@ -46,7 +46,7 @@ async def drive(home: Home, log: RunLog, given: ImproveInput) -> Conclusion:
 
 
 async def _baselines(shop: ChildRuns, history: History) -> None:
-    """Round zero is the plain agent. If the workspace has tools or workflows, it is round one as it is."""
+    """Measure the starting points: the plain agent, and then the workspace if it has tools or workflows."""
     if not history.versions:
         found = shop.version_layers.found
         starts = [found] if plain(found) == found else [plain(found), found]

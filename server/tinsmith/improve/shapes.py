@@ -13,7 +13,7 @@ from tinsmith.runs.kinds import Kind, RunInput
 from tinsmith.runs.shapes import Note, Problem, Status, Verdict
 
 MIN_TRIALS = 4
-"""With fewer, even none passing against all passing is within the noise."""
+"""The fewest trials of a version. With fewer, even none passing against all passing is within the noise."""
 PATIENCE = 3
 _HELD_OUT_OFFSET = 1_000_000
 
@@ -89,7 +89,7 @@ class Round(BaseModel):
 
     @property
     def unbeatable(self) -> bool:
-        """Every trial passes with no model, so no version could rank higher."""
+        """Whether every trial passes with no model, so that no version could rank higher."""
         summary = self.score and self.score.summary
         return bool(summary and summary.success_rate == 1 and summary.tokens and not summary.tokens.total)
 
@@ -99,7 +99,7 @@ class RoundReview(Round):
 
 
 class HeldOut(BaseModel):
-    """On inputs that no builder saw, and that ranked no version."""
+    """The results on inputs that no builder saw, and that ranked no version."""
 
     zero: Summary
     start: Summary | None = Field(None, description="The workspace as it was found")

@@ -24,6 +24,8 @@ _FOR_TOOLS = ("recordings/", "@library/")
 
 
 class Version(Event):
+    """One round's version: its files by digest, and how its tests fared."""
+
     type: Literal["improve_version"] = "improve_version"
     round: int
     baseline: bool = False
@@ -34,7 +36,7 @@ class Version(Event):
 
 
 def is_versioned(path: str) -> bool:
-    """Anything else that a builder writes is scratch."""
+    """Whether a file belongs to a version. Anything else that a builder writes is scratch."""
     return not _is_apart(path) and (path == PROMPT_FILE or path.endswith(CODE_SUFFIXES) or _is_built(path))
 
 
@@ -44,7 +46,7 @@ def contents_of(files: Files) -> Contents:
 
 
 def plain(contents: Contents) -> Contents:
-    """With no tools and no workflow."""
+    """A version's files without its tools and workflows."""
     return {path: content for path, content in contents.items() if not _is_built(path)}
 
 
@@ -82,7 +84,7 @@ class VersionLayers:
                 layer.discard()
 
     async def archive(self, number: int, contents: Contents) -> Version:
-        """Its tests are replayed on what a release of it would hold, less the evals."""
+        """Store a version, and replay its tests on what a release of it would hold, less the evals."""
         home, edits = self._home, edits_between(self.found, contents)
         files = await changed_files(home, self._workspace, edits, takes_specs=False)
         files = {path: content for path, content in files.items() if not path.startswith(f"{EVALS}/")}
