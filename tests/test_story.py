@@ -66,7 +66,7 @@ def forge_tools(server, gitea):
     workspace.write({"tinsmith.toml": f'model = "{workspace.model.name}"\n{workspace.read("tinsmith.toml")}'})
 
     def respond(request):
-        message = next_message(request["messages"], "swaggerV1")
+        message = next_message(request["messages"], "gitea")
         calls = [call["function"] for call in message.get("tool_calls", ())]
         return raw_call(calls[0]["name"], calls[0]["arguments"]) if calls else say(message["content"])
 

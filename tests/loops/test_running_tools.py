@@ -1,5 +1,7 @@
 """Loops that call a tool or a workflow, with no model."""
 
+import json
+
 import pytest
 
 from tests.loops.support import TRIGGER, tick
@@ -15,6 +17,7 @@ add.parameters = {
   properties: { a: { type: "number" }, b: { type: "number" } },
 };
 export async function send({ url }) { return (await fetch(url, { method: "POST" })).status; }
+export function echo({ value }) { return value; }
 export function double({ n }) { return { n: n * 2 }; }
 """
 FLOW = "start: one\nstates:\n  one: {run: double, next: two}\n  two: {run: double}\n"
@@ -47,6 +50,12 @@ def test_a_workflow_runs_and_a_budget_that_is_set_holds(server):
     assert [tick(workspace)["output"] for _ in range(2)] == [{"n": 12}] * 2
     assert tick(workspace)["error"]["code"] == "daily_budget"
     assert {entry["kind"] for entry in workspace.get("/loops/job/history")} == {"tick"}
+
+
+@pytest.mark.parametrize("value", [{"checked": 4}, {"summary": "Two.", "items": [1, {"key": "x"}]}, []])
+def test_the_command_prints_whatever_the_tool_returned(server, value):
+    done = server.cli("loop", "tick", running(server, "echo", arguments={"value": value}).id, "job")
+    assert (done.returncode, json.loads(done.stdout)) == (0, value)
 
 
 def test_a_write_asks_and_is_sent_once_whatever_the_settings_say_by_then(server, api):

@@ -40,7 +40,7 @@ def counts(workspace):
 
 
 def test_different_apis_with_one_file_name_are_all_kept(workspace):
-    assert add(workspace, described("Shop", "/orders")) == "openapi"
+    assert add(workspace, described("Shop", "/orders")) == "shop"
     assert add(workspace, described("Mail", "/letters"), replace=True) == "mail"
     framework = [described("FastAPI", "/health", f"/{name}", host=name) for name in "abc"]
     with ThreadPoolExecutor() as pool:
@@ -48,6 +48,19 @@ def test_different_apis_with_one_file_name_are_all_kept(workspace):
 
     assert names == {"fastapi", "fastapi-2", "fastapi-3"}
     assert len(counts(workspace)) == 5
+
+
+@pytest.mark.parametrize(
+    ("file", "title", "name"),
+    [
+        ("swagger.v1.json", "Gitea API", "gitea"),
+        ("api-docs.json", "Swagger Petstore - OpenAPI 3.0", "petstore"),
+        ("openapi.json", "REST API", "openapi"),
+        ("billing-api.json", "Invoices", "billing-api"),
+    ],
+)
+def test_a_file_whose_name_says_nothing_is_named_after_its_title(workspace, file, title, name):
+    assert [add(workspace, described(title, "/a", host="a"), file) for _ in range(2)] == [name, name]
 
 
 def test_a_new_version_replaces_only_when_told_to_and_the_old_one_can_be_restored(workspace):
@@ -93,7 +106,7 @@ def test_a_split_spec_brings_its_parts_and_says_what_is_missing(server, workspac
         "spec", "add", workspace.id, f"{f'{api.url}/docs' if by_url else tmp_path}/openapi.json"
     )
 
-    assert done.stdout == "Added openapi: 1 operation.\n"
+    assert done.stdout == "Added test: 1 operation.\n"
     assert "warning: /gone: cannot follow $ref gone.json" in done.stderr
     assert "{weight" in workspace.get("/operations", q="orders")[0]["card"]
 

@@ -165,6 +165,15 @@ def test_find_takes_several_questions_also_from_code(server):
     assert as_a_list["result"] == answer["result"]
 
 
+def test_a_comment_on_how_a_value_is_written_finishes_its_sentence(spec_from):
+    said = (
+        "Give the tags either as a list of the integers that are their ids, or else as a list of their names"
+    )
+    parameter = {"name": "tags", "in": "query", "schema": STRING, "description": said}
+    spec = spec_from(described({"/a": {"get": {"parameters": [parameter]}}}))
+    assert f"/* {said} */" in SignatureWriter().call(spec, only(spec))
+
+
 def test_a_shortened_comment_keeps_the_values_that_it_lists(spec_from):
     said = "The answer's entries are bare unless you ask for more of each. Give `extras`, comma-separated: "
     said += """"body" adds the text, and 'last_edit' adds who changed it."""

@@ -73,6 +73,25 @@ def test_the_command_searches_too(server, audited):
     workspace, grace = audited
     shown = server.cli("audit", "records/123", "--writes", "--workspace", workspace.id).stdout
     assert grace.name in shown and "always" in shown and "GET" not in shown and "PUT" not in shown
+    assert (
+        "newest 2. Raise --limit" in server.cli("audit", "--limit", "2", "--workspace", workspace.id).stderr
+    )
+
+
+def test_a_rehearsed_write_is_not_among_the_writes(server, workspace, api):
+    code = {"code": f"await fetch('{api.url}/records/1', {{ method: 'PUT' }})"}
+    server.http.post(f"{workspace.path}/tools/execute_code?rehearse=true", json=code).raise_for_status()
+
+    assert search(workspace, writes=True) == []
+    assert search(workspace, decision="rehearsed") == [("PUT", "rehearsed", None, None)]
+
+
+def test_a_person_who_denies_a_plan_is_told_once_what_came_of_it(server, workspace, api):
+    asked = workspace.execute(f"for (const id of [1, 2]) await fetch('{api.url}/' + id, {{ method: 'PUT' }})")
+    done = server.cli("approve", asked["approval"]["id"], "--deny", "Not today.")
+
+    assert done.returncode == 0
+    assert done.stderr == "Denied 2 writes.\nThe run has stopped. A person denied this: Not today.\n"
 
 
 def test_each_write_of_a_plan_names_the_person_who_allowed_or_skipped_it(server, workspace, api):

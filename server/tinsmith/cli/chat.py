@@ -1,6 +1,5 @@
 """`tinsmith chat` and `call`."""
 
-import json
 import os
 from itertools import chain, count
 from pathlib import Path
@@ -10,7 +9,7 @@ import typer
 
 from tinsmith.cli.client import Client, connect, json_body, route
 from tinsmith.cli.output import Json, WorkspaceId, say, show_json, write_output
-from tinsmith.cli.watching import WAITING_EXIT, RunPrinter, Shape, conclude
+from tinsmith.cli.watching import WAITING_EXIT, RunPrinter, Shape, conclude, show_output
 
 app = typer.Typer()
 Rehearse = Annotated[
@@ -90,21 +89,9 @@ def call(
             raise typer.Exit(0 if answer["ok"] else WAITING_EXIT if answer["approval"] else 1)
         watcher = RunPrinter(client, quiet=True)
         run = watcher.watch(watcher.events(answer["run"]))
-        _show_output(run)
+        show_output(run)
         _hand_over(client, route("runs", run["id"], "files"), run["files"], save)
     raise typer.Exit(conclude(run))
-
-
-def _show_output(run: Shape) -> None:
-    for line in run["logs"]:
-        say(line, aside=True, dim=True)
-    if run["status"] == "succeeded":
-        output = run["output"]
-        say(
-            output.removesuffix("\n")
-            if isinstance(output, str)
-            else json.dumps(output, indent=2, ensure_ascii=False)
-        )
 
 
 def _files_of(workspace: str, conversation: str | None) -> str:

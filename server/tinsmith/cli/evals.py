@@ -169,6 +169,6 @@ def _list(client: Client, workspace: str | None, as_json: bool) -> None:
         passed = f"{each['passed']}/{each['scored']}" if each["scored"] else ""
         return [each["run"], each["workspace"], began, each["status"], passed, ", ".join(each["broken"])]
 
-    evals = client.get("/evals", workspace=workspace)
+    evals = client.get("/evals", workspace=workspace, limit=10_000)
     headings = "Run", "Workspace", "Began", "Status", "Passed", "Broken"
     show_json(evals) if as_json else show_table(headings, map(cells, evals), empty="No eval has been run.")

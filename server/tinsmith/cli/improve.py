@@ -143,6 +143,6 @@ def _list(client: Client, workspace: str | None, as_json: bool) -> None:
         proposal = (each["conclusion"] or {}).get("proposal") or ""
         return [each["run"], each["workspace"], each["plan"]["eval"], began, each["status"], proposal]
 
-    reports = client.get("/improvements", workspace=workspace)
+    reports = client.get("/improvements", workspace=workspace, limit=10_000)
     headings = "Run", "Workspace", "Eval", "Began", "Status", "Proposal"
     show_json(reports) if as_json else show_table(headings, map(cells, reports), empty="Nothing yet.")

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import typer
 
 from tinsmith.cli.client import connect, json_body, route
-from tinsmith.cli.output import Json, say, show_json, show_table
+from tinsmith.cli.output import Json, note_if_cut, say, show_json, show_table
 from tinsmith.cli.proposals import show_proposal
-from tinsmith.cli.watching import Shape, conclude, one_line
+from tinsmith.cli.watching import Shape, conclude, one_line, show_output
 from tinsmith.errors import Invalid, NotFound
 from tinsmith.files.encoding import decode
 from tinsmith.wording import counted, dollars, local_time
@@ -97,17 +97,26 @@ def tick(workspace: Id, name: str, as_json: Json = False) -> None:
     """Wake a loop now. A tick that fails or is rejected exits with 1."""
     run = _post(workspace, name, "tick")
     if not as_json:
-        output = run["output"]
-        if isinstance(output, dict):
-            rows = (
-                [each[column] for column in ("key", "status", "verdict", "run")] for each in output["items"]
-            )
+        if rows := _item_rows(run["output"]):
             show_table(("ITEM", "STATUS", "VERDICT", "RUN"), rows)
-        elif output or run["status"] == "skipped":
-            say(output or "Skipped: the trigger found nothing new.")
+        elif run["status"] == "skipped":
+            say("Skipped: the trigger found nothing new.")
+        else:
+            show_output(run)
         if run["verdict"] != "unchecked":
             say(run["verdict"], aside=True, bold=True)
     raise typer.Exit(conclude(run, as_json=as_json) or run["verdict"] == "rejected")
+
+
+def _item_rows(output: Any) -> list[list[object]]:
+    """The items that a tick handed out. Any other output is what its tool or agent returned."""
+    columns = ("key", "status", "verdict", "run")
+    match output:
+        case {"summary": str(), "items": [*listed], **rest} if not rest and all(
+            isinstance(each, dict) and each.keys() == {*columns} for each in listed
+        ):
+            return [[each[column] for column in columns] for each in listed]
+    return []
 
 
 @commands.command()
@@ -130,19 +139,20 @@ def retry(workspace: Id, name: str, as_json: Json = False) -> None:
 
 @commands.command()
 def history(workspace: Id, name: str, limit: int = 50, as_json: Json = False) -> None:
-    """Show the latest ticks, items and evolve runs."""
+    """Show the latest ticks, items and evolve runs, newest first."""
     entries = _get(workspace, name, "history", limit=limit)
     if as_json:
         show_json(entries)
     else:
         headings = ("TIME", "RUN", "KIND", "STATUS", "VERDICT", "COST", "SUMMARY")
-        show_table(headings, map(_entry, reversed(entries)), empty="It has not ticked yet.")
+        show_table(headings, map(_entry, entries), empty="It has not run yet.")
+    note_if_cut(entries, limit)
 
 
 @commands.command()
 def items(workspace: Id, name: str, as_json: Json = False) -> None:
     """Show the items that are not done."""
-    listed = _get(workspace, name, "items")
+    listed = _get(workspace, name, "items", limit=10_000)
     columns = ("key", "status", "attempts", "run", "error")
     rows = ([item[column] for column in columns] for item in listed)
     show_json(listed) if as_json else show_table([column.upper() for column in columns], rows)
@@ -200,8 +210,9 @@ def _post(workspace: str, name: str, action: str) -> Any:
 
 
 def _show(loop: Shape, as_json: bool) -> None:
-    queued = counted(loop["items"].get("queued", 0), "item")
-    summary = f"{loop['name']} is {loop['status']} ({loop['schedule']}), with {queued} queued."
+    summary = f"{loop['name']} is {loop['status']}. Schedule: {loop['schedule']}."
+    if queued := loop["items"].get("queued"):
+        summary += f" It has {counted(queued, 'item')} queued."
     show_json(loop) if as_json else say(summary)
 
 
@@ -218,13 +229,13 @@ def _row(loop: Shape) -> list[object]:
 def _entry(entry: Shape) -> list[object]:
     kind = "EVOLVE" if entry["kind"] == "evolve" else f"{entry['kind']} {entry['key'] or ''}"
     verdict = entry["verdict"] + (" (opinion)" if (entry["verification"] or {}).get("opinion") else "")
-    cost = dollars(entry["usage"]["cost"])
+    cost = dollars(entry["usage"]["cost"]) if entry["usage"]["steps"] else None
     return [
         local_time(entry["time"]),
         entry["run"],
         kind,
         entry["status"],
-        verdict,
+        None if verdict == "unchecked" else verdict,
         cost,
         one_line(entry["summary"]),
     ]

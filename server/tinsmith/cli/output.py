@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Sized
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -42,19 +42,30 @@ def write_output(path: Path | None, content: bytes, hint: str | None = None) -> 
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:
+    """A column that is empty in every row is left out."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    cells = [["" if cell is None else inert(cell) for cell in row] for row in rows]
+    used = [column for column in range(len(headings)) if any(row[column] for row in cells)]
     table = Table(box=None, pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else inert(cell)) for cell in row))
+    for column in used:
+        table.add_column(headings[column], overflow="fold")
+    for row in cells:
+        table.add_row(*(Text(row[column]) for column in used))
     if table.row_count:
         Console(width=None if sys.stdout.isatty() else 200).print(table)
     else:
         say(empty)
+
+
+def note_if_cut(found: Sized, limit: int) -> None:
+    """Say that a list stopped at its limit, so that nobody takes a part for the whole."""
+    if len(found) >= limit:
+        say(
+            f"note: These are the newest {limit:,}. Raise --limit to see older ones.", aside=True, fg="yellow"
+        )
 
 
 def show_error(error: TinsmithError, *, as_json: bool = False) -> None:

@@ -32,6 +32,10 @@ def show_approval(approval: Approval, *, whole: bool = False) -> None:
         for write in approval.plan:
             if write.before is not None or any(change.decoded for change in changes_of(write)):
                 _show_changes(write)
+    if whole:
+        say(
+            f"\nFor the code, and what it has read: tinsmith runs {approval.run} --full", aside=True, dim=True
+        )
     if approval.plan_stopped:
         say(f"The plan stops here. {approval.plan_stopped}", aside=True, fg="yellow")
 
@@ -103,7 +107,7 @@ def _show_plan(plan: list[PlannedWrite], *, whole: bool) -> None:
         if more := len(group.writes) - len(listed):
             say(f"     and {more:,} more", aside=True)
         if first.skip_ends_script:
-            say("     Skipping one of these ends the script.", aside=True, dim=True)
+            say("     If you skip one, the script stops there, and sends no more.", aside=True, dim=True)
 
 
 def _show_request(request: Approval | PlannedWrite, indent: str = "") -> None:

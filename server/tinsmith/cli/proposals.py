@@ -20,7 +20,7 @@ def list_proposals(
 ) -> None:
     """List proposals, newest first."""
     with connect() as client:
-        proposals = client.get("/proposals", workspace=workspace, status=status)
+        proposals = client.get("/proposals", workspace=workspace, status=status, limit=10_000)
     if as_json:
         show_json(proposals)
     else:

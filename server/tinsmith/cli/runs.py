@@ -8,10 +8,10 @@ import typer
 
 from tinsmith.agent.outline import outline
 from tinsmith.cli.client import connect, route
-from tinsmith.cli.output import Json, say, show_json, show_table
-from tinsmith.cli.watching import RunPrinter, conclude
+from tinsmith.cli.output import Json, note_if_cut, say, show_json, show_table
+from tinsmith.cli.watching import RunPrinter, conclude, show_output, was_denied
 from tinsmith.errors import Invalid, NotFound
-from tinsmith.wording import dollars, local_time, shown_status
+from tinsmith.wording import counted, dollars, local_time, shown_status
 
 app = typer.Typer()
 Workspace = Annotated[str | None, typer.Option(help="Only this workspace's.")]
@@ -34,7 +34,9 @@ def runs(
         raise Invalid("bad_request", "--full and --prompt need a run.", "Try `tinsmith runs last --full`.")
     with connect() as client:
         if run is None:
-            _show_runs(client.get("/runs", workspace=workspace, status=status, limit=limit), as_json)
+            found = client.get("/runs", workspace=workspace, status=status, limit=limit)
+            _show_runs(found, as_json)
+            note_if_cut(found, limit)
             return
         if run == "last":
             if not (newest := client.get("/runs", workspace=workspace, status=status, limit=1)):
@@ -91,7 +93,7 @@ def approvals(
             with redirect_stderr(sys.stdout):  # here the plan is the result, and may go to a pager
                 show_json(asked.model_dump()) if as_json else plans.show_approval(asked, whole=True)
             return
-        found = client.get("/approvals", workspace=workspace)
+        found = client.get("/approvals", workspace=workspace, limit=10_000)
     if as_json:
         show_json(found)
     else:
@@ -132,17 +134,24 @@ def approve(
             route("approvals", approval),
             {"decision": decision, "reason": deny, "rule": rule, "skip": skipped},
         )
+        if deny is not None and not as_json:
+            writes = len(decided["plan"])
+            say(f"Denied {counted(writes, 'write')}." if writes else "Denied.", aside=True)
         watcher = RunPrinter(client, quiet=True)
         run = watcher.watch(watcher.events(decided["run"]))
-    if run["output"] and not as_json:
-        say(run["output"]) if isinstance(run["output"], str) else show_json(run["output"])
-    raise typer.Exit(conclude(run, as_json=as_json))
+    if not as_json:
+        show_output(run)
+    status = conclude(run, as_json=as_json)
+    raise typer.Exit(0 if deny is not None and was_denied(run) else status)
 
 
 @app.command()
 def audit(
     text: Annotated[str | None, typer.Argument(help="Any part of the URL, such as a record's id.")] = None,
-    writes: Annotated[bool, typer.Option("--writes", help="Leave out plain reads.")] = False,
+    writes: Annotated[
+        bool, typer.Option("--writes", help="Leave out reads, rehearsals and notices.")
+    ] = False,
+    decision: Annotated[str | None, typer.Option(help="Such as approved, granted or rehearsed.")] = None,
     caller: str | None = None,
     decided_by: str | None = None,
     since: Annotated[str | None, typer.Option(help="A day such as 2026-03-01, or a time; in UTC.")] = None,
@@ -154,7 +163,13 @@ def audit(
     as_json: Json = False,
 ) -> None:
     """Search the outbound requests, refused ones too, newest first."""
-    who = {"caller": caller, "decided_by": decided_by, "workspace": workspace, "run": run}
+    who = {
+        "caller": caller,
+        "decision": decision,
+        "decided_by": decided_by,
+        "workspace": workspace,
+        "run": run,
+    }
     with connect() as client:
         found = client.get(
             "/audit", q=text, writes=writes, since=since, until=until, host=host, limit=limit, **who
@@ -162,5 +177,17 @@ def audit(
     if as_json:
         show_json(found)
     else:
-        columns = ("caller", "tool", "decision", "decided_by", "answer", "status", "method", "url")
+        columns = (
+            "caller",
+            "tool",
+            "decision",
+            "decided_by",
+            "answer",
+            "status",
+            "error",
+            "method",
+            "url",
+            "rule",
+        )
         show_table(("time", *columns), ((local_time(row["time"]), *map(row.get, columns)) for row in found))
+    note_if_cut(found, limit)

@@ -14,6 +14,7 @@ from tinsmith.errors import TinsmithError
 Shape = dict[str, Any]
 WAITING_EXIT = 3
 _LINE_CHARS = 110
+_REPEATS_A_DENIAL = ("request_failed", "writes_not_sent")
 
 
 class RunPrinter:
@@ -89,12 +90,21 @@ class RunPrinter:
             case "tool_call":
                 say(one_line(f"> {event['name']} {_gist(event['arguments'])}"), aside=True, fg="cyan")
             case "request":
-                outcome = " ".join(
-                    str(event[part]) for part in ("decision", "status", "error") if event[part]
-                )
+                status = event["decision"] != "rehearsed" and event["status"]  # a rehearsal's is made up
+                outcome = " ".join(map(str, filter(None, [event["decision"], status, event["error"]])))
                 say(one_line(f"    {outcome}: {event['method']} {event['url']}"), aside=True, dim=True)
             case "tool_result" if event["result"]["error"]:
                 say(one_line(f"    {event['result']['error']['message']}"), aside=True, fg="red")
+
+
+def show_output(run: Shape) -> None:
+    """Print what a run logged, and what it returned."""
+    for line in run["logs"]:
+        say(line, aside=True, dim=True)
+    if run["status"] == "succeeded":
+        output = run["output"]
+        text = output if isinstance(output, str) else json.dumps(output, indent=2, ensure_ascii=False)
+        say(text.removesuffix("\n"))
 
 
 def conclude(run: Shape, *, as_json: bool = False) -> int:
@@ -102,10 +112,13 @@ def conclude(run: Shape, *, as_json: bool = False) -> int:
     if as_json:
         show_json(run)
     else:
-        show_notes(run["notes"])
+        denied = was_denied(run)
+        show_notes(note for note in run["notes"] if not (denied and note["code"] in _REPEATS_A_DENIAL))
         for write in run["plan"]:
             say(f"not sent: {write['method']} {write['url']}", aside=True, fg="yellow")
-        if run["error"]:
+        if denied:  # its hint is for the agent
+            say(f"The run has stopped. {run['error']['message']}", aside=True)
+        elif run["error"]:
             show_error(TinsmithError(**run["error"]))
         elif run["approval"]:
             asked = run["approval"]
@@ -117,6 +130,10 @@ def conclude(run: Shape, *, as_json: bool = False) -> int:
     return {"succeeded": 0, "skipped": 0, "waiting_approval": WAITING_EXIT}.get(run["status"], 1)
 
 
+def was_denied(run: Shape) -> bool:
+    return bool(run["error"] and run["error"]["code"] == "denied")
+
+
 def one_line(text: str) -> str:
     indent = text[: len(text) - len(text.lstrip(" "))]
     line = indent + " ".join(text[: 10 * _LINE_CHARS].split())
@@ -126,6 +143,7 @@ def one_line(text: str) -> str:
 def _gist(arguments: Any) -> str:
     try:
         arguments = json.loads(arguments) if isinstance(arguments, str) else arguments
-        return " ".join(str(value) for name, value in arguments.items() if name != "content")
+        told = (value for name, value in arguments.items() if name != "content")
+        return " ".join(str(value) for value in told if not isinstance(value, bool | None))
     except (ValueError, AttributeError):
         return str(arguments)

@@ -47,7 +47,7 @@ class Throttle:
             raise Busy(
                 "rate_limited",
                 f"{self._host} asked for no more requests until {until}. This one was not sent.",
-                "Do not try again before then. Tell the user when the work can go on.",
+                "Do not try again before then.",
             )
 
     async def heed(self, status: int, headers: Headers) -> bool:

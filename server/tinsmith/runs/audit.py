@@ -41,7 +41,8 @@ class AuditSearch(BaseModel, str_strip_whitespace=True):
     """A row must meet every condition. An empty one is none."""
 
     q: str = Field("", description="Any part of the URL, in any case")
-    writes: bool = Field(False, description="Leave out the reads that needed nobody's consent")
+    writes: bool = Field(False, description="Leave out plain reads, rehearsed writes and notices")
+    decision: str = ""
     caller: str = ""
     decided_by: str = ""
     workspace: str = ""
@@ -70,7 +71,7 @@ async def search_audit(
 
 
 def _conditions(search: AuditSearch) -> Iterator[sa.ColumnElement[bool]]:
-    equal = search.model_dump(include={"caller", "decided_by", "run"})
+    equal = search.model_dump(include={"caller", "decision", "decided_by", "run"})
     equal["workspace"] = search.workspace.partition("@")[0]
     if host := search.host.lower():
         equal |= {"hostname": without_port(host), "host": host if host != without_port(host) else ""}
@@ -80,7 +81,7 @@ def _conditions(search: AuditSearch) -> Iterator[sa.ColumnElement[bool]]:
         spellings = {search.q, quote(search.q, safe="/:?&="), quote(search.q, safe=""), quote_plus(search.q)}
         yield sa.or_(*(audit.c.url.icontains(text, autoescape=True) for text in sorted(spellings)))
     if search.writes:
-        yield audit.c.decision != "read"
+        yield audit.c.decision.not_in(("read", "rehearsed", "notice"))
         yield (audit.c.decision != "refused") | audit.c.method.not_in(_READING_METHODS)
     if search.since:
         yield audit.c.time >= _seconds(search.since)

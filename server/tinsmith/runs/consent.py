@@ -96,9 +96,7 @@ def look_ahead_stopped(why: str) -> Halted:
 
 def refusal(approval: Approval) -> Forbidden:
     if approval.decision not in ("deny", "plan"):
-        return Forbidden(
-            "approval_expired", "Nobody answered in time, so this was not done.", "Tell the user."
-        )
+        return Forbidden("approval_expired", "Nobody answered in time, so this was not done.")
     did = "denied this" if approval.decision == "deny" else "skipped this write"
     reason = f": {approval.decision_reason}" if approval.decision_reason else "."
-    return Forbidden("denied", f"A person {did}{reason}", "Do not try another way round. Tell the user.")
+    return Forbidden("denied", f"A person {did}{reason}", "Do not try another way round.")

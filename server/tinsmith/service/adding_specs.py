@@ -1,6 +1,7 @@
 """Adding and removing a workspace's specs. One never takes another's place unless the caller says so."""
 
 import asyncio
+import re
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, count
@@ -31,6 +32,7 @@ from tinsmith.workspace.settings import RECORDINGS
 from tinsmith.workspace.workspaces import ID, Workspace, as_id, frozen
 
 _LONGEST_STEM = 56
+_NAMES_NO_API = re.compile(r"swagger|openapi|oas|apis?|rest|http|docs?|spec(ification)?|schema|index|v?\d+")
 
 
 class AddedSpec(SpecSummary):
@@ -179,17 +181,30 @@ def _earlier_version(catalog: Catalog, new: Spec) -> str | None:
     alike = [name for name, score in scores.items() if score >= SAME_API]
     if new.name in alike or new.name in catalog.errors:
         return new.name
+    if _first_choice(new) in catalog.errors:
+        return _first_choice(new)
     return max(alike, key=scores.__getitem__, default=None)
 
 
 def _free_name(catalog: Catalog, files: Files, new: Spec, suffix: str) -> str:
-    """The file's name or else the API's title, with a number if both are taken."""
+    """The first choice or else the API's title, with a number if both are taken."""
     taken = {name.casefold() for name in catalog.specs | catalog.errors}
-    titled = _as_name(new.title.lower())
-    names = chain([new.name, titled], (f"{titled}-{number}" for number in count(2)))
+    titled = _telling_words(new.title) or "api"
+    names = chain([_first_choice(new), titled], (f"{titled}-{number}" for number in count(2)))
     return next(
         name for name in names if name.casefold() not in taken and not files.stat(f"specs/{name}{suffix}")
     )
+
+
+def _first_choice(new: Spec) -> str:
+    """The file's name, unless any API's file could have it, as with `swagger.v1.json`."""
+    return new.name if _telling_words(new.name) else _telling_words(new.title) or new.name
+
+
+def _telling_words(text: str) -> str:
+    """A name from the words that say which API it is: `gitea` for "Gitea API", and none for "openapi.v2"."""
+    words = [word for word in re.findall(r"[a-z0-9]+", text.lower()) if not _NAMES_NO_API.fullmatch(word)]
+    return "-".join(words[:3])[:_LONGEST_STEM]
 
 
 def _as_name(text: str) -> str:

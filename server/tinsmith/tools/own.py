@@ -131,7 +131,7 @@ async def call_own(context: Context, name: str, arguments: list[Any], others: It
         hint = did_you_mean(name, known) or f"The tools are: {', '.join(known[:50]) or 'none'}."
         raise NotFound("unknown_tool", f"There is no tool {name[:100]!r} here.", hint)
     if not is_enabled(context, name):
-        raise Forbidden("tool_disabled", f"The operator has switched {name} off.", "Tell the user.")
+        raise Forbidden("tool_disabled", f"The operator has switched {name} off.")
     tool = tools[name]
     arguments = accept_arguments(tool, arguments)
     seen: frozenset[str] | None = frozenset() if context.workspace.release else None

@@ -48,7 +48,7 @@ async def _run(
         for note in progress.notes:
             call.note(note.code, note.message, note.about)
     if progress.rejection:
-        raise TinsmithError("rejected", progress.rejection, "Do not use its result. Tell the user.")
+        raise TinsmithError("rejected", progress.rejection, "Do not use its result.")
     if progress.doubt:
         call.note("unchecked", progress.doubt)
     return _fitted(context, progress)

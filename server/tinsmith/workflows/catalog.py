@@ -45,7 +45,7 @@ async def load_workflow(context: Context, name: str) -> Workflow:
 
 async def runnable_workflow(context: Context, name: str) -> Workflow:
     if not is_enabled(context, name):
-        raise Forbidden("tool_disabled", f"The operator has switched {name} off.", "Tell the user.")
+        raise Forbidden("tool_disabled", f"The operator has switched {name} off.")
     return await load_workflow(context, name)
 
 

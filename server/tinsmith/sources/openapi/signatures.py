@@ -165,7 +165,7 @@ class SignatureWriter:
     def _comment(self, name: str, field: _Field) -> str:
         """Only where it says something that the name does not."""
         values = _values_in(name, field)
-        words = (values or prose(field.description, _COMMENT_CHARS).rstrip(".")).replace("*/", "")
+        words = (values or _gist(field.description)).replace("*/", "")
         new = set(terms(words)) - self._evident - set(terms(name))
         is_paging = word(name) in STYLES.turning or word(name) in map(word, STYLES.sizes)
         matters = field.required or self.is_asked(name) or field.schema.types == ["string"]
@@ -230,6 +230,13 @@ def _is_token(spec: Spec, parameter: Parameter) -> bool:
     """Some specs declare their credential twice: as a security scheme, and as a parameter."""
     is_named_so = parameter.name in ("token", "access_token") and parameter.place != "path"
     return is_named_so and bool(spec.security_schemes) and "authenticat" in parameter.description.lower()
+
+
+def _gist(description: str) -> str:
+    """The start of a description. One that tells how the value is written may finish its sentence."""
+    short, longer = prose(description, _COMMENT_CHARS), prose(description, 2 * _COMMENT_CHARS)
+    finishes = short.endswith("…") and not longer.endswith("…") and _OF_FORM.search(longer)
+    return (longer if finishes else short).rstrip(".")
 
 
 def _values_in(name: str, field: _Field) -> str:
