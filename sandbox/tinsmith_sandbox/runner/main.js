@@ -3,7 +3,15 @@
 // and how we know both that a call is over and that a promise can never settle.
 
 import { api } from "./api.js";
-import { abandonRequests, awaitsAnswers, encoder, onlyReadsFiles, receive, tell } from "./channel.js";
+import {
+  abandonRequests,
+  awaitsAnswers,
+  collectGarbage,
+  encoder,
+  onlyReadsFiles,
+  receive,
+  tell,
+} from "./channel.js";
 import { abandonTimers } from "./clock.js";
 import { deliverNext } from "./deliveries.js";
 import { markedFiles } from "./deno_files.js";
@@ -29,8 +37,11 @@ const NEVER_SETTLES = {
 };
 const LEFT_PENDING =
   "(Requests or timers were still pending when the code ended, and were dropped. Await them.)";
+// Left to itself, V8 lets small calls pile up 8 MB of garbage, which is half a process.
+const CALLS_PER_COLLECTION = 400;
 
 const { exit, args } = Deno;
+let finishedCalls = 0;
 /** @type {Call | undefined} */
 let current;
 
@@ -74,6 +85,7 @@ function finish(call, spent) {
   spent ||= pending || error?.[0] === "out_of_memory" || !restoreRealm();
   current = undefined;
   tell("done", [error, loadError, value.cut, replacedFetch(), spent], value.pieces);
+  if (++finishedCalls % CALLS_PER_COLLECTION === 0) collectGarbage();
 }
 
 /** `Deno.exit`, for code. */
