@@ -121,9 +121,27 @@ def send_ticket(api, ticket, method="GET"):
     return f"(await fetch('{api.url}/me', {options})).status"
 
 
-@pytest.mark.parametrize("padding", [0, 20_000])
-def test_one_that_an_earlier_call_returned_is_erased_once_it_is_sent(server, api, padding):
-    ticket = uuid.uuid4().hex
+def test_a_sign_ins_token_is_hidden_before_it_is_sent_and_its_placeholder_works(server, api):
+    ticket = "words-and-no-digit"
+    workspace = open_vault(server, api, ticket, "bearer")
+    api.route("GET", "/runners", json={"token": "one-for-the-user"})
+    code = f"""
+        const text = await (await fetch('{api.url}/login', {{ method: 'POST' }})).text();
+        await Deno.writeTextFile('data/login.json', text);
+        [JSON.parse(text).auth.ticket, (await (await fetch('{api.url}/runners')).json()).token]"""
+
+    stand_in, other = workspace.value(code)
+    shown = workspace.call("cat", path="data/login.json")["result"]
+    workspace.value(f"(await fetch('{api.url}/me', {{ headers: {{ 'x-session': '{stand_in}' }} }})).ok")
+
+    assert stand_in in shown and other == "one-for-the-user"
+    assert api.requests[-1].headers["x-session"] == ticket
+    assert ticket not in stored_rows(server)
+
+
+@pytest.mark.parametrize(("padding", "length"), [(0, 10), (20_000, 32)])
+def test_one_that_an_earlier_call_returned_is_erased_once_it_is_sent(server, api, padding, length):
+    ticket = f"k7{uuid.uuid4().hex}"[:length]
     workspace = open_vault(server, api, ticket, "bearer")
     workspace.write(
         {"tools.js": f"export const login = async () => [{read_ticket(api)}, 'é'.repeat({padding})];"}

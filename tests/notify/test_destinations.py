@@ -9,7 +9,9 @@ import pytest
 
 from tests.notify.receivers import PRIVATE, audited, told
 from tests.support.server import Server, run_cli
-from tinsmith.errors import Invalid
+from tinsmith.egress.library_sockets import with_checked_addresses
+from tinsmith.errors import Forbidden, Invalid
+from tinsmith.workspace.notify_settings import apprise_service
 from tinsmith.workspace.settings import validate_settings
 
 
@@ -68,6 +70,31 @@ def test_naming_a_variable_does_not_reveal_it(server):
     answers += [workspace.post(f"/notify/{name}/test") for name in names]
     assert [answers[n]["error"]["code"] for n in (0, 2, 3, 4)] == ["own_secret", *["bad_url"] * 2, "not_sent"]
     assert PRIVATE not in json.dumps([answers, audited(workspace)])
+
+
+def test_apprise_cannot_be_led_to_the_servers_own_port(server, hook):
+    hook.route("POST", "/moved", status=307, headers={"location": f"{server.url}/healthz"})
+    workspace = server.workspace(notify=f"json://{hook.host}/moved")
+    [destination] = workspace.get("/notify")
+
+    assert workspace.post(f"/notify/{destination['id']}/test")["error"]["code"] == "address_not_allowed"
+    assert len(hook.writes) == 1
+
+
+def test_apprise_reaches_loopback_only_where_its_url_says_so(hook, monkeypatch):
+    resolve = socket.getaddrinfo
+    monkeypatch.setattr(socket, "getaddrinfo", lambda _, *rest, **more: resolve("127.0.0.1", *rest, **more))
+    monkeypatch.setenv("no_proxy", "*")
+
+    def send(host):
+        service = apprise_service(f"json://{host}:{hook.port}/told")
+        return with_checked_addresses(lambda: service.notify("Hello"), host, ())
+
+    monkeypatch.setattr("tinsmith.egress.library_sockets.getproxies", dict)
+    with pytest.raises(Forbidden):
+        send("chat.test")
+    assert not hook.requests
+    assert send("127.0.0.1") and len(hook.writes) == 1
 
 
 def test_a_redirect_is_not_followed(server, hook):

@@ -12,7 +12,12 @@ from tinsmith.errors import Forbidden
 from tinsmith.net.proxies import is_localhost
 
 # Cloud metadata services that are outside the link-local ranges.
-_METADATA = frozenset(map(ip_address, ("fd00:ec2::254", "fd20:ce::254", "100.100.100.200", "168.63.129.16")))
+_METADATA = frozenset(
+    map(
+        ip_address,
+        ("fd00:ec2::254", "fd00:ec2::23", "fd20:ce::254", "100.100.100.200", "168.63.129.16", "192.0.0.192"),
+    )
+)
 
 
 def must_be_listed(address: Address) -> bool:

@@ -16,7 +16,7 @@ from tinsmith.egress.policy import operation_for
 from tinsmith.egress.questions import has_headers, question_about, warning_about
 from tinsmith.egress.request_context import RequestContext
 from tinsmith.egress.sending import REFUSALS, Sender
-from tinsmith.egress.sent import notice_credentials
+from tinsmith.egress.sent import notice_credentials, notice_sign_in
 from tinsmith.errors import Forbidden, NotFound, TinsmithError, Unavailable
 from tinsmith.runs.consent import Listing, NeedsPlan, refusal
 from tinsmith.runs.shapes import Question
@@ -38,6 +38,7 @@ class RequestAttempt:
             self._call.log.erase_credentials = partial(erase_sent_credentials, issued=via.issued)
         exchange = await self._from_tape_or_api()
         via.traffic.responses.add(exchange)
+        notice_sign_in(self._hop.request, exchange, via.vault.credentials, via.issued)
         return exchange
 
     async def _from_tape_or_api(self) -> Exchange:

@@ -21,13 +21,19 @@ from tinsmith.workspace.settings import SETTINGS_FILE, Secret, Settings
 NAMES_A_CREDENTIAL = re.compile(r"authorization|token|secret|passw|api.?key|\bkey\b", re.IGNORECASE)
 _NAMES_A_KEY = re.compile(r"(?i)authorization|api.?key|(access|auth|private).token")
 _SECRET_WORD = re.compile(
-    r"(?i)(token|secret|passw(or)?d|api_?key|_(pass|pwd|pat|auth|credentials?))(_|\d|$)"
+    r"(?i)(token|secret|passw(or)?d|passphrase|api_?key|_(pass|pwd?|pat|auth|credentials?|cookie|jwt|bearer))"
+    r"(_|\d|$)"
 )
 _ABOUT_A_SECRET = re.compile(
     r"(?i)_(url|uri|endpoint|host|path|file|name|user|type|mode|method|header|scopes?)$"
 )
 _PUBLIC_NUMBER = re.compile(r"(?i)_(id|sha|commit|digest)$")
 _RANDOM_RUN = re.compile(r"(?<![A-Za-z0-9])(?=[A-Za-z]*+[0-9])(?=[0-9]*+[A-Za-z])[A-Za-z0-9]{20,}")
+_URL_WITH_PASSWORD = re.compile(r"://[^/\s:@]*:[^/\s@]+@")
+# No name, address, path or version has letters of both cases, digits and one of these signs.
+_PASSWORD = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])(?=.*[!#$%&*^?])[^\s/\\{\[(]+")
+ANYWHERE = "anywhere"
+"""Among a credential's places: every place in a request to its hosts."""
 
 
 def seems_secret(name: str, value: str) -> bool:
@@ -35,6 +41,8 @@ def seems_secret(name: str, value: str) -> bool:
     if value.lstrip("-").isdigit():
         return False
     if _RANDOM_RUN.search(value) and not _PUBLIC_NUMBER.search(name):
+        return True
+    if _URL_WITH_PASSWORD.search(value) or _PASSWORD.fullmatch(value):
         return True
     if name.upper().endswith("_KEY") and not value.replace("-", "").replace("_", "").isalpha():
         return True  # but a project's key, or a key to sort by, is a word
@@ -52,7 +60,9 @@ class Credential:
     def may_go(self, target: Target, place: Place) -> bool:
         if place.in_body and self.issuer == (target.origin, target.path):
             return True
-        return place.name in self.places and any(rule.names_host(target) for rule in self.hosts)
+        return bool({place.name, ANYWHERE} & self.places) and any(
+            rule.names_host(target) for rule in self.hosts
+        )
 
 
 @dataclass(slots=True)

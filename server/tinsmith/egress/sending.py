@@ -68,6 +68,7 @@ class Sender:
         row = self._hop.row("read")
         throttle = await self.wait_turn(revealed, row)
         exchange = self._hop.exchange()
+        self._audit_only(row)  # or a crash during a slow read would leave no trace of it
         try:
             row.error = "cancelled"
             answered = await self.send(revealed, throttle, exchange, row, may_retry=not last)
@@ -94,8 +95,8 @@ class Sender:
         self._call.log.run.usage.throttled_seconds += waited
         return throttle
 
-    def _audit_token(self, row: Requested) -> None:
-        """It is the host's request and not the code's, so it is no event of the run."""
+    def _audit_only(self, row: Requested) -> None:
+        """Adds no event to the run: the request is the host's own, or has no answer yet."""
         row.tool = self._call.tool
         self._call.log.audit(row)
 
@@ -108,7 +109,7 @@ class Sender:
 
         async def send(method: str, to: Target, unsigned: Revealed) -> BodyStream:
             nonlocal signed
-            signed = await via.signer.sign(unsigned, method, to, via.policy, self._audit_token)
+            signed = await via.signer.sign(unsigned, method, to, via.policy, self._audit_only)
             response = await via.transport.send(
                 method, to, signed.url, signed.headers, signed.body, via.policy, write=bool(self._hop.write)
             )

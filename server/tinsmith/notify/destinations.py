@@ -2,19 +2,20 @@
 
 import asyncio
 import re
-import time
+import socket
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from tinsmith.egress.library_sockets import with_checked_addresses
 from tinsmith.errors import Invalid, TinsmithError, Unavailable
 from tinsmith.home import Home
 from tinsmith.notify import signatures
 from tinsmith.notify.shapes import Notice
-from tinsmith.runs.log import without_port
-from tinsmith.runs.shapes import new_id
+from tinsmith.runs.own_requests import audit_own_request
 from tinsmith.store.cipher import digest
-from tinsmith.store.tables.runs import audit
 from tinsmith.workspace.notify_settings import apprise_service, is_variable, is_web_address
 from tinsmith.workspace.settings import Settings
 
@@ -86,7 +87,7 @@ async def deliver(home: Home, destination: Destination, notice: Notice) -> None:
         async with asyncio.timeout(SEND_SECONDS):
             route = await route_to(home, notice.workspace, destination)
             if route.service:
-                await _through_apprise(route, notice)
+                await _through_apprise(home, route, notice)
             else:
                 status = await _post(home, destination, route.url, notice)
     except TimeoutError:
@@ -104,12 +105,19 @@ async def probe(home: Home, workspace_id: str, destination: Destination) -> bool
     """Whether it was contacted, with no notice sent. Raises TinsmithError if it cannot work."""
     route = await route_to(home, workspace_id, destination)
     address = urlsplit(route.url.partition("?")[0])
+
+    def answers() -> bool:
+        with suppress(OSError), socket.create_connection((address.hostname, address.port or 0), SEND_SECONDS):
+            return True
+        return False
+
     try:
         async with asyncio.timeout(SEND_SECONDS):
             if route.service is None:
                 await _client(home, workspace_id, destination, route.url).head(route.url)
             elif re.search(r":\d+$", address.netloc):  # without a port, its "host" may be a token
-                (await asyncio.open_connection(address.hostname, address.port))[1].close()
+                if not await _connecting(home, route, answers):
+                    raise ConnectionError
             else:
                 return False
     except (OSError, ValueError):
@@ -141,7 +149,7 @@ async def _post(home: Home, destination: Destination, url: str, notice: Notice) 
     return response.status_code
 
 
-async def _through_apprise(route: Route, notice: Notice) -> None:
+async def _through_apprise(home: Home, route: Route, notice: Notice) -> None:
     def send() -> bool:
         from apprise import Apprise, NotifyFormat
 
@@ -149,9 +157,14 @@ async def _through_apprise(route: Route, notice: Notice) -> None:
         sender = Apprise(apprise_service(route.url))
         return bool(sender.notify(notice.text, title, body_format=NotifyFormat.TEXT))
 
-    if not await asyncio.to_thread(send):
+    if not await _connecting(home, route, send):
         hint = "`apprise -vv -b test URL` shows the service's answer."
         raise Unavailable("not_sent", f"{route.service} could not be reached, or refused the notice.", hint)
+
+
+async def _connecting(home: Home, route: Route, work: Callable[[], bool]) -> bool:
+    host = re.sub(r"^\[|\]?(:\d+)?$", "", _host(route.url).lower())
+    return await asyncio.to_thread(with_checked_addresses, work, host, home.gate.own_ports)
 
 
 def _audit(
@@ -164,22 +177,16 @@ def _audit(
 ) -> None:
     # Where other URLs have a host, Apprise's may have a token.
     host = "" if route is None else (route.service or _host(route.url)).lower()
-    home.database.put(
-        audit,
-        id=new_id("req"),
-        time=time.time(),
+    audit_own_request(
+        home.database,
         run=notice.run or "",
         workspace=notice.workspace,
         caller=notice.who,
         tool="notify",
-        method="POST",
         url=destination.name,
         host=host,
-        hostname=without_port(host),
         operation=notice.event,
         decision="notice",
-        decided_by=None,
-        answer=None,
         status=status,
         error=error,
     )

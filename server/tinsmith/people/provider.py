@@ -3,14 +3,18 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel, Field, ValidationError
 
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH, Scrubber
-from tinsmith.errors import Invalid, Unavailable
+from tinsmith.errors import Forbidden, Invalid, TinsmithError, Unavailable
 from tinsmith.home import Home
-from tinsmith.people.secret_store import StoredSecret
+from tinsmith.people.secret_store import SecretKey, StoredSecret
+from tinsmith.runs.own_requests import audit_own_request
+from tinsmith.sources.finding import without_credentials
 from tinsmith.sources.openapi.model import OAuthFlow
 from tinsmith.workspace.secret_settings import OAuth
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings
@@ -66,21 +70,26 @@ class OAuthProvider:
             client.create_authorization_url(self.authorization_url, state, verifier, **self.oauth.params)[0]
         )
 
-    async def redeem(self, code: str, redirect_uri: str, verifier: str) -> StoredSecret:
+    async def redeem(self, key: SecretKey, code: str, redirect_uri: str, verifier: str) -> StoredSecret:
         return await self._ask(
-            self.token_url, "authorization_code", code=code, redirect_uri=redirect_uri, code_verifier=verifier
+            key,
+            self.token_url,
+            "authorization_code",
+            code=code,
+            redirect_uri=redirect_uri,
+            code_verifier=verifier,
         )
 
-    async def refresh(self, refresh_token: str) -> StoredSecret:
-        return await self._ask(self.refresh_url, "refresh_token", refresh_token=refresh_token)
+    async def refresh(self, key: SecretKey, refresh_token: str) -> StoredSecret:
+        return await self._ask(key, self.refresh_url, "refresh_token", refresh_token=refresh_token)
 
-    async def client_token(self) -> StoredSecret:
+    async def client_token(self, key: SecretKey) -> StoredSecret:
         fields: dict[str, Any] = {"scope": self.oauth.scopes, **self.oauth.params}
-        return await self._ask(self.token_url, "client_credentials", **fields)
+        return await self._ask(key, self.token_url, "client_credentials", **fields)
 
-    async def _ask(self, url: str, grant: str, /, **fields: Any) -> StoredSecret:
+    async def _ask(self, key: SecretKey, url: str, grant: str, /, **fields: Any) -> StoredSecret:
         asked = time.time()
-        status, answer = await self._post(url, grant, fields)
+        status, answer = await self._post(key, url, grant, fields)
         try:
             issued = _Issued.model_validate(answer)
         except ValidationError:
@@ -93,7 +102,9 @@ class OAuthProvider:
             asked + life - min(EARLY_SECONDS, life / 2) if life and life > 0 else None,
         )
 
-    async def _post(self, url: str, grant: str, fields: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    async def _post(
+        self, key: SecretKey, url: str, grant: str, fields: dict[str, Any]
+    ) -> tuple[int, dict[str, Any]]:
         # Authlib's own async client cannot take our guarded transport, so it only writes the request.
         from authlib.oauth2.auth import ClientAuth
         from authlib.oauth2.client import DEFAULT_HEADERS
@@ -104,11 +115,29 @@ class OAuthProvider:
         url, headers, body = ClientAuth(self.oauth.client_id, secret, method).prepare(
             "POST", url, dict(DEFAULT_HEADERS), prepare_token_request(grant, **fields)
         )
+        host = urlsplit(url).netloc.rpartition("@")[2].lower()
+        audit = partial(
+            audit_own_request,
+            self.home.database,
+            workspace=key.workspace,
+            caller=key.caller,
+            tool="oauth",
+            url=without_credentials(url),
+            host=host,
+            operation=f"token for {key.name}",
+        )
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 response = await self.home.gate.client(self.settings).post(url, headers=headers, content=body)
+        except TinsmithError as error:
+            audit(
+                decision="refused" if isinstance(error, Forbidden) else "read", status=None, error=error.code
+            )
+            raise
         except TimeoutError:
+            audit(decision="read", status=None, error="no_answer")
             raise Unavailable("oauth_failed", f"{url} gave no answer in {TIMEOUT_SECONDS} s.") from None
+        audit(decision="read", status=response.status_code, error=None)
         try:
             return response.status_code, dict(response.json())
         except (ValueError, TypeError):

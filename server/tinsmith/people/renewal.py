@@ -39,10 +39,10 @@ class Renewals:
         new = held
         try:
             if key.caller == SERVER:
-                new = await provider.client_token()
+                new = await provider.client_token(key)
             else:
                 assert held.refresh_token
-                new = await provider.refresh(held.refresh_token)
+                new = await provider.refresh(key, held.refresh_token)
         except GrantEnded:
             if key.caller == SERVER:
                 raise

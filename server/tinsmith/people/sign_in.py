@@ -61,7 +61,9 @@ async def finish(home: Home, state: str, code: str) -> SecretKey:
     provider = await _provider(home, workspace, begun.key.name)
     if provider.identity != begun.provider:
         raise _gone()
-    await home.people.secrets.save(begun.key, await provider.redeem(code, begun.redirect_uri, begun.verifier))
+    await home.people.secrets.save(
+        begun.key, await provider.redeem(begun.key, code, begun.redirect_uri, begun.verifier)
+    )
     return begun.key
 
 

@@ -1,6 +1,7 @@
 """Async access to the database. Rows are written in batches, and many waiters share one commit."""
 
 import asyncio
+import json
 import logging
 import time
 from collections import defaultdict
@@ -65,6 +66,9 @@ class Database:
             with suppress(Evicted):
                 await self.commit()
         finally:
+            for table, rows in self._batch.items():
+                for row in rows.values() if table.info.get("logged_if_lost") else ():
+                    logger.error("This row of `%s` could not be stored: %s", table.name, json.dumps(row))
             if self._timer:
                 self._timer.cancel()
             self._writer.shutdown()

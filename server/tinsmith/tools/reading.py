@@ -185,6 +185,9 @@ def _is_binary(files: View, path: str) -> bool:
 
 def _blocks(context: Context, files: View, path: str, scrub: Scrubber) -> Iterator[bytes]:
     """A file's text in large pieces, with a note if it is not UTF-8."""
+    # Code may keep a sign-in's token there. In any other file, a placeholder would be copied into code.
+    if path.startswith("data/"):
+        scrub |= context.home.gate.issued(context.scope()).sent_scrubber
     for block in _scrubbed_blocks(as_utf8(files.chunks(path)), scrub):
         if not is_utf8(block):
             context.call.note("not_utf8", not_utf8(path))

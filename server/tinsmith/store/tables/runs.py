@@ -78,6 +78,7 @@ audit = sa.Table(
     sa.Column("answer", Label),
     sa.Index(None, "hostname", "id"),
     sa.Index(None, "workspace", "id"),
+    info={"logged_if_lost": True},
 )
 
 approvals = sa.Table(
