@@ -114,9 +114,8 @@ def test_client_credentials_give_everyone_one_token(office, provider):
     with ThreadPoolExecutor(3) as threads:
         assert list(threads.map(lambda person: who(person, provider), people)) == ["app"] * 3
     assert [grant["scope"] for grant in provider.grants("client_credentials")] == ["read write"]
-    [row] = [
-        row for row in office.http.get("/audit", params={"q": provider.url}).json() if row["tool"] == "oauth"
-    ][:1]
+    rows = office.http.get("/audit", params={"q": provider.url}).json()
+    row = next(row for row in rows if row["tool"] == "oauth")
     assert (row["method"], row["operation"], row["status"]) == ("POST", "token for NL_TOKEN", 200)
     assert people[0].state() == "shared"
     assert code_of(people[0].post("/secrets/NL_TOKEN/sign-in")) == (422, "no_sign_in")

@@ -124,7 +124,7 @@ class OAuthProvider:
             tool="oauth",
             url=without_credentials(url),
             host=host,
-            operation=f"token for {key.name}",
+            operation=f"token for {key.name.split()[0]}",
         )
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
