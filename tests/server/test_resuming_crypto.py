@@ -104,3 +104,56 @@ def test_the_ids_that_sqlite_made_before_a_wait_are_those_after_it(server, works
 
     assert rows == json.loads(workspace.read("data/ids.json"))
     assert len({value for row in rows for value in row.values()}) == 4
+
+
+RANDOMISED = """
+import node from "node:crypto";
+import { DatabaseSync } from "node:sqlite";
+const { subtle } = crypto;
+const [hex, data] = [(bytes) => new Uint8Array(bytes).toHex(), new Uint8Array([1, 2])];
+const rsa = { modulusLength: 1024, publicExponent: new Uint8Array([1, 0, 1]), hash: "SHA-256" };
+const [salted, padded] = [{ name: "RSA-PSS", saltLength: 32 }, { name: "RSA-OAEP" }];
+const pss = await subtle.generateKey({ ...salted, ...rsa }, false, ["sign", "verify"]);
+const oaep = await subtle.generateKey({ ...padded, ...rsa }, false, ["encrypt", "decrypt", "wrapKey"]);
+const aes = await subtle.generateKey({ name: "AES-GCM", length: 128 }, true, ["encrypt"]);
+const pair = node.generateKeyPairSync("rsa", { modulusLength: 1024 });
+const padding = { padding: node.constants.RSA_PKCS1_PSS_PADDING, saltLength: 32 };
+const [key, publicKey] = [pair.privateKey, pair.publicKey].map((key) => ({ key, ...padding }));
+const database = new DatabaseSync(":memory:");
+database.exec("create table t (day, at default current_timestamp); create index i on t (date(day))");
+database.exec("insert into t (day) values ('2020-02-28')");
+const times = `select at, unixepoch('subsec') a, strftime('%f') b, julianday('now') c,
+  date(day, '+2 days') later, typeof(unixepoch(day)) kind, date(null) none from t`;
+const made = {
+  signed: hex(await subtle.sign(salted, pss.privateKey, data)),
+  hidden: hex(await subtle.encrypt(padded, oaep.publicKey, data)),
+  wrapped: hex(await subtle.wrapKey("raw", aes, oaep.publicKey, padded)),
+  nodeSigned: hex(node.sign("sha256", data, key)),
+  inParts: node.createSign("sha256").update(data).sign(key, "hex"),
+  nodeHidden: hex(node.publicEncrypt(pair.publicKey, data)),
+  prime: String(node.generatePrimeSync(64, { bigint: true })),
+  modified: new File([], "a").lastModified,
+  ...database.prepare(times).get(),
+};
+const sound = [
+  await subtle.verify(salted, pss.publicKey, Uint8Array.fromHex(made.signed), data),
+  hex(await subtle.decrypt(padded, oaep.privateKey, Uint8Array.fromHex(made.hidden))) === "0102",
+  ...[made.nodeSigned, made.inParts]
+    .map((it) => node.verify("sha256", data, publicKey, Uint8Array.fromHex(it))),
+  Math.abs(made.a * 1000 - Date.now()) < 1000,
+];
+"""
+
+
+def test_a_write_that_holds_a_salted_signature_or_the_time_can_wait_for_a_person(server, api):
+    api.route("POST", "/signed", json={})
+    send = f"await fetch('{api.url}/signed', {{ method: 'POST', body: JSON.stringify(made) }}); sound"
+    waiting = server.workspace(allow=[api.host]).execute(RANDOMISED + send)
+    assert waiting["approval"], waiting["error"]
+
+    run = server.decide(waiting["approval"])
+
+    assert (run["error"], run["output"]) == (None, [True] * 5)
+    [sent] = (write.json for write in api.writes)
+    assert sent == json.loads(waiting["approval"]["body"])
+    assert (sent["later"], sent["kind"], sent["none"]) == ("2020-03-01", "integer", None)

@@ -47,11 +47,41 @@ for (const each of [timerFunctions.setTimeout, sleep]) {
   Object.assign(each, { [Symbol.for("nodejs.util.promisify.custom")]: sleep });
 }
 
-/** With no permissions it works only in memory. Its own randomness would differ when a call resumes. */
+/** For each of SQLite's functions of time, how many arguments come before the time, which defaults to now. */
+const SQL_TIMES = { date: 0, time: 0, datetime: 0, julianday: 0, unixepoch: 0, strftime: 1, timediff: 0 };
+
+/**
+ * Gives a database the code's clock. SQLite's own functions still do the work, in another database.
+ * @param {any} database @param {(sql: string) => any} prepare
+ */
+function useOurClock(database, prepare) {
+  /** @param {string} name @param {number} before */
+  const timeFunction = (name, before) => (/** @type {unknown[]} */ ...args) => {
+    if (args.length === before) args.push("now");
+    if (/^subsec(ond)?$/i.test(String(args[before]))) args.splice(before, 0, "now");
+    const given = args.map((each) => /^now$/i.test(String(each)) ? new Date().toISOString() : each);
+    return prepare(`select ${name}(${given.map(() => "?")}) as value`).get(...given).value;
+  };
+  const options = { varargs: true, deterministic: true };
+  for (const [name, before] of Object.entries(SQL_TIMES)) {
+    database.function(name, options, timeFunction(name, before));
+  }
+  for (const [name, same] of [["date", "date"], ["time", "time"], ["timestamp", "datetime"]]) {
+    database.function(`current_${name}`, options, timeFunction(same, 0));
+  }
+}
+
+/** With no permissions it works only in memory. Its own randomness and clock would differ on resuming. */
 async function seededSqlite() {
   const sqlite = await native("sqlite");
   const randomblob = (/** @type {number} */ size) => getRandomValues(new Uint8Array(Math.max(size, 1)));
   const random = () => getRandomValues(new BigInt64Array(1))[0];
+  const [plain, statements] = [new sqlite.DatabaseSync(":memory:"), new Map()];
+  /** @param {string} sql */
+  function prepare(sql) {
+    if (!statements.has(sql)) statements.set(sql, plain.prepare(sql)).get(sql).setReadBigInts(true);
+    return statements.get(sql);
+  }
   class DatabaseSync extends sqlite.DatabaseSync {
     /** @param {unknown[]} args */
     constructor(...args) {
@@ -65,6 +95,7 @@ async function seededSqlite() {
     #seed() {
       this.function("random", random);
       this.function("randomblob", randomblob);
+      useOurClock(this, prepare);
     }
   }
   return withDefault({ ...sqlite, DatabaseSync });

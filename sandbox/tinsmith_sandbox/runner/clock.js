@@ -213,10 +213,21 @@ function installDateFormats() {
   };
 }
 
+/** A new file's `lastModified` would be read from the real clock too. */
+function installFileTimes() {
+  globalThis.File = new Proxy(File, {
+    construct(RealFile, [parts, name, options], subclass) {
+      const timed = { ...options, lastModified: options?.lastModified ?? now() };
+      return Reflect.construct(RealFile, [parts, name, timed], subclass);
+    },
+  });
+}
+
 export function installClock() {
   installDate();
   installTemporal();
   installDateFormats();
+  installFileTimes();
   performance.now = sinceStart;
   Object.defineProperty(performance, "timeOrigin", { get: () => origin });
   AbortSignal.timeout = timeoutSignal;

@@ -77,12 +77,47 @@ function keyGenerators(native, Buffer) {
   return { generateKey, generateKeySync, generateKeyPair, generateKeyPairSync, createECDH };
 }
 
+/**
+ * Signatures, RSA's padding and primes hold randomness too. Each is what the call first made of its input.
+ * @param {any} native Deno's own module. @param {any} Buffer
+ */
+function randomisedResults(native, Buffer) {
+  /** @param {string} input @param {any} fresh */
+  const first = (input, fresh) => Buffer.from(firstGenerated(input, Buffer.from(fresh).toBase64()), "base64");
+  const digestOf = (/** @type {unknown} */ data) => native.createHash("sha256").update(data).digest("hex");
+  /** @param {unknown[]} args */
+  function createSign(...args) {
+    const [signer, input] = [native.createSign(...args), native.createHash("sha256")];
+    const { update, sign } = signer;
+    signer.update = (/** @type {unknown[]} */ ...data) => (input.update(...data), update.apply(signer, data));
+    signer.sign = (/** @type {unknown} */ key, /** @type {string} */ encoding) => {
+      const signature = first(input.digest("hex"), sign.call(signer, key));
+      return encoding && encoding !== "buffer" ? signature.toString(encoding) : signature;
+    };
+    return signer;
+  }
+  /** @param {number} bits @param {any} [options] */
+  function generatePrimeSync(bits, options) {
+    const prime = first(`prime ${bits}`, native.generatePrimeSync(bits, { ...options, bigint: false }));
+    return options?.bigint ? BigInt(`0x${prime.toHex()}`) : new Uint8Array(prime).buffer;
+  }
+  return {
+    createSign,
+    sign: withCallback((hash, data, key) => first(digestOf(data), native.sign(hash, data, key))),
+    /** @param {unknown} key @param {unknown} data */
+    publicEncrypt: (key, data) => first(digestOf(data), native.publicEncrypt(key, data)),
+    generatePrimeSync,
+    generatePrime: withCallback(generatePrimeSync),
+  };
+}
+
 /** @param {any} native Deno's own module. @param {any} Buffer */
 export function createNodeCrypto(native, Buffer) {
   const randomBytes = withCallback((size) => getRandomValues(Buffer.alloc(size)));
   return {
     ...native,
     ...keyGenerators(native, Buffer),
+    ...randomisedResults(native, Buffer),
     randomUUID,
     getRandomValues,
     randomBytes,

@@ -46,11 +46,42 @@ async function firstKey(key, algorithm, extractable) {
   return await crypto.subtle.importKey(format, first, algorithm, extractable, key.usages);
 }
 
+/** @param {any} algorithm */
+const isRandomised = (algorithm) => /^(RSA-PSS|RSA-OAEP|ECDSA)$/i.test(algorithm?.name ?? algorithm);
+
+/**
+ * The signature or ciphertext that the call first made of these bytes.
+ * @param {BufferSource} bytes @param {ArrayBuffer | Promise<ArrayBuffer>} fresh
+ */
+async function firstFor(bytes, fresh) {
+  const [digest, made] = await Promise.all([crypto.subtle.digest("SHA-256", bytes), fresh]);
+  const first = firstGenerated(new Uint8Array(digest).toHex(), new Uint8Array(made).toBase64());
+  return Uint8Array.fromBase64(first).buffer;
+}
+
+/** @param {Function} method `sign` or `encrypt`. */
+const repeatable = (method) =>
+  /** @this {SubtleCrypto} @param {any[]} args */
+  function (...args) {
+    const fresh = method.apply(this, args);
+    return isRandomised(args[0]) ? firstFor(args[2], fresh) : fresh;
+  };
+
 export function installWebCrypto() {
   const methods = Object.getPrototypeOf(crypto.subtle);
   for (const name of Object.getOwnPropertyNames(methods)) {
     if (name !== "constructor") methods[name] = inOrder(methods[name]);
   }
+  for (const name of ["sign", "encrypt"]) methods[name] = repeatable(methods[name]);
+  const wrap = methods.wrapKey;
+  /** @param {any} format @param {CryptoKey} key @param {CryptoKey} wrapper @param {any} algorithm */
+  methods.wrapKey = async function (format, key, wrapper, algorithm) {
+    const fresh = await wrap.call(this, format, key, wrapper, algorithm);
+    if (!isRandomised(algorithm)) return fresh;
+    const exported = await this.exportKey(format, key);
+    const bytes = format === "jwk" ? new TextEncoder().encode(JSON.stringify(exported)) : exported;
+    return firstFor(bytes, fresh);
+  };
   const generate = methods.generateKey;
   /** @param {unknown} algorithm @param {boolean} extractable @param {string[]} usages */
   methods.generateKey = async function (algorithm, extractable, usages) {
