@@ -73,17 +73,28 @@ def test_before_is_read_from_the_branch_that_the_body_names(server, api):
     approval = workspace.execute(f"""
       const send = (method, path, body) =>
         fetch("{api.url}" + path, {{ method, body: JSON.stringify(body) }});
-      await send("POST", "/branches", {{ ref: "refs/heads/new" }});
-      for (const [name, branch] of [["a", "dev/1"], ["b", "dev/1"], ["c", "new"], ["d"]])
-        await send("PUT", `/files/${{name}}`, {{ content: "x", branch }});""")["approval"]
+      await send("POST", "/branches", {{ ref: "refs/heads/new", sha: "c0ffee" }});
+      await send("POST", "/branches", {{ new_branch_name: "fresh" }});
+      await send("POST", "/branches", {{ new_branch_name: "fix", old_ref_name: "v2" }});
+      await send("POST", "/branches?branch=fix2&ref=fix");
+      const branches = ["dev/1", "dev/1", "new", "fresh", "fix", "fix2", undefined];
+      for (const [name, branch] of branches.entries())
+        await send("PUT", `/files/${{name}}${{name ? "" : "?quiet=1"}}`, {{ content: "x", branch }});""")[
+        "approval"
+    ]
 
     plan = server.http.get(f"/approvals/{approval['id']}").json()["plan"]
-    assert [write["before"]["content"] for write in plan[1:]] == [
-        "on dev/1",
-        "on dev/1",
-        "on main",
-        "on main",
-    ]
+    read_from = [write["before"]["content"].removeprefix("on ") for write in plan[4:]]
+    assert read_from == ["dev/1", "dev/1", "c0ffee", "main", "v2", "v2", "main"]
+
+
+def test_a_field_of_a_large_record_is_shown_and_checked_again(server, workspace, tracker):
+    tracker.issues[1]["log"] = "x" * (3 << 20)
+    approval = workspace.execute(tracker.script("await send('PATCH', '/issues/1', { title: 'Mine' }); 1"))
+    tracker.issues[1]["title"] = "Theirs"
+
+    assert server.decide(approval["approval"], "plan")["approval"]["changed"]
+    assert tracker.sent == []
 
 
 def test_a_new_token_does_not_revive_what_a_revoked_one_of_its_name_asked_for(server, tracker):

@@ -164,6 +164,15 @@ def test_code_that_rejects_made_up_answers_asks_twice_and_not_for_every_write(se
     assert (server.decide(rest, "plan")["status"], len(tracker.sent)) == ("succeeded", 21)
 
 
+def test_only_a_read_that_follows_a_planned_write_is_sent_again(server, tracker, ask):
+    label = "await send('POST', '/issues/3/labels');"
+    approval = ask(f"await send('GET', '/issues/1'); {label} await send('GET', '/issues/2'); {label}")
+
+    assert server.decide(approval, "plan")["status"] == "succeeded"
+    reads = [request.path for request in tracker.api.requests if request.method == "GET"]
+    assert reads == ["/issues/1", "/issues/2", "/issues/2"]
+
+
 def test_twin_writes_keep_their_own_dependents(server, tracker, ask):
     label = "send('POST', `/issues/${(await send('POST', '/issues', {})).id}/labels`, { n })"
     approval = ask(f"await Promise.all([...Array(20).keys()].map(async (n) => {label}))")

@@ -16,7 +16,7 @@ from tinsmith.tools.context import Context
 from tinsmith_sandbox import Request, Response
 
 READS_AT_ONCE = 16
-MAX_RECORD_BYTES = 2 << 20
+MAX_SHOWN_BYTES = 2 << 20
 MAX_KEPT_BYTES = 32 << 20
 _OF_THE_WRITE = re.compile(r"content-.*|if-.*|(x-)?idempotency-key|digest|prefer")
 
@@ -34,7 +34,9 @@ async def read_before(context: Context, steps: Mapping[int, Step]) -> dict[int, 
             if room <= 0:
                 return
             headers = [(n, str(text[0])) for n, text in step.headers if not _OF_THE_WRITE.fullmatch(n)]
-            url = f"{step.url[0]}?{step.query}" if step.query else str(step.url[0])
+            url = str(step.url[0])
+            if step.query:
+                url += f"{'&' if '?' in url else '?'}{step.query}"
             request = Request("GET", url, headers, b"", "manual")
             reader = replace(call, tape=Tape())
             with suppress(TinsmithError, Halted):
@@ -42,8 +44,9 @@ async def read_before(context: Context, steps: Mapping[int, Step]) -> dict[int, 
                 if response.rest:
                     await response.rest.aclose()
                 elif before := _shown_part(step, response):
-                    found[index] = before
-                    room -= len(json.dumps(before.value))
+                    size = len(json.dumps(before.value))
+                    if size <= MAX_SHOWN_BYTES:
+                        found[index], room = before, room - size
 
     with suppress(TimeoutError):
         async with asyncio.timeout(context.workspace.settings.limits.seconds):
@@ -55,7 +58,7 @@ def _shown_part(step: Step, response: Response) -> Before | None:
     """The fields that the write sets; or the whole record, if it is removed or replaced."""
     if response.status in (404, 410):
         return Before(exists=False)
-    if response.status != 200 or len(response.body) > MAX_RECORD_BYTES:
+    if response.status != 200:
         return None
     try:
         text = response.body.decode()

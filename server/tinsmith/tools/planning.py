@@ -47,8 +47,7 @@ async def ask_for_plan(context: Context, work: Work, first: Effect) -> Suspended
     ending = await _look_ahead(context, work, ahead)
     if ending and ending.code != LOOK_AHEAD_STOPPED and (precedents := precedents_on(call.tape)):
         # Code that checks its answers rejects made-up ones, but accepts those that it has had before.
-        answered = (slot for slot in ahead.tape.slots[len(call.tape.slots) :] if slot.key.startswith("llm "))
-        ahead = _on_a_copy(call.tape, first, (replace(slot, place=None) for slot in answered))
+        ahead = _on_a_copy(call.tape, first, _reusable(ahead.tape.slots[len(call.tape.slots) :]))
         ahead.precedents = precedents
         ending = await _look_ahead(context, work, ahead)
     seen = ahead.tape.slots[len(call.tape.slots) :]
@@ -102,7 +101,7 @@ async def _try_skipping(
     precedents: Precedents,
 ) -> None:
     """Finds out whether the code survives a denial of each operation's first write."""
-    reads = [replace(slot, place=None) for slot in seen if _is_reusable(slot)]
+    reads = _reusable(seen)
     firsts = {write.title: index for index, write in reversed(list(enumerate(writes[:-1])))}
     for index in sorted(firsts.values())[:MAX_SKIPS_TRIED]:
         ahead = _on_a_copy(context.call.tape, first, reads, skip=index)
@@ -113,6 +112,11 @@ async def _try_skipping(
         if ending.code == "denied" or len(ahead.found) < len(writes):
             for write in writes[:-1]:
                 write.skip_ends_script |= write.title == writes[index].title
+
+
+def _reusable(seen: list[Slot]) -> list[Slot]:
+    """What a look-ahead has read, so that another does not send it again."""
+    return [replace(slot, place=None) for slot in seen if _is_reusable(slot)]
 
 
 def _is_reusable(slot: Slot) -> bool:

@@ -5,11 +5,12 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import parse_qsl, urlencode
 
 from tinsmith.egress.bindings import decoded_login
 from tinsmith.egress.exchange import from_answer
 from tinsmith.egress.outgoing import Outgoing, media_type
+from tinsmith.egress.plans.branches import PlannedBranches
 from tinsmith.egress.plans.changes import fields_of
 from tinsmith.egress.plans.made_up import MadeUpAnswers, Pattern, references
 from tinsmith.egress.plans.steps import Step, is_json_text
@@ -31,7 +32,6 @@ _LACKING = re.compile(r"\bundefined\b|^(Bearer )?null$")
 _ID = re.compile(r"(?<=/)(?!v[0-9]+/)[^/]*[0-9][^/]*")
 _TITLE_CHARS = 120
 _BRANCH_NAMES = ("branch", "ref")
-_MAY_MAKE_A_BRANCH = ("branch", "ref", "new_branch", "new_branch_name")
 _STRING_OR_REFERENCE = re.compile(r'"(?:[^"\\]|\\.)*+"|(⟨[^⟩]*⟩)')
 
 
@@ -61,8 +61,7 @@ class LookAhead:
         self._made_up = MadeUpAnswers()
         self._found: dict[int, tuple[Step, PlannedWrite]] = {}
         self._latest_at: dict[str, int] = {}
-        self._maybe_branches: set[str] = set()
-        """The names that earlier writes may have given to new branches."""
+        self._branches = PlannedBranches()
         self._bytes = 0
         self._reads_since_write: Counter[tuple[str, bytes]] = Counter()
 
@@ -145,6 +144,7 @@ class LookAhead:
         self._latest_at[address] = index
         fields = fields_of(request.body.decode(errors="replace"), request.media_type)
         reading = _reading_of(request, catalog)
+        query = self._branch_query(request, fields or {}, reading)
         return Step(
             key=key,
             place=self.tape.place,
@@ -154,24 +154,23 @@ class LookAhead:
             body=body if any(references(body)) else None,
             warning=warning,
             after=sorted(after),
-            readable=not (addressed or warning) and earlier is None and reading is not None,
-            query=self._branch_query(request, fields or {}, reading),
+            readable=not (addressed or warning) and earlier is None and None not in (reading, query),
+            query=query or "",
             fields=None if fields is None else list(fields),
         )
 
-    def _branch_query(self, request: Outgoing, fields: dict[str, Any], reading: Match | None) -> str:
+    def _branch_query(self, request: Outgoing, fields: dict[str, Any], reading: Match | None) -> str | None:
         """A forge takes a file's branch in the body of a write, but in the query of a read.
 
-        A branch that the plan itself makes cannot be read yet, so the default one stands for it.
+        None if the branch is known only from an earlier write's answer.
         """
-        texts = {name: value for name, value in fields.items() if isinstance(value, str)}
+        query = dict(parse_qsl(request.target.query))
+        branch = self._branches.to_read({n: v for n, v in (query | fields).items() if isinstance(v, str)})
         taken = {each.key for each in reading.operation.contract.parameters} if reading else set()
         parameter = next((name for name in _BRANCH_NAMES if ("query", name) in taken), "")
-        branch = texts.pop("branch", None) if parameter else None
-        is_readable = branch and branch not in self._maybe_branches and not self._made_up.first_in(branch)
-        named = (texts[name] for name in _MAY_MAKE_A_BRANCH if name in texts)
-        self._maybe_branches.update(text.removeprefix("refs/heads/") for text in named)
-        return urlencode({parameter: branch}) if is_readable and not request.target.query else ""
+        if not (branch and parameter) or parameter in query:
+            return ""
+        return None if self._made_up.first_in(branch) else urlencode({parameter: branch})
 
 
 def _title(match: Match | None, rule: str) -> str:
