@@ -17,6 +17,8 @@ OTHERS = {
     "planner": ("return (await send('GET', '/issues/7')).milestone.creator.login;", "'ada'"),
     "due": ("return (await send('GET', '/issues/7')).due ?? 'never';", "'never'"),
     "label": ("await send('POST', '/issues', { label: 'bug' }); return 'done';", "'done'"),
+    "seldom": ("if (input.n) await api.tracker.deleteIssue({ number: input.n }); return 1;", "1"),
+    "rarely": ("if (input.n) await send('DELETE', `/issues/${input.n}`); return 1;", "1"),
     "purge": ("await send('DELETE', `/issues/${input.number}`);", None),
 }
 # Neither asserts on the title: one still reads it, and the other only hands it on.
@@ -74,7 +76,10 @@ CHANGES = {
         lambda doc: doc["paths"]["/issues"]["get"]["parameters"][0].update(name="status"),
         {"count"},
     ),
-    "operation": (lambda doc: doc["paths"]["/issues/{number}"].pop("delete"), {"close", "purge"}),
+    "operation": (
+        lambda doc: doc["paths"]["/issues/{number}"].pop("delete"),
+        {"close", "purge", "seldom", "rarely"},
+    ),
     "deprecation": (lambda doc: doc["paths"]["/issues"]["get"].update(deprecated=True), set()),
 }
 

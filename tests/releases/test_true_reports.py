@@ -172,6 +172,14 @@ CODE = {
         ["DELETE /issues/{number}"],
     ),
     "parted": ("const { deleteIssue, getIssue } = api.tracker;", ["DELETE /issues/{number}"]),
+    "computed": (
+        "if (input.n) await fetch('https://h.test/issues', { method: input.verb });",
+        ["{method} /issues"],
+    ),
+    "passed": (
+        "const verb = input.verb?.toUpperCase(); if (verb) await send(verb, '/issues');",
+        ["{method}"],
+    ),
     "made": ("await send('DELETE', '/issues/7');", []),
     "words": (
         "/* send('PUT', '/a') */ if (input.method === 'POST' || ['PUT'].includes(1)) return 'DELETE';",

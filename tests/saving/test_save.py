@@ -113,6 +113,18 @@ def test_one_call_writes_runs_saves_and_tests_a_tool(server, api):
     assert save(workspace, NAMES)["error"]["code"] == "frozen"
 
 
+def test_a_tool_whose_write_never_ran_is_not_called_tested(server, api):
+    code = """export async function ensure({ name }) {
+      const pets = await api.pets.listPets({});
+      return (pets.find((pet) => pet.name === name) ?? await api.pets.addPet({ body: { name } })).id;
+    }
+    await ensure({ name: "Tom" });"""
+
+    [(kind, message)] = notes(save(open_shop(server, api), code)).items()
+
+    assert (kind, "No call came to its POST /pets." in message) == ("saved_partly_tested", True)
+
+
 @pytest.mark.parametrize(("decision", "approvals"), [("once", 2), ("plan", 1)])
 def test_writes_that_waited_are_sent_once_and_become_the_test(server, api, decision, approvals):
     workspace = open_shop(server, api)

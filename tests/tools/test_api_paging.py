@@ -184,3 +184,12 @@ def test_any_listing_comes_whole_whatever_the_cap_and_what_the_api_says(seed):
     except TinsmithError as error:
         pytest.fail(f"{error.message} {position=} {first=} {says=} {cap=}")
     assert items == things
+
+
+def test_a_listing_in_xml_throws_and_does_not_give_its_first_page(server, api):
+    async def answer(_request):
+        return web.Response(
+            text="<List><Key>a</Key><IsTruncated>true</IsTruncated></List>", content_type="text/xml"
+        )
+
+    assert listing(server, api, answer, {}).execute(ALL)["error"]["code"] == "not_a_list"

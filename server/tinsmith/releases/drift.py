@@ -27,6 +27,7 @@ from tinsmith.sources.openapi.diff import OperationChange
 from tinsmith.sources.openapi.model import Operation, essence, is_json
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.testing import sound_recordings
+from tinsmith.testing.code_writes import mentions_in
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
 from tinsmith.tools.own import describe
@@ -63,6 +64,28 @@ class _User:
     exchanges: list[Exchange]
 
 
+@dataclass(frozen=True)
+class _Untaken:
+    """What a tool's code asks for in the branches that no test takes."""
+
+    operations: set[tuple[str, str]]
+    """Its calls through `api`, by spec and id."""
+    methods: set[str]
+    """Those of its writes through `fetch`."""
+
+    @classmethod
+    def of(cls, tool: ReleasedTool, source: str, catalog: Catalog) -> "_Untaken":
+        mentions = mentions_in(source, tool.name)
+        called = {(spec.name, each.id) for spec, each in mentions.unmade_operations(catalog, tool.operations)}
+        return cls(called, {method for method, _ in mentions.unmade_requests(tool.operations)})
+
+    def may_use(self, spec: str, operation: Operation | None) -> bool:
+        """With no operation, a type has changed, and any call to its spec may reach that."""
+        if operation is None:
+            return any(name == spec for name, _ in self.operations)
+        return (spec, operation.id) in self.operations or operation.method in self.methods
+
+
 async def spec_drift(home: Home, released: Workspace, today: Catalog | None = None) -> list[Drift]:
     """Today's specs, by default the draft's, against a release's. What breaks a tool comes first."""
     assert released.release
@@ -96,9 +119,7 @@ async def _drift(home: Home, released: Workspace, baseline: Workspace, today: Ca
     """How the tools of `released` fare, with the changes from the specs of `baseline` to today's."""
     assert released.release and baseline.release
     tools, old = released.release.tools, await home.workspaces.catalog(baseline)
-    used = {use.spec for tool in baseline.release.tools for use in tool.operations}
-    if not all(tool.tested for tool in tools):
-        used.update(today.specs)
+    used = {use.spec for tool in baseline.release.tools for use in tool.operations} | today.specs.keys()
     send_to = sent_elsewhere(released.settings)
     changes = {
         name: await asyncio.to_thread(_changes, old.specs[name], today, send_to)
@@ -118,6 +139,7 @@ async def _drift(home: Home, released: Workspace, baseline: Workspace, today: Ca
     async with open_probe(context) as probe:
         for tool in tools:
             source, made = sources[tool.name], [(classify(each), each) for each in probe.exchanges(tool.name)]
+            untaken = _Untaken.of(tool, source, old)
             for spec, change in ((name, each) for name in changes for each in changes[name]):
                 api, operation = apis[spec], old.specs[spec].operations.get(change.operation)
                 own = [
@@ -129,9 +151,14 @@ async def _drift(home: Home, released: Workspace, baseline: Workspace, today: Ca
                 reworked = source != old_sources.get(tool.name) and old_times.isdisjoint(e.time for e in own)
                 if reworked and all(today.match(each.method, each.url) for each in own):
                     continue
-                if own or (not tool.tested and api.seems_used(change, source)):
+                may_use = not tool.tested or untaken.may_use(spec, operation)
+                if own or (may_use and api.seems_used(change, source)):
                     breaking, why = await _judge(change, _User(tool, source, operation, own), probe)
-                    why = why if own else f"It is untested, so this is judged from its source. {why}".strip()
+                    why = (
+                        why
+                        if own
+                        else f"No test makes this request, so it is judged from the source. {why}".strip()
+                    )
                     facts = change.model_dump(include={"operation", "change", "field"})
                     if operation is None and own:  # a type has changed, and this is how the tool reaches it
                         facts["operation"] = classify(own[0]).operation
@@ -192,6 +219,8 @@ async def _judge_response_field(field: str, user: _User, probe: Probe) -> Verdic
     reliance = await probe.reliance(user.tool.name, name, find)
     if reliance == "unknown" and names_word(user.source, name):
         return True, "Its code names that field, which no recording holds."
+    if reliance == "ignores" and names_word(user.source, name):
+        return False, "Its tests never read that field. Its code has the name, so check its other branches."
     return RELIANCES[reliance]
 
 

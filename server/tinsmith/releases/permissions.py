@@ -1,7 +1,9 @@
 """What each tool of a release may write under today's settings. Every report shows this one answer."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Literal
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field
 
@@ -10,14 +12,18 @@ from tinsmith.egress.outgoing import Outgoing, prepare
 from tinsmith.egress.overlap import common, fewest, holds, sample, spelled
 from tinsmith.egress.policy import Policy
 from tinsmith.egress.rules import Rule, parse_rule
+from tinsmith.files.base import Files
 from tinsmith.home import Home
-from tinsmith.releases.code_writes import unmade_writes
+from tinsmith.packages import pins
 from tinsmith.releases.environment import as_run_here
-from tinsmith.workspace.release import ReleasedTool, UsedOperation
+from tinsmith.testing.code_writes import Mentions, mentions_by_tool
+from tinsmith.tools.access import CODE_SUFFIXES
+from tinsmith.workspace.release import Release, ReleasedTool, UsedOperation
 from tinsmith.workspace.workspaces import Workspace
 
 Outcome = Literal["granted", "partly", "asks", "refused"]
 _A_QUERY = [("content-type", "application/json")], b'{"query": "{ a }"}'
+_mentions: WeakKeyDictionary[Files, dict[str, Mentions]] = WeakKeyDictionary()
 
 
 class WritePermission(BaseModel):
@@ -38,14 +44,22 @@ async def permissions_of(home: Home, released: Workspace) -> dict[str, ToolPermi
     assert released.release
     policy, found = home.gate.policy(released.settings), {}
     reads = counted_as_reads(policy)
-    here = as_run_here(released.release, released.settings, await home.workspaces.catalog(released))
+    catalog, files = await home.workspaces.catalog(released), released.files.bottom
+    here = as_run_here(released.release, released.settings, catalog)
+    if files not in _mentions:
+        _mentions[files] = await asyncio.to_thread(_read_code, files, released.release)
     for tool, as_run in zip(released.release.tools, here.tools, strict=True):
         writes = writes_of(policy, as_run)
         known = [*reads, *(parse_rule(write.rule) for write in writes)]
-        unmade = await unmade_writes(home, released, tool, known)
+        unmade = _mentions[files][tool.name].unmade_writes(catalog, tool.operations, known)
         only_reads = tool.tested and not (writes or unmade)
         found[tool.name] = ToolPermissions(writes=writes, unmade=unmade, only_reads=only_reads)
     return found
+
+
+def _read_code(files: Files, release: Release) -> dict[str, Mentions]:
+    code = (path for path in release.files if path.endswith(CODE_SUFFIXES) and not pins.is_bundle(path))
+    return mentions_by_tool({path: files.text(path) for path in code}, (tool.name for tool in release.tools))
 
 
 def writes_of(policy: Policy, tool: ReleasedTool) -> list[WritePermission]:

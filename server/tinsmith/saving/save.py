@@ -1,7 +1,9 @@
 """Running a snippet, saving its exported functions, and testing them with the calls that it made."""
 
+import asyncio
 from typing import Any
 
+from tinsmith.egress.allowances import counted_as_reads
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.runner import Stopped
 from tinsmith.saving.editing import edit_file, text_in, with_tools_file
@@ -10,6 +12,7 @@ from tinsmith.saving.saved_tests import SavedTests
 from tinsmith.saving.snippet import Savable, read_snippet
 from tinsmith.saving.statements import Script
 from tinsmith.testing import TestReport, ToolEvidence, run_tests
+from tinsmith.testing.code_writes import mentions_by_tool
 from tinsmith.testing.registration import register
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
@@ -58,6 +61,7 @@ async def _save(context: Context, savable: Savable, ran: Ran) -> None:
         report = await tests.replay_all()
         await register(context, report)
         broken = await _broken(context, report, names, before)
+        unmade = await _unmade_writes(context, report, names)
     except Stopped:
         raise
     except TinsmithError as error:
@@ -65,7 +69,9 @@ async def _save(context: Context, savable: Savable, ran: Ran) -> None:
         return
     for evidence in report.tools:
         if evidence.name in names:
-            call.note(*_verdict(report.contracts[evidence.name], evidence, tests))
+            call.note(
+                *_verdict(report.contracts[evidence.name], evidence, tests, unmade.get(evidence.name, []))
+            )
     if tests.outdated:
         call.note("tests_removed", f"True only of the earlier version: {', '.join(tests.outdated)}.")
     for name, why in broken.items():
@@ -74,7 +80,16 @@ async def _save(context: Context, savable: Savable, ran: Ran) -> None:
         call.note("may_break", f"These use what was replaced, and have no test: {', '.join(callers)}.")
 
 
-def _verdict(tool: Tool, evidence: ToolEvidence, tests: SavedTests) -> tuple[str, str]:
+async def _unmade_writes(context: Context, report: TestReport, names: list[str]) -> dict[str, list[str]]:
+    """For each of these tools that is tested, the writes in its code that no test makes."""
+    made = {tool.name: tool.requests for tool in report.tools if tool.tested and tool.name in names}
+    mentions = await asyncio.to_thread(mentions_by_tool, report.sources, made)
+    catalog = await context.catalog()
+    reads = counted_as_reads(context.home.gate.policy(context.workspace.settings))
+    return {name: mentions[name].unmade_writes(catalog, made[name], reads) for name in made}
+
+
+def _verdict(tool: Tool, evidence: ToolEvidence, tests: SavedTests, unmade: list[str]) -> tuple[str, str]:
     """The code and message of a saved tool's note."""
     failure = "" if any(test.tool == tool.name for test in tests.added) else tests.failures.get(tool.name)
     reasons = [f"This call could not be replayed as a test: {failure[:_REASON_CHARS]}"] if failure else []
@@ -83,6 +98,11 @@ def _verdict(tool: Tool, evidence: ToolEvidence, tests: SavedTests) -> tuple[str
     if "properties" not in tool.parameters:
         reasons.append(_POSITIONAL)
     code, start = ("saved", "Saved and tested") if evidence.tested else ("saved_untested", "Saved, untested")
+    if unmade:
+        code, start = "saved_partly_tested", "Saved, partly tested"
+        reasons.append(
+            f"No call came to its {', '.join(unmade)}. Tell the user, and send no write to test it."
+        )
     return code, " ".join([f"{start}: {signature(tool)}.", *reasons])
 
 

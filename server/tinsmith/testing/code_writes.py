@@ -3,30 +3,30 @@
 This reads the source, so it is a lead for the reviewer, and grants or refuses nothing.
 """
 
-import asyncio
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
-from weakref import WeakKeyDictionary
 
 from tree_sitter import Node
 
 from tinsmith.egress.overlap import spelled
 from tinsmith.egress.rules import ANY_METHOD, WRITE_METHODS, Rule, parse_rule, split_field
 from tinsmith.errors import TinsmithError
-from tinsmith.files.base import Files
-from tinsmith.home import Home
 from tinsmith.library.extract import Extractor
-from tinsmith.packages import pins
-from tinsmith.tools.access import CODE_SUFFIXES
+from tinsmith.sources.openapi.model import Operation
+from tinsmith.sources.openapi.spec import Spec
+from tinsmith.testing.computed_methods import computed_fetches, field_text
+from tinsmith.testing.report import Use
 from tinsmith.workspace.catalog import Catalog
-from tinsmith.workspace.release import ReleasedTool
-from tinsmith.workspace.workspaces import Workspace
+from tinsmith.workspace.release import UsedOperation
 from tinsmith_sandbox import HostError
 from tinsmith_sandbox.syntax import parse, text_of, within
 
+Made = Sequence[Use | UsedOperation]
+"""The requests that a tool's tests saw it make."""
+_COMPUTED = "{method}"
 _VALUE = "{…}"
 """In a URL, whatever the code works out when it runs."""
 _HANDING_ON = ("ternary_expression", "parenthesized_expression", "pair", "object", "arguments")
@@ -36,53 +36,61 @@ _DEEPEST_NAME = 4
 
 
 @dataclass(frozen=True)
-class _Mentions:
+class Mentions:
+    """The requests that one tool's code spells out."""
+
     requests: set[tuple[str, str]]
-    """A method that writes, and the path, which is empty where the code does not show it."""
+    """A method that may write, and the path, which is empty where the code does not show it."""
     operations: set[tuple[str, str]]
     """A spec and an operation, as code names them."""
 
-
-_of_releases: WeakKeyDictionary[Files, dict[str, _Mentions]] = WeakKeyDictionary()
-
-
-async def unmade_writes(
-    home: Home, released: Workspace, tool: ReleasedTool, granted: Sequence[Rule]
-) -> list[str]:
-    """Each as a method and a path. One that is `granted` would not stall, and is left out."""
-    assert released.release
-    files = released.files.bottom
-    if files not in _of_releases:
-        names = [each.name for each in released.release.tools]
-        _of_releases[files] = await asyncio.to_thread(_read_tools, files, list(released.release.files), names)
-    mentions = _of_releases[files][tool.name]
-    made = [parse_rule(f"{use.method} {use.rule.partition(' ')[2]}") for use in tool.operations]
-    found = {each for each in mentions.requests if not any(_fits(*each, rule) for rule in [*made, *granted])}
-    if mentions.operations:
-        called = _unmade_operations(await home.workspaces.catalog(released), mentions, tool)
-        found |= {each for each in called if not any(_fits(*each, rule) for rule in granted)}
-    return sorted(f"{method} {path}".strip() for method, path in found)
-
-
-def _unmade_operations(
-    catalog: Catalog, mentions: _Mentions, tool: ReleasedTool
-) -> Iterator[tuple[str, str]]:
-    made = {(use.spec, use.operation) for use in tool.operations}
-    for spec_name, name in mentions.operations:
-        with suppress(TinsmithError):  # code may have an `api` of its own
-            spec = catalog.spec(catalog.spec_in_code(spec_name))
-            operation = spec.api.operations_by_name.get(name)
-            writes = operation and operation.method in WRITE_METHODS and not operation.action
-            if operation and writes and (spec.name, operation.id) not in made:
+    def unmade_writes(self, catalog: Catalog, made: Made, granted: Sequence[Rule]) -> list[str]:
+        """Each as a method and a path. One that is `granted` would not stall, and is left out."""
+        found = self.unmade_requests(made)
+        for spec, operation in self.unmade_operations(catalog, made):
+            if operation.method in WRITE_METHODS and not operation.action:
                 start = urlsplit(spec.url(operation)).path if operation.path.startswith("#") else ""
-                yield operation.method, start + operation.path
+                found.add((operation.method, start + operation.path))
+        return sorted(" ".join(each).strip() for each in _fitting_none(found, granted))
+
+    def unmade_requests(self, made: Made) -> set[tuple[str, str]]:
+        rules = [parse_rule(f"{use.method} {use.rule.partition(' ')[2]}") for use in made]
+        return _fitting_none(self.requests, rules)
+
+    def unmade_operations(self, catalog: Catalog, made: Made) -> Iterator[tuple[Spec, Operation]]:
+        known = {(use.spec, use.operation) for use in made}
+        for spec_name, name in self.operations:
+            with suppress(TinsmithError):  # code may have an `api` of its own
+                spec = catalog.spec(catalog.spec_in_code(spec_name))
+                operation = spec.api.operations_by_name.get(name)
+                if operation and (spec.name, operation.id) not in known:
+                    yield spec, operation
+
+
+def mentions_in(code: str, tool: str) -> Mentions:
+    """`code` is that of the tool and its helpers."""
+    try:
+        nodes = list(within(parse(code.encode())))
+    except HostError:  # too large to parse
+        nodes = []
+    return Mentions(set(_requests(nodes, tool)), set(_operations(nodes)))
+
+
+def mentions_by_tool(sources: Mapping[str, str], tools: Iterable[str]) -> dict[str, Mentions]:
+    extractor = Extractor(sources)
+    return {tool: mentions_in(extractor.logic(tool), tool) for tool in tools}
+
+
+def _fitting_none(requests: set[tuple[str, str]], rules: Sequence[Rule]) -> set[tuple[str, str]]:
+    return {each for each in requests if not any(_fits(*each, rule) for rule in rules)}
 
 
 def _fits(method: str, path: str, rule: Rule) -> bool:
     """Whether the rule may be for this request. A value in the path may hold slashes."""
     path, _, name = path.partition("#")
     names = {split_field(field)[0] for field in rule.fields}
-    if rule.method not in (method, ANY_METHOD) or (name and names and name not in names):
+    methods = WRITE_METHODS if method == _COMPUTED else [method]
+    if rule.method not in (*methods, ANY_METHOD) or (name and names and name not in names):
         return False
     known = "/" + spelled(rule).partition("#")[0].split("//")[-1].partition("/")[2]
     pattern = ".+".join(map(re.escape, re.split(r"\{[^{}]*\}", path)))
@@ -91,19 +99,6 @@ def _fits(method: str, path: str, rule: Rule) -> bool:
     # Or the code names one record, where the rule has a star.
     pairs = list(zip(path.split("/")[:0:-1], known.split("/")[::-1], strict=False))
     return any(a == b for a, b in pairs) and all(a == b or b == "*" or "{" in a for a, b in pairs)
-
-
-def _read_tools(files: Files, paths: list[str], tools: list[str]) -> dict[str, _Mentions]:
-    code = (path for path in paths if path.endswith(CODE_SUFFIXES) and not pins.is_bundle(path))
-    extractor = Extractor({path: files.text(path) for path in code})
-    found = {}
-    for tool in tools:
-        try:
-            nodes = list(within(parse(extractor.logic(tool).encode())))
-        except HostError:  # too large to parse
-            nodes = []
-        found[tool] = _Mentions(set(_requests(nodes)), set(_operations(nodes)))
-    return found
 
 
 def _operations(nodes: list[Node]) -> Iterator[tuple[str, str]]:
@@ -125,15 +120,16 @@ def _member_of(node: Node) -> str | None:
     return text_of(name).strip("\"'") if name else None
 
 
-def _requests(nodes: list[Node]) -> Iterator[tuple[str, str]]:
+def _requests(nodes: list[Node], tool: str) -> Iterator[tuple[str, str]]:
     values: dict[str, list[Node]] = {}
     for node in nodes:
         if node.type == "variable_declarator" and (value := node.child_by_field_name("value")):
-            values.setdefault(_field(node, "name"), []).append(value)
-    members = {_field(node, "property") for node in nodes if node.type == "member_expression"}
+            values.setdefault(field_text(node, "name"), []).append(value)
+    yield from ((_COMPUTED, _path_in(call, values)) for call in computed_fetches(nodes, tool))
+    members = {field_text(node, "property") for node in nodes if node.type == "member_expression"}
     for node in nodes:
         if node.type == "call_expression":  # post("/issues"), or client.post("/issues")
-            method = _field(node, "function").rpartition(".")[2].upper()
+            method = field_text(node, "function").rpartition(".")[2].upper()
             if method in WRITE_METHODS and (path := _path_in(node, values)):
                 yield method, path
         elif node.type in _TEXTS and (method := text_of(node)[1:-1].upper()) in WRITE_METHODS:
@@ -148,7 +144,10 @@ def _holder_of(node: Node) -> tuple[Node, bool]:
     is_named = False
     while node.parent:
         node = node.parent
-        is_named |= "method" in (_field(node, "key") or _field(node, "name") or _field(node, "left")).lower()
+        is_named |= (
+            "method"
+            in (field_text(node, "key") or field_text(node, "name") or field_text(node, "left")).lower()
+        )
         if node.type not in _HANDING_ON:
             break
     return node, is_named and node.type != "binary_expression"
@@ -159,7 +158,10 @@ def _is_in_unused_method(node: Node, members: set[str]) -> bool:
     while node.parent:
         inner, node = node, node.parent
         is_method = node.type == "method_definition" or (node.type == "pair" and "function" in inner.type)
-        if is_method and (_field(node, "name") or _field(node, "key")) not in {*members, "constructor"}:
+        if is_method and (field_text(node, "name") or field_text(node, "key")) not in {
+            *members,
+            "constructor",
+        }:
             return True
     return False
 
@@ -185,11 +187,6 @@ def _text(node: Node, values: dict[str, list[Node]], depth: int = 0) -> str:
     ):
         text = _text(given[0], values, depth + 1)
         return text if "/" in text else _VALUE
-    if node.type in (*_TEXTS, "template_substitution") or _field(node, "operator") == "+":
+    if node.type in (*_TEXTS, "template_substitution") or field_text(node, "operator") == "+":
         return "".join(_text(child, values, depth) for child in node.named_children)
     return _VALUE
-
-
-def _field(node: Node, name: str) -> str:
-    child = node.child_by_field_name(name)
-    return text_of(child) if child else ""
