@@ -1,5 +1,6 @@
 """The wiring: the one module that knows every feature, and lists the kinds of run."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -17,13 +18,13 @@ from tinsmith.improve import builder, repair, rounds
 from tinsmith.improve.proposal_layers import discard_workbench
 from tinsmith.improve.shapes import IMPROVE
 from tinsmith.library.catalog import LibraryEntries
-from tinsmith.loops import evolve, tick, work
-from tinsmith.loops.scheduler import Scheduler, settle_soon
+from tinsmith.loops import evolve, tick, timers, work
+from tinsmith.loops.scheduler import LOOK_SECONDS, Scheduler
 from tinsmith.loops.shapes import EVOLVE, ITEM, TICK
 from tinsmith.notify import outbox
 from tinsmith.people.parts import People
 from tinsmith.releases import live
-from tinsmith.runs.handover import jobs_of
+from tinsmith.runs.handover import SWEEP_SECONDS, jobs_of
 from tinsmith.runs.log import RunLog
 from tinsmith.saving.save import run_and_save
 from tinsmith.telemetry.metrics import Metrics
@@ -63,7 +64,7 @@ DRIVERS = [
     TRIAL.driven_by(partial(trial.drive, WORKERS), clean_up=trial.discard),
     IMPROVE.driven_by(rounds.drive),
     repair.REPAIR.driven_by(repair.drive, clean_up=discard_workbench),
-    TICK.driven_by(tick.drive, clean_up=settle_soon),
+    TICK.driven_by(tick.drive),
     ITEM.driven_by(work.drive),
     EVOLVE.driven_by(evolve.drive, clean_up=discard_workbench),
 ]
@@ -73,12 +74,18 @@ def new_home(config: Config, *, serving: bool = False) -> Home:
     """A home with every feature, not yet running."""
     home = Home(config, serving=serving)
     home.drivers = {driver.kind: driver for driver in DRIVERS}
-    home.jobs = {**jobs_of(home.runner), outbox.SEND: partial(outbox.send, home)}
+    home.jobs = {
+        **jobs_of(home.runner),
+        outbox.SEND: partial(outbox.send, home),
+        timers.RING: partial(timers.ring, home),
+    }
+    home.runner.observers.append(partial(timers.note_end, home))
     home.run_store.approvals.observers.append(partial(outbox.tell_of_approval, home))
     home.people = People(home)
     home.metrics = Metrics(home)
-    home.scheduler = Scheduler(home)
+    home.changed_loops = asyncio.Queue()
     home.trial_keeps = {}
+    home.trial_places = {}
     home.sizes = Sizes()
     home.described = Described()
     home.remembered = Remembered()
@@ -95,7 +102,9 @@ def new_home(config: Config, *, serving: bool = False) -> Home:
 async def open_home(config: Config, *, serving: bool = False) -> AsyncIterator[Home]:
     async with running(new_home(config, serving=serving)) as home:
         if serving:
-            home.scheduler.start()
+            home.every(LOOK_SECONDS, Scheduler(home).notice_changes)
+            home.every(LOOK_SECONDS, partial(timers.follow_changes, home))
+            home.every(SWEEP_SECONDS, partial(timers.hand_over, home))
             home.every(outbox.HAND_OVER_SECONDS, partial(outbox.hand_over, home))
             home.every(UPKEEP_SECONDS, home.workspaces.clear_up)
         yield home

@@ -17,7 +17,7 @@ from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.models import Models
 from tinsmith.net.pacing import Pacer
 from tinsmith.net.stored_pacing import StoredPacing
-from tinsmith.runs.handover import SWEEP_SECONDS, begin_workflows, hand_over
+from tinsmith.runs.handover import SWEEP_SECONDS, hand_over
 from tinsmith.runs.holds import COMMAND, name_node
 from tinsmith.runs.kinds import Driver
 from tinsmith.runs.log import RunLog
@@ -33,7 +33,6 @@ if TYPE_CHECKING:
     from tinsmith.agent.conversation import Remembered
     from tinsmith.agent.workflow_tools import WorkflowTools
     from tinsmith.library.catalog import LibraryEntries
-    from tinsmith.loops.scheduler import Scheduler
     from tinsmith.people.parts import People
     from tinsmith.telemetry.metrics import Metrics
     from tinsmith.tools.context import Context
@@ -41,7 +40,6 @@ if TYPE_CHECKING:
     from tinsmith.tools.quotas import Sizes
 
 logger = logging.getLogger(__name__)
-BEGIN_SECONDS = 1
 CANCELLATION_SECONDS = 0.5
 
 
@@ -52,9 +50,12 @@ class Home:
     """What the engine can be asked to do."""
     people: "People"
     metrics: "Metrics"
-    scheduler: "Scheduler"
+    changed_loops: asyncio.Queue[tuple[str, str]]
+    """By workspace and name: the loops that may need their timers set again."""
     trial_keeps: dict[str, Callable[[Run], None]]
     """By a trial's id: what to call before its layer goes."""
+    trial_places: dict[str, Callable[[], None]]
+    """By a trial's id: what to call once its worker is done, so that the next may begin."""
     sizes: "Sizes"
     described: "Described"
     remembered: "Remembered"
@@ -170,12 +171,9 @@ def _require_common_keys(config: Config) -> None:
 
 
 def _start_engine(home: Home, stack: AsyncExitStack) -> None:
-    engine = home.run_store.engine = Engine(
-        home.config.engine_url, home.run_store.node, home.jobs, home.runner.cancel_here
-    )
+    engine = home.run_store.engine = Engine(home.config.engine_url, home.run_store.node, home.jobs)
     stack.push_async_callback(engine.close)
     home.closing.callback(engine.stop_finishing)
-    home.every(BEGIN_SECONDS, partial(begin_workflows, home.runner, engine))
     home.every(10 * SWEEP_SECONDS, engine.forget_finished)
     seconds: float = SWEEP_SECONDS
     if replica := home.run_store.replica:

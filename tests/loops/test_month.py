@@ -16,7 +16,7 @@ from tests.support.model import call, say
 from tests.support.server import Server, eventually
 from tinsmith.app import open_home
 from tinsmith.config import Config
-from tinsmith.loops import webhooks
+from tinsmith.loops import timers, webhooks
 from tinsmith.loops.definition import open_loop
 from tinsmith.loops.scheduler import Scheduler
 from tinsmith.loops.settling import catch_up
@@ -29,7 +29,7 @@ DAY = 86_400
 
 @pytest.fixture
 async def stage(tmp_path, models, monkeypatch):
-    """A home with two schedulers, as two replicas would have. `after` moves the clock and fires them."""
+    """A home with no engine. `after` moves the clock, and does the chores of two replicas at once."""
     place, real, ahead = Server(tmp_path, models), time.time, 0
     monkeypatch.setattr(time, "time", lambda: real() + ahead)
     async with open_home(Config(tmp_path, place.variables)) as home:
@@ -38,7 +38,8 @@ async def stage(tmp_path, models, monkeypatch):
         async def after(seconds):
             nonlocal ahead
             ahead += seconds
-            await asyncio.gather(*(each.look() for each in replicas))
+            await asyncio.gather(*(each.notice_changes() for each in replicas))
+            await asyncio.gather(*(timers.hand_over(home) for _ in replicas))
             for run in await home.run_store.page(limit=None, status="running"):
                 await home.run_store.wait(run.id)
             await catch_up(home)

@@ -10,6 +10,7 @@ import pytest
 import sqlalchemy as sa
 
 from tests.evals.support import READ, agent, an_eval, results_in
+from tests.loops.support import TRIGGER, looping
 from tests.replicas.support import Replica, post, running, start_chat
 from tests.support.model import say
 from tests.support.postgres import postgres_database
@@ -65,6 +66,17 @@ def test_runs_past_the_bound_wait_in_a_queue_and_an_unanswered_approval_expires(
     assert not api.writes
 
 
+def test_a_loops_timer_is_kept_by_dbos(tmp_path, models):
+    """Tinsmith's own look at what is due is taken out, so only a timer can fire the loop."""
+    timers_alone = serving_after(
+        "import asyncio; from tinsmith.loops import timers; timers.hand_over = lambda _: asyncio.sleep(0)"
+    )
+    with Server(tmp_path / "home", models, command=timers_alone) as server:
+        counting = "export default ({ cursor }) => ({ items: [], cursor: cursor + 1 });"
+        workspace = looping(server, {TRIGGER: counting}, every="1s")
+        eventually(lambda: (workspace.get("/loops/job")["cursor"] or 0) >= 2)
+
+
 def test_a_caller_whose_share_of_the_queue_is_full_gets_a_429_and_others_do_not(
     tmp_path, models, database_variables
 ):
@@ -72,7 +84,7 @@ def test_a_caller_whose_share_of_the_queue_is_full_gets_a_429_and_others_do_not(
         "from tinsmith.runs import runner as r; r.AT_ONCE['runs'] = r.QUEUED_PER_CALLER = 1"
     )
     with Server(tmp_path / "home", models, command=small, **database_variables) as server:
-        workspace, go = server.workspace(), threading.Event()
+        workspace, go = looping(server, an_eval()), threading.Event()
         workspace.model.respond = say("Done.", hold=go)
         runs = [start_chat(workspace, "Think")["id"] for _ in range(2)]
         eventually(lambda: len(workspace.model.requests) == 2)
@@ -83,6 +95,11 @@ def test_a_caller_whose_share_of_the_queue_is_full_gets_a_429_and_others_do_not(
 
         assert (refused.status_code, refused.json()["error"]["code"]) == (429, "busy")
         assert refused.headers["Retry-After"]
+        for route in ("evals", "improve", "repair", "loops/job/tick", "loops/job/evolve"):
+            other = server.http.post(
+                f"{workspace.path}/{route}", json={"eval": "find"} if route == "improve" else {}
+            )
+            assert other.status_code == 429, other.text
         token = server.http.post("/tokens", json={"name": "ada", "role": "admin"}).json()["token"]
         with server.client(token) as ada, ada.stream("POST", path, json=body | {"stream": True}) as queued:
             assert queued.status_code == 200
@@ -91,8 +108,11 @@ def test_a_caller_whose_share_of_the_queue_is_full_gets_a_429_and_others_do_not(
         assert server.http.post(path, json=body, headers=key).json()["output"] == "Done."
 
 
-def test_a_command_on_postgres_cancels_a_servers_run(tmp_path, models):
-    with postgres_database() as url, Replica(tmp_path / "server", models, url) as server:
+def test_a_command_on_postgres_cancels_a_servers_run_that_has_no_workflow_yet(tmp_path, models):
+    slow = serving_after(
+        "import asyncio, tinsmith.engine.durable as d; d.Engine.begin = lambda *_: asyncio.Future()"
+    )
+    with postgres_database() as url, Replica(tmp_path / "server", models, url, command=slow) as server:
         workspace, never = server.workspace(), threading.Event()
         workspace.model.script(say("Too late.", hold=never))
         run = start_chat(workspace, "Think")["id"]

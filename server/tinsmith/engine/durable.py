@@ -1,7 +1,7 @@
 """The durable engine, and the one module that imports DBOS.
 
-A job is an async function that may be called again. DBOS runs each as a workflow of one step, on one replica
-at a time, and calls it again after a crash. A run's state is its event log, so no job needs checkpoints.
+A job is an async function that may be called again. DBOS runs each as a workflow, on one replica at a time,
+and calls it again after a crash. A run's state is its event log, so no job needs steps or checkpoints.
 """
 
 import asyncio
@@ -23,17 +23,15 @@ T = TypeVar("T")
 
 Job = Callable[..., Coroutine[Any, Any, object]]
 """Called with the id of its workflow, then its arguments."""
-Queue = Literal["runs", "ticks", "trials", "timers"]
-AT_ONCE: dict[Queue, int] = {"runs": 256, "ticks": 32, "trials": 64, "timers": 20}
+Queue = Literal["runs", "ticks", "trials", "timers", "loops"]
+AT_ONCE: dict[Queue, int] = {"runs": 256, "ticks": 32, "trials": 64, "timers": 20, "loops": 256}
 """How many workflows of each queue one replica works on."""
 RETRY_SECONDS = 1.0
 LAUNCH_AFTER_SECONDS = 2.0
 
 
 class Engine:
-    def __init__(self, url: str, node: str, jobs: dict[str, Job], on_cancelled: Job) -> None:
-        """`on_cancelled` gets the arguments of a job that this replica had when it was cancelled."""
-        self._on_cancelled = on_cancelled
+    def __init__(self, url: str, node: str, jobs: dict[str, Job]) -> None:
         self._url = url
         self._node = node
         self._jobs = jobs
@@ -74,13 +72,15 @@ class Engine:
 
     async def unknown(self, workflows: Collection[str]) -> set[str]:
         """Those of these workflows that DBOS does not have."""
+        if not workflows:  # DBOS would list them all
+            return set()
         self._wanted.set()
         known = await self._call(lambda: self._list(workflow_ids=list(workflows)))
         return set(workflows) - {each.workflow_id for each in known}
 
     async def forget_finished(self) -> None:
         def delete() -> None:
-            while done := self._list(status=["SUCCESS", "CANCELLED", "ERROR"], limit=500):
+            while done := self._list(status=["SUCCESS", "ERROR"], limit=500):
                 self._dbos.delete_workflows([workflow.workflow_id for workflow in done])
 
         await self._call(delete)
@@ -138,33 +138,24 @@ class Engine:
                 "executor_id": self._node,
                 "serializer": DBOSPortableJSONSerializer(),
                 "use_listen_notify": False,
+                # We send no messages, so this poller runs no query. A shutdown waits for it to wake.
+                "notification_listener_polling_interval_sec": 0.1,
                 # They serve the whole loop's `to_thread`. Unbounded, a burst leaves hundreds behind.
                 "max_executor_threads": 32,
                 "log_level": "ERROR",
             }
         )
         self._workflows = {name: self._as_workflow(name, job) for name, job in self._jobs.items()}
-        DBOS.logger.addFilter(_is_no_cancellation)
         DBOS.launch()
         for queue, at_once in AT_ONCE.items():
             seconds = 0.25 if self._shared and queue == "trials" else 1.0
             DBOS.register_queue(queue, worker_concurrency=at_once, polling_interval_sec=seconds)
 
     def _as_workflow(self, name: str, job: Job) -> Job:
-        from dbos import error
-
-        async def on_our_loop(work: Job, *arguments: Any) -> None:
-            """A queued workflow runs on a loop of DBOS's own."""
-            doing = self._until_done(work, *arguments)
-            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(doing, self._loop))
-
         async def workflow(*arguments: Any) -> None:
-            options: Any = {"name": name, "preemptible": True}
-            try:
-                await self._dbos.run_step_async(options, on_our_loop, job, self._dbos.workflow_id, *arguments)
-            except error.DBOSWorkflowCancelledError:
-                await on_our_loop(self._on_cancelled, *arguments)
-                raise
+            """A queued workflow runs on a loop of DBOS's own, and its job on ours."""
+            doing = self._until_done(job, self._dbos.workflow_id, *arguments)
+            await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(doing, self._loop))
 
         return self._dbos.workflow(name=name, max_recovery_attempts=None)(workflow)
 
@@ -179,25 +170,6 @@ class Engine:
                 if not self._stopping:
                     return
         await asyncio.Future()
-
-
-async def cancel_workflow(database: sa.Engine, workflow: str) -> None:
-    """Interrupt a job on whichever replica has it. This needs no engine, so a command can do it too."""
-
-    def cancel() -> None:
-        from dbos import DBOSClient
-
-        DBOSClient(system_database_engine=database, application_name="tinsmith").cancel_workflow(workflow)
-
-    with suppress(Unavailable):  # the replica's engine may not have made its tables yet
-        await _in_thread(cancel)
-
-
-def _is_no_cancellation(record: logging.LogRecord) -> bool:
-    """DBOS would log a traceback for each run that a person cancels."""
-    from dbos import error
-
-    return not (record.exc_info and record.exc_info[0] is error.DBOSAwaitedWorkflowCancelledError)
 
 
 async def _in_thread(work: Callable[[], T]) -> T:

@@ -54,6 +54,9 @@ async def drive(workers: Mapping[str, Worker], home: Home, log: RunLog, given: T
         if log.calls_begun <= {GENERATE} and not run.usage.steps:
             run.created = time.time()  # neither its inputs nor its wait in the queue count against it
         run.output = await workers[given.worker](home, log, task)
+        # A live trial's check may read what the next one would write.
+        if run.terms.writes != "send" and (leave := home.trial_places.pop(run.id, None)):
+            leave()
         # A worker's own gates do not decide a trial.
         run.verdict = "unchecked"
         if "check.js" in given.eval.scripts and run.error is None:

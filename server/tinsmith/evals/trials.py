@@ -188,6 +188,7 @@ class Trials:
             if not begun and run.terms.writes != "send":
                 await self._prepare(log)
             await self._working.acquire()
+        home.trial_places[run.id] = self._working.release
         try:
             if not begun:
                 await self._prepare(log)
@@ -201,7 +202,8 @@ class Trials:
                     await home.runner.cancel(run.id)
             raise
         finally:
-            self._working.release()
+            if leave := home.trial_places.pop(run.id, None):
+                leave()
 
     async def _prepare(self, log: RunLog) -> None:
         """Here, so that trials on several replicas meet the same inputs. A failure is the trial's to tell."""

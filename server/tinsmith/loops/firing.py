@@ -69,9 +69,8 @@ async def by_hand(home: Home, loop: Loop, *, evolve: bool = False, wait: bool = 
     raise Conflict("loop_busy", message, "Wait for it, answer its approval, or cancel it.", run=latest)
 
 
-async def when_due(home: Home, loop: Loop, row: Any) -> None:
+async def when_due(home: Home, loop: Loop, row: Any, now: float) -> None:
     """`row` is the loop as it was when it was found to be due. Only the first replica queues its run."""
-    now = time.time()
     claim = _CLAIM_ACTIVE.where(loops.c.latest.is_not_distinct_from(row.latest))
     if row.evolve_due:
         await _fire(home, loop, "evolve", "schedule", claim)
@@ -97,6 +96,7 @@ async def resume(home: Home, loop: Loop) -> None:
 async def retry(home: Home, loop: Loop) -> None:
     if await queue.requeue(home, loop, "failed") and loop.settings.webhook_secret_env:
         await home.database.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
+    home.changed_loops.put_nowait((loop.workspace.id, loop.name))
 
 
 async def _outwait_evolve_run(home: Home, loop: Loop) -> None:
@@ -144,4 +144,5 @@ async def _fire(
         home.database.put(history, **row_of(loop.key, entry))
     else:
         await settle(home, run, entry)
+        home.changed_loops.put_nowait((loop.workspace.id, loop.name))
     return run

@@ -25,6 +25,11 @@ def next_due(schedule: Schedule, now: float, last_due: float | None = None) -> f
     return _next_cron(schedule.cron, ZoneInfo(schedule.timezone), now) if schedule.cron else None
 
 
+def planned(schedule: Schedule, now: float) -> dict[str, object]:
+    """The columns of a loop whose schedule begins now."""
+    return {"schedule": in_words(schedule), "planned": now, "due": next_due(schedule, now)}
+
+
 def midnight(schedule: Schedule, now: float) -> float:
     local = datetime.fromtimestamp(now, ZoneInfo(schedule.timezone))
     return local.replace(hour=0, minute=0, second=0, microsecond=0, fold=0).timestamp()

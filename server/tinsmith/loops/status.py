@@ -12,6 +12,7 @@ from tinsmith.improve.proposals import get_proposal
 from tinsmith.loops.definition import Loop
 from tinsmith.loops.history import FREE, NOT_SKIPPED, SPENT, LoopSpending
 from tinsmith.loops.schedule import in_words, midnight
+from tinsmith.loops.scheduler import plan
 from tinsmith.loops.shapes import HistoryEntry, ItemStatus, LoopStatus
 from tinsmith.store.tables.loops import history, items, loops
 
@@ -28,7 +29,7 @@ async def statuses(home: Home, listed: Sequence[Loop]) -> list[LoopStatus]:
 
 
 async def _rows(home: Home, listed: Sequence[Loop]) -> dict[Key, Any]:
-    """A loop that the scheduler has not met yet is planned first, so that its next tick is known."""
+    """A loop whose settings have only just changed is planned first, so that its next tick is known."""
     latest = history.alias()
     query = (
         sa.select(loops, FREE.label("free"), latest.c.data.label("last"))
@@ -43,7 +44,7 @@ async def _rows(home: Home, listed: Sequence[Loop]) -> dict[Key, Any]:
     ]
     if not stale:
         return rows
-    await home.scheduler.plan({_key(loop): loop.settings for loop in stale})
+    await plan(home, {_key(loop): loop.settings for loop in stale})
     return {(row.workspace, row.loop): row for row in await home.database.rows(query)}
 
 

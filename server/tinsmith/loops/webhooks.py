@@ -57,7 +57,7 @@ async def receive(home: Home, loop: Loop, key: str, payload: Any) -> None:
 
     await enrol(home, loop)
     await home.database.write(transact)
-    home.scheduler.alarm.set()
+    home.changed_loops.put_nowait((loop.workspace.id, loop.name))
 
 
 def _standard(secret: str, headers: Mapping[str, str], body: bytes) -> bytes | None:

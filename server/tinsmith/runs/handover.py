@@ -1,11 +1,13 @@
 """Handing the engine whatever our tables hold and it does not have yet.
 
 The two are stored apart, so a crash can come between them. A command, an upgrade and a copy to Postgres also
-leave runs and approvals that no engine has seen. Each workflow has a fixed id, so none is made twice.
+leave runs and approvals that no engine has seen. So does a run that began where it was asked for, since
+most of those end before a workflow is of any use. Each workflow has a fixed id, so none is made twice.
 """
 
 import time
 from contextlib import suppress
+from functools import partial
 
 from tinsmith.engine.durable import Engine, Job
 from tinsmith.errors import Conflict
@@ -26,26 +28,19 @@ def jobs_of(runner: Runner) -> dict[str, Job]:
     return {ADVANCE: runner.advance, EXPIRE: expire}
 
 
-async def begin_workflows(runner: Runner, engine: Engine) -> None:
-    """Those of the durable runs that began in this process. Most runs end before this comes round."""
-    for log in list(runner.run_store.live.values()):
-        if log.workflow and not log.engine_has_it and log.run.id in runner.run_store.live:
-            await engine.begin(ADVANCE, log.workflow, log.run.id)
-            log.engine_has_it = True
-
-
 async def hand_over(runner: Runner, engine: Engine) -> None:
     store = runner.run_store
     await runner.end_abandoned()
-    await store.holds.forget_cancelled()
     await store.approvals.forget_unheard_of_ended()
     for run_id in await store.approvals.unheard():
         await runner.wake(run_id)
-    left = {row.workflow: row for row in await store.holds.unattended(DURABLE) if not runner.has(row.id)}
-    for row in left.values():
-        if row.node != NOBODY:  # at once, so that a client who tries the same write again is asked first
+    going = {row.workflow: row for row in await store.holds.unattended(DURABLE)}
+    for row in going.values():
+        # At once, so that a client who tries the same write again is asked first.
+        if row.node != NOBODY and not runner.has(row.id):
             await store.tapes.abandon(row.id)
-    for workflow in await engine.unknown(left) if left else ():
-        await engine.enqueue("runs", ADVANCE, workflow, left[workflow].id)
+    for workflow in await engine.unknown(going):
+        give = engine.begin if runner.has(going[workflow].id) else partial(engine.enqueue, "runs")
+        await give(ADVANCE, workflow, going[workflow].id)
     for approval in await store.approvals.expiring(time.time() + SWEEP_SECONDS):
         await engine.enqueue("timers", EXPIRE, approval.id, delay=approval.expires - time.time())

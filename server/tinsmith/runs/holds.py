@@ -12,7 +12,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from tinsmith.engine.durable import cancel_workflow
 from tinsmith.runs.shapes import UNFINISHED, Run, session_of
 from tinsmith.store.database import Database
 from tinsmith.store.tables.replicas import cancellations, nodes, turns
@@ -91,19 +90,18 @@ class Holds:
         return int(rows[0][0])
 
     async def ask_to_cancel(self, run_id: str) -> None:
-        """Tell the process that holds a run. The engine reaches only a workflow that is under way."""
+        """Tell the process that holds a run, and forget the requests that have been met.
+
+        The engine cannot carry this. A command's run and an inline call have no workflow, and a run that has
+        just begun has none yet.
+        """
+        going = sa.exists().where(runs.c.id == cancellations.c.run, GOING)
+        await self._database.execute(cancellations.delete().where(~going), repeatable=True)
         request = self._database.insert(cancellations).values(run=run_id)
         await self._database.execute(request.on_conflict_do_nothing(), repeatable=True)
-        for row in await self._database.rows(sa.select(runs.c.workflow).where(runs.c.id == run_id, DURABLE)):
-            await cancel_workflow(self._database.engine, row.workflow)
 
     async def asked_to_cancel(self) -> list[str]:
         return [row.run for row in await self._database.rows(cancellations.select(), flush=False)]
-
-    async def forget_cancelled(self) -> None:
-        if await self.asked_to_cancel():
-            going = sa.exists().where(runs.c.id == cancellations.c.run, GOING)
-            await self._database.execute(cancellations.delete().where(~going))
 
     async def ahead_of(self, run: Run) -> str | None:
         """The run of its conversation that this one must wait for. With none, the turn is this run's."""

@@ -37,7 +37,6 @@ class RunLog:
         self.node = run_store.node
         self.workflow: str | None = None
         """The engine's workflow for this stretch of the run, up to its end or an approval."""
-        self.engine_has_it = False
         self.erase_credentials: Callable[[RunLog], Awaitable[None]] | None = None
         """Set once code has sent one that it held in clear. It is called when the run ends or waits."""
 

@@ -67,7 +67,10 @@ class Runner:
         return any((log.run.caller, log.run.workspace) == whose for log in self.run_store.live.values())
 
     async def require_room(self, caller: str) -> None:
-        """Refuse a run that would join a long queue. Each caller has a share, so none shuts others out."""
+        """Refuse a run that would join a long queue. Each caller has a share, so none shuts others out.
+
+        `start` asks this. So does whoever first takes something for the run, such as a key or a loop.
+        """
         if self._is_full and await self.run_store.holds.queued(caller) >= QUEUED_PER_CALLER:
             message = f"The server is full, and {QUEUED_PER_CALLER:,} of your runs wait in its queue already."
             raise Busy("busy", message, "Try again when some have ended.")
@@ -78,6 +81,8 @@ class Runner:
         It begins here, where its client listens, unless this replica is full. A child has its parent's place.
         """
         await self.run_store.database.require_writable()
+        if not run.parent:
+            await self.require_room(run.caller)
         log = RunLog(self.run_store, run)
         for event in first:
             log.record(event)
@@ -138,7 +143,7 @@ class Runner:
     async def cancel(self, run_id: str) -> Run:
         """End a run and its children, whichever process holds them."""
         deadline = time.monotonic() + CANCEL_SECONDS
-        while not (run := await self.cancel_here(run_id)).finished:
+        while not (run := await self._cancel_here(run_id)).finished:
             await self.run_store.holds.ask_to_cancel(run_id)
             if time.monotonic() > deadline:
                 message = f"The process that holds run {run_id} has been asked to cancel it, and has not yet."
@@ -173,7 +178,7 @@ class Runner:
         """End the runs that died with their process, and were not durable."""
         whose = sa.true() if self.run_store.engine else runs.c.node.startswith(COMMAND)
         for row in await self.run_store.holds.unattended(INLINE, whose):
-            if row.id not in self._tasks:
+            if not await self._is_driven(row.id):  # which waits for whoever is ending it already
                 await asyncio.shield(
                     self._spawn(row.id, self._end_idle(row.id, "failed", _INTERRUPTED, INLINE))
                 )
@@ -217,7 +222,7 @@ class Runner:
             await asyncio.wait([task], timeout=0.005)
         return task is not None
 
-    async def cancel_here(self, run_id: str) -> Run:
+    async def _cancel_here(self, run_id: str) -> Run:
         """End a run, unless another process is at work on it."""
         while task := self._tasks.get(run_id):
             self._interrupt(run_id)
@@ -234,7 +239,7 @@ class Runner:
         if self.leaving or not await self.run_store.holds.claim(run_id, when, stretch):
             return None
         log = await self._read_back(run_id)
-        log.workflow, log.engine_has_it = stretch, workflow is not None
+        log.workflow = stretch
         self.run_store.live[run_id] = log
         return log
 

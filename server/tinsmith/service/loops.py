@@ -107,13 +107,16 @@ async def list_items(
 
 
 async def tick(home: Home, caller: Caller, workspace_id: str, name: str, *, wait: bool = True) -> Run:
-    return await firing.by_hand(home, await _steer(home, caller, workspace_id, name), wait=wait)
+    loop = await _steer(home, caller, workspace_id, name)
+    await home.runner.require_room(caller.name)
+    return await firing.by_hand(home, loop, wait=wait)
 
 
 async def evolve(home: Home, caller: Caller, workspace_id: str, name: str, *, wait: bool = True) -> Run:
     loop = await _steer(home, caller, workspace_id, name)
     if loop.settings.run:
         raise Conflict("no_agent", f"{name} runs {loop.settings.run}, and has no contract to evolve.")
+    await home.runner.require_room(caller.name)
     return await firing.by_hand(home, loop, evolve=True, wait=wait)
 
 
