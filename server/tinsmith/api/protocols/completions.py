@@ -27,9 +27,8 @@ from tinsmith.service import turns, workspaces
 
 router = new_router("chat completions", "/v1")
 
-# The protocol has no ids, so a reply's own words are what a later request finds its run and files by.
-_RESUME = "Send any message to take this up again. ({})"
-_RESUMES = re.compile(r"take this up again\. \(((?:ask|run)_[0-9a-f]+)\)\s*\Z")
+# A request names no earlier reply, so the ids in the replies' text are what it finds its run and files by.
+_WAIT_ID = re.compile(r"\(((?:ask|run)_[0-9a-f]+)\)\s*\Z")
 _LINK = re.compile(r"/conversations/(conv_[0-9a-f]+)/files/")
 
 
@@ -142,7 +141,7 @@ async def _turn(request: Request, body: CompletionRequest) -> turns.Turn:
     home, caller = asker(request)
     said = [_said(message) for message in body.messages]
     replies = [message.text for message in said if message.role == "assistant"]
-    if replies and (waited := _RESUMES.search(replies[-1])):
+    if replies and (waited := _WAIT_ID.search(replies[-1])):
         return await turns.take_up(home, caller, body.model, waited[1])
     linked = _LINK.findall("\n".join(replies))
     conversation = caller.conversation or (linked[-1] if linked else None)
@@ -200,7 +199,7 @@ async def _chunks(request: Request, body: CompletionRequest, turn: turns.Turn) -
 async def _closing_words(request: Request, ref: str, run: Run) -> str:
     """What the user must know besides the agent's own words."""
     if not run.finished:
-        return f"{why_waiting(run)}\n{_RESUME.format(turns.wait_of(run))}"
+        return f"{why_waiting(run)}\nSend any message to take this up again. ({turns.wait_of(run)})"
     if run.status == "cancelled":
         return "The run was cancelled."
     stopped = run.error.message if run.error else ""
