@@ -374,3 +374,40 @@ def test_a_damaged_file_is_converted_or_refused(sample):
             name, content = as_description("file.json", damaged(chance, sample).encode())
             read += bool(load_description(name, content, lambda _: None).operations)
     assert read > 100
+
+
+def converted_text(file, content):
+    return as_description(file, content.encode())[1].decode()
+
+
+@pytest.mark.parametrize(
+    ("command", "path"),
+    [
+        ("x.test/users/ann", "/users/{userId}"),
+        ("x.test/users/ann.json", "/users/{userId}.json"),
+        ("x.test/repos/acme/storefront/issues", "/repos/{repoId}/{id}/issues"),
+        ("x.test/users/me", "/users/me"),
+        ("x.test/users/search", "/users/search"),
+        ("x.test/releases/latest", "/releases/latest"),
+        ("x.test/analytics/funnel", "/analytics/funnel"),
+        ("-X POST x.test/orders/reconcile", "/orders/reconcile"),
+    ],
+)
+def test_a_word_after_a_collection_is_a_value_unless_apis_commonly_use_it(command, path):
+    document = json.loads(converted_text("a.sh", f"curl {command}"))
+
+    assert list(document["paths"]) == [path]
+    assert ("x-tinsmith-warnings" in document) == ("{" in path)
+
+
+def test_names_in_keys_path_variables_and_prose_are_not_kept():
+    url = {"raw": "https://x.test/who/:login", "variable": [{"key": "login", "value": "zelda"}]}
+    answer = {"body": json.dumps({"byLogin": {"quentin": {"login": "quentin"}}})}
+    items = [
+        {"request": {"url": url, "description": "Finds zelda. Takes a login (e.g. yorick) or an id."}},
+        {"request": {"url": "https://x.test/badge/zelda"}, "response": [answer]},
+    ]
+    kept = converted_text("a.json", json.dumps({"info": POSTMAN["info"], "item": items}))
+
+    assert not [name for name in ("zelda", "quentin", "yorick") if name in kept]
+    assert "Takes a login or an id." in kept and "byLogin" in kept

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from tinsmith.sources.converted.examples import VARIABLE, VERSION, Example, Payload, typed_fields
 from tinsmith.sources.converted.paths import Route, routes_of
-from tinsmith.sources.converted.values import is_name, is_opaque, names_a_credential, schema_of
+from tinsmith.sources.converted.values import is_common, is_name, is_opaque, names_a_credential, schema_of
 from tinsmith.sources.names import camel_case
 from tinsmith.sources.openapi.contracts import PATH_VARIABLE
 from tinsmith.sources.openapi.nodes import Node, clip, prose
@@ -24,6 +24,7 @@ _VENDOR_TYPE = re.compile(
     r"application/(vnd\.[\w.+-]{1,60}|json(?=\s*;\s*version))(\s*;\s*version=[\d.-]{1,10})?"
 )
 _LOGIN_OR_QUERY = re.compile(r"(?<=://)[^\s/]*@|(?<=\S)\?[\w.\[\]%-]+=[^\s)`]*")
+_SAMPLE = re.compile(r"(?i)\(?\b(?:e\.g\.|for example[,:]|example:|ex:)(?:[^.)\n]|\.(?=\S))*\)?")
 _IS_A_REQUEST = re.compile(r"\s*([A-Z]+ )?(https?://|\{\{|/)\S*\s*")
 _KEY_PREFIXES = ("token", "apikey", "api-key", "key", "bot", "ssws", "oauth", "geniekey", "splunk")
 
@@ -34,17 +35,27 @@ class Converted:
     warnings: list[str] = field(default_factory=list)
 
 
-def infer(title: str, examples: list[Example], credentials: Iterable[str] = ()) -> Converted:
-    """`credentials` are values known to be secret, besides those that the examples send."""
+def infer(
+    title: str, examples: list[Example], credentials: Iterable[str] = (), samples: Iterable[str] = ()
+) -> Converted:
+    """`credentials` are secret, besides those that the examples send. `samples` are values of variables."""
     unusual = {each.method[:20] for each in examples if each.method.lower() not in METHODS}
     examples = [each for each in examples if each.method.lower() in METHODS]
     secret = {*credentials, *(value for each in examples for value in _credential_values(each))}
-    writer = _Writer({value for value in secret if len(value) >= 6})
+    writer = _Writer(
+        {value for value in secret if len(value) >= 6}
+        | {
+            value
+            for value in samples
+            if is_name(value) and not (is_common(value) or VERSION.fullmatch(value))
+        }
+    )
     origins = [origin for origin, _ in Counter(each.origin for each in examples).most_common()]
     rank = {origin: place for place, origin in enumerate(origins)}
     examples.sort(key=lambda each: rank[each.origin])
     alike: dict[tuple[Route, str], dict[str, list[Example]]] = defaultdict(lambda: defaultdict(list))
-    for example, route in zip(examples, routes_of(examples, writer.secret), strict=True):
+    routes, guessed = routes_of(examples, writer.secret)
+    for example, route in zip(examples, routes, strict=True):
         alike[route, example.method.lower()][example.origin].append(example)
     paths: dict[str, Node] = defaultdict(dict)
     warnings = [
@@ -53,6 +64,8 @@ def infer(title: str, examples: list[Example], credentials: Iterable[str] = ()) 
         if origin.startswith("{")
     ]
     warnings += [f"Requests with the method {method} were left out." for method in sorted(unusual)]
+    if listed := clip(", ".join(sorted("/" + "/".join(route) for route in guessed)), 600):
+        warnings.append(f"A word was taken for a value in {listed}. If it is fixed, write it into the spec.")
     for (route, method), by_origin in alike.items():
         (origin, group), *others = by_origin.items()
         path = "/" + "/".join(route)
@@ -162,7 +175,7 @@ class _Writer:
         )
 
     def said(self, text: str, limit: int) -> str:
-        """An author's words, without their samples of code, and whatever looks like a credential or an id."""
+        """An author's words, without their examples, and whatever looks like a credential or an id."""
 
         def password(found: re.Match[str]) -> str:
             """It may have any punctuation in it."""
@@ -174,7 +187,7 @@ class _Writer:
             return "…" if is_value else found[0]
 
         words = re.split(r"```|<pre|\bcurl\s|\{\s*\"", text[: limit * 4])[0]
-        words = re.sub(r"[^\s`'\"]+", password, _LOGIN_OR_QUERY.sub("", words))
+        words = re.sub(r"[^\s`'\"]+", password, _LOGIN_OR_QUERY.sub("", _SAMPLE.sub("", words)))
         return prose(re.sub(r"[\w.@+~!$%-]+", word, words), limit)
 
     def _parameters(self, route: Route, examples: list[Example]) -> list[Node]:

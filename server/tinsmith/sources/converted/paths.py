@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
+from itertools import pairwise
 from typing import Any
 from urllib.parse import unquote
 
 from tinsmith.sources.converted.examples import VARIABLE, VERSION, Example
-from tinsmith.sources.converted.values import is_name
+from tinsmith.sources.converted.values import is_common, is_name
 from tinsmith.sources.names import camel_case
 
 Route = tuple[str, ...]
@@ -15,21 +16,45 @@ Route = tuple[str, ...]
 _MAX_SEGMENTS = 40
 _PLACEHOLDER = re.compile(r":(\w+)|\{([\w-]+)\}|<([\w -]+)>|((?:[A-Z]+_)+[A-Z]+)")
 _ENDING = re.compile(r"(.+?)(\.(?:json|xml|csv|ya?ml|txt|pdf|zip)|:[a-z][A-Za-z]{2,15})")
+_NO_COLLECTION = re.compile(r"(?i).*(ics|settings|stats|reports|options|actions|tools|utils|apis)|.{0,3}")
 _IDENTIFYING = re.compile(r"(?i)(id|key|slug|name|login|code|handle)$")
 
 
-def routes_of(examples: list[Example], credentials: set[str]) -> list[Route]:
-    """One for each example. Those of one operation get the same, with the same names."""
-    routes = [_route(each, credentials) for each in examples]
+def routes_of(examples: list[Example], values: set[str]) -> tuple[list[Route], set[Route]]:
+    """One for each example, and those in which a word was only guessed to be a value.
+
+    Those of one operation get the same route, with the same names. `values` are known to be no names.
+    """
+    routes = [_route(each, values) for each in examples]
     for position in range(1, max(map(len, routes), default=0)):
         _merge_siblings(examples, routes, position)
+    sure, routes = routes, list(map(_without_item_names, examples, routes))
     names: dict[Route, Route] = {}
     for route in sorted(routes, key=lambda each: "".join(each).count("{}")):
         names.setdefault(_unnamed(route), _named(route))
-    return [names[_unnamed(route)] for route in routes]
+    guessed = {names[_unnamed(route)] for route, was in zip(routes, sure, strict=True) if route != was}
+    return [names[_unnamed(route)] for route in routes], guessed
 
 
-def _route(example: Example, credentials: set[str]) -> Route:
+def _without_item_names(example: Example, route: Route) -> Route:
+    """An uncommon word after a collection names an item: /users/ann, or /repos/acme/web/issues.
+
+    At the end of a POST it is an action. If the author's own title has the word, it is no value.
+    """
+    guessed, title = [*route], "" if "/" in example.name else example.name.lower()
+    for at, (before, written) in enumerate(pairwise(route), 1):
+        word, ending = found.groups() if (found := _ENDING.fullmatch(written)) else (written, "")
+        after = route[at + 1] if route[at + 1 :] else ""
+        is_first = _is_plural(before) and not _NO_COLLECTION.fullmatch(before)
+        is_second = guessed[at - 1] != before and _is_plural(after)
+        is_action = example.method.upper() == "POST" and not (after or ending.startswith(":"))
+        may_be_name = _is_noun(word) and not (_is_plural(word) or is_common(word) or word.lower() in title)
+        if (is_first or is_second) and may_be_name and not is_action:
+            guessed[at] = "{}" + ending
+    return tuple(guessed)
+
+
+def _route(example: Example, values: set[str]) -> Route:
     route: list[str] = []
     identifiers = {
         value
@@ -43,7 +68,7 @@ def _route(example: Example, credentials: set[str]) -> Route:
         if variable := VARIABLE.fullmatch(stem) or _PLACEHOLDER.fullmatch(stem):
             name = next(filter(None, variable.groups()))
             stem = "{" + re.sub(r"\W", "_", name) * is_name(name.replace(" ", "_")) + "}"
-        elif stem in credentials or (route and stem in identifiers) or (stem and not is_name(stem)):
+        elif stem in values or (route and stem in identifiers) or (stem and not is_name(stem)):
             stem = "{}"
         route.append(stem + ending)
     return tuple(route)

@@ -15,7 +15,15 @@ _LANGUAGES = {"json": "application/json", "xml": "application/xml"}
 
 def from_postman(collection: Node) -> Converted:
     examples = list(_examples(collection, _pairs(collection.get("variable")), {}, ""))
-    return infer(text(mapping(collection.get("info")).get("name")), examples, _credentials(collection))
+    title = text(mapping(collection.get("info")).get("name"))
+    return infer(title, examples, _credentials(collection), _samples(collection))
+
+
+def _samples(node: Node) -> Iterator[str]:
+    """What its path variables stand for, which another request's path or a description may repeat."""
+    yield from _pairs(mapping(mapping(node.get("request")).get("url")).get("variable")).values()
+    for item in sequence(node.get("item")):
+        yield from _samples(mapping(item))
 
 
 def _credentials(node: Node) -> Iterator[str]:

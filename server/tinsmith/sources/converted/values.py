@@ -6,6 +6,7 @@ from typing import Any
 
 from tinsmith.sources.converted.examples import FILE, UNKNOWN, VERSION
 from tinsmith.sources.openapi.nodes import Node
+from tinsmith.sources.openapi.words import COMMON, terms
 
 _MAX_DEPTH = 20
 _NAME = re.compile(r"[@$_.]{0,2}[^\W\d][\w.:$\[\]-]{0,79}")
@@ -24,6 +25,11 @@ def is_name(word: str) -> bool:
     if VERSION.fullmatch(word):
         return True
     return bool(_NAME.fullmatch(word)) and not is_opaque(word)
+
+
+def is_common(word: str) -> bool:
+    """Whether it is made of words that any API might use, unlike `ann` or `acme-web`."""
+    return COMMON.issuperset(terms(word[:200]))
 
 
 def is_opaque(word: str) -> bool:
@@ -66,6 +72,15 @@ def schema_of(examples: Iterable[Any], depth: int = 0) -> Node:
     return schema
 
 
+def _lists_things(named: dict[str, list[Any]]) -> bool:
+    """Each key is repeated in its own object, or three uncommon keys have objects of one shape."""
+    items = [(key, each) for key, values in named.items() for each in values]
+    if not all(isinstance(each, dict) and each for _, each in items):
+        return False
+    are_alike = len(named) >= 3 and len({frozenset(each) for _, each in items}) == 1
+    return all(key in each.values() for key, each in items) or (are_alike and not any(map(is_common, named)))
+
+
 def _fields(objects: list[Node], depth: int) -> Node:
     """An object that is keyed by ids is a map, and its keys are values too."""
     named: dict[str, list[Any]] = {}
@@ -73,7 +88,7 @@ def _fields(objects: list[Node], depth: int) -> Node:
         for key, value in each.items():
             named.setdefault(key, []).append(value)
     keyed = [key for key in named if not is_name(key)]
-    if len(keyed) * 2 >= len(named):
+    if len(keyed) * 2 >= len(named) or _lists_things(named):
         keyed = list(named)
     others = [value for key in keyed for value in named.pop(key)]
     fields = {"properties": {key: schema_of(values, depth) for key, values in named.items()}} if named else {}

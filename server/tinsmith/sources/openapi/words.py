@@ -59,6 +59,8 @@ IN_PATHS = {
     for first, marked in re.findall(r"(?m)^(\w+),.*/(\w+)", _VOCABULARY["related"]["groups"])
 }
 _RELATED = _related()
+COMMON = STOP.union(*INTENTS, *_RELATED, terms(_VOCABULARY["fixed_in_paths"]))
+"""The terms that APIs use in general, which are seldom somebody's name."""
 _PLAIN_VERBS = frozenset(terms(_VOCABULARY["plain_verbs"]))
 _PREPOSITIONS = frozenset(terms(_VOCABULARY["prepositions"]))
 _ARTICLES = frozenset(terms("a an one the"))
