@@ -71,7 +71,6 @@ RULES = {
     "DELETE /ui/w/{ref}/sharing": Rule(ADMIN, path="/ui/w/$spare/sharing"),
     "PUT /ui/w/{ref}/model": Rule(ADMIN, STALE, "/ui/w/$spare/model"),
     "PUT /ui/w/{ref}/mappings": Rule(ADMIN, {"host": "absent.test", **STALE}, "/ui/w/$spare/mappings"),
-    "DELETE /ui/w/{ref}/apis/{name}": Rule(ADMIN, path="/ui/w/$spare/apis/absent"),
     "PUT /ui/w/{ref}/apis/{name}/url": Rule(ADMIN, STALE, "/ui/w/$spare/apis/absent/url"),
     "PUT /ui/w/{ref}/bindings/{name}": Rule(
         ADMIN, {"scheme": "token", **STALE}, "/ui/w/$spare/bindings/NL_ABSENT"
@@ -214,6 +213,8 @@ RULES = {
     "POST /workspaces/{id}/apis": Rule(ADMIN, body={"url": "https://no:login@127.0.0.1/mcp"}),
     "POST /workspaces/{id}/recorded-spec": Rule(ADMIN),
     "POST /workspaces/{id}/specs/{name}/update": Rule(ADMIN),
+    "PUT /workspaces/{id}/specs/{name}": Rule(ADMIN, path="/workspaces/$spare/specs/absent?file=api.json"),
+    "DELETE /workspaces/{id}/specs/{name}": Rule(ADMIN, path="/workspaces/$spare/specs/absent"),
     "GET /workspaces/{id}/specs/{name}/operations": Rule(ADMIN),
     "GET /workspaces/{id}/operations": Rule(ADMIN, path="/workspaces/$workspace/operations?q=me"),
     "POST /workspaces/{id}/test": Rule(ADMIN),

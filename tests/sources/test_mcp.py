@@ -1,5 +1,6 @@
 """A remote MCP server as a source, against one built on the official package."""
 
+import gzip
 import json
 
 import pytest
@@ -21,6 +22,7 @@ export async function report({ title }: { title: string }) {
 }
 [await titleOf({ id: 7 }), await report({ title: "Hi" })]
 """
+ONE = "/** One. */\nexport function one() { return 1; }\none()"
 
 
 def connected(server, tracker, **settings):
@@ -145,8 +147,10 @@ def test_a_server_that_cannot_be_listed_says_why_and_stops_nothing_else(server, 
 def test_an_open_server_is_added_by_its_url_before_its_host_is_allowed(server, tracker):
     workspace, tracker.token = server.workspace(), None
 
-    assert server.cli("spec", "add", workspace.id, tracker.url).stdout == "Added tracker: 4 operations.\n"
-    assert f'[apis.tracker]\nmcp = "{tracker.url}"' in workspace.read("tinsmith.toml")
+    url = f"{tracker.url}?read_only=true"
+    assert server.cli("spec", "add", workspace.id, url).stdout == "Added tracker: 4 operations.\n"
+    assert workspace.get("/specs")[0]["source"] == url
+    assert f'[apis.tracker]\nmcp = "{url}"' in workspace.read("tinsmith.toml")
     card = workspace.get("/operations", q="open an issue")[0]["card"]
     assert 'The server describes it as: "Open a new issue."' in card
     assert "- title: string, required. One line" in card
@@ -237,11 +241,11 @@ def test_an_import_signs_in_calls_and_updates_at_the_mapped_hosts_only(server, t
 def test_a_key_in_the_servers_url_is_never_frozen(server, tracker):
     apis = {"tracker": {"mcp": f"{tracker.url}?api_key=pasted-with-the-url"}}
     workspace = connected(server, tracker, apis=apis, reads=[f"POST {tracker.host}/mcp#get_issue"])
-    workspace.call("execute_code", code=TOOLS.replace(', await report({ title: "Hi" })', ""), save=True)
+    workspace.call("execute_code", code=ONE, save=True)
 
     refused = server.cli("freeze", workspace.id)
 
-    assert "[apis.tracker] holds a credential" in refused.stderr
+    assert 'query = "api_key"' in refused.stderr and tracker.bodies == []
     assert "pasted-with" not in refused.stderr
 
 
@@ -261,7 +265,7 @@ def test_a_token_in_the_servers_path_is_never_saved_or_frozen(server, tracker):
     token = "3f9c1b7e-52aa-4c0d-9e61-7d20b8a4f5c3"
     url = at_a_secret_path(tracker, token)
     workspace = connected(server, tracker, apis={"tracker": {"mcp": url.format(token)}})
-    workspace.call("execute_code", code="/** One. */\nexport function one() { return 1; }\none()", save=True)
+    workspace.call("execute_code", code=ONE, save=True)
     empty = server.workspace()
 
     for refused in (
@@ -274,7 +278,7 @@ def test_a_token_in_the_servers_path_is_never_saved_or_frozen(server, tracker):
 
 
 @pytest.mark.parametrize("slash", ["", "/"])
-def test_a_path_secret_reaches_the_server_and_stays_out_of_the_release(server, tracker, slash):
+def test_a_path_secret_reaches_the_server_and_stays_out_of_the_release(server, tracker, slash, tmp_path):
     url = at_a_secret_path(tracker, TOKEN).format("secret.NL_TOKEN.hidden") + slash
     workspace = server.workspace(
         allow=[tracker.host],
@@ -291,6 +295,16 @@ def test_a_path_secret_reaches_the_server_and_stays_out_of_the_release(server, t
     assert frozen.returncode == 0, frozen.stderr
     assert server.http.get(f"/workspaces/{workspace.id}/drift").json() == []
     assert url in workspace.read("tinsmith.toml")
+    if slash:
+        return
+    bundle, copy = tmp_path / "tracker.tar.gz", f"{workspace.id}-copy"
+    assert server.cli("release", "export", workspace.id, "-o", bundle).returncode == 0
+    assert TOKEN.encode() not in gzip.decompress(bundle.read_bytes())
+    imported = server.cli("release", "import", copy, bundle, "--accept")
+    assert imported.returncode == 0, imported.stderr
+    called = server.http.post(f"/workspaces/{copy}/tools/titleOf", json={"id": 2}).json()
+    assert called.get("result") == "Issue 2", called
+    assert server.http.get(f"/workspaces/{copy}/drift").json() == []
 
 
 def test_a_header_does_not_follow_a_servers_redirect_to_another_host(server, api):

@@ -27,12 +27,15 @@ class SecretNames(BaseModel):
     secrets: list[str]
 
 
-class NewApi(BaseModel):
+class Fetching(BaseModel):
+    header: str | None = None
+    """As "NAME: VALUE". It is sent to the URL's host, and never stored."""
+
+
+class NewApi(Fetching):
     url: AnyHttpUrl
     name: str | None = None
     replace: bool = False
-    header: str | None = None
-    """As "NAME: VALUE". It is sent to the URL's host, and never stored."""
 
 
 def _text(url: AnyHttpUrl | None) -> str | None:
@@ -103,18 +106,8 @@ async def add_spec(
     """
     home, caller = asker(request)
     caller.require("admin")  # before a large body is read
-    content = await read_body(request, MAX_BYTES)
-    return await adding_specs.add_spec(
-        home,
-        caller,
-        id,
-        file,
-        content,
-        name,
-        _text(url),
-        source=_text(source),
-        replacing=replace,
-    )
+    found = Found(file, await read_body(request, MAX_BYTES), _text(url), _text(source))
+    return await adding_specs.add_spec(home, caller, id, found, name, replacing=replace)
 
 
 @router.post("/{id}/apis", status_code=201)
@@ -131,15 +124,29 @@ async def save_requests(request: Request, id: str, name: str = "recorded") -> ad
     return await updating_specs.save_requests(*asker(request), id, name)
 
 
-@router.post("/{id}/specs/{name}/update", openapi_extra={"requestBody": BYTES | {"required": False}})
+@router.post("/{id}/specs/{name}/update")
 async def update_spec(
-    request: Request, id: str, name: str, file: str | None = None, url: AnyHttpUrl | None = None
+    request: Request, id: str, name: str, body: Fetching | None = None
 ) -> updating_specs.UpdatedSpec:
-    """Fetch a spec again, and give the diff and the drift. With `file`, the body is the new version."""
+    """Fetch a spec again, and give the diff and the drift."""
+    return await updating_specs.update_spec(*asker(request), id, name, header=body.header if body else None)
+
+
+@router.put("/{id}/specs/{name}", openapi_extra={"requestBody": BYTES})
+async def update_spec_with_file(
+    request: Request, id: str, name: str, file: str, url: AnyHttpUrl | None = None
+) -> updating_specs.UpdatedSpec:
+    """An update whose new version the caller has fetched, and sends as the body."""
     home, caller = asker(request)
     caller.require("admin")  # before a large body is read
-    fetched = Found(file, await read_body(request, MAX_BYTES), _text(url)) if file else None
+    fetched = Found(file, await read_body(request, MAX_BYTES), _text(url))
     return await updating_specs.update_spec(home, caller, id, name, fetched)
+
+
+@router.delete("/{id}/specs/{name}", status_code=204)
+async def remove_spec(request: Request, id: str, name: str) -> None:
+    """Remove its files and its `[apis]` settings. The history keeps the files, and releases their own."""
+    await adding_specs.remove_spec(*asker(request), id, name)
 
 
 @router.get("/{id}/specs/{name}/operations")

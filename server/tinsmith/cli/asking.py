@@ -11,6 +11,7 @@ from tinsmith.sources.kinds import Router
 from tinsmith.sources.messages import Answer, Headers, Message, Reply, Unanswered
 from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large
 from tinsmith.sources.openapi.spec import Spec
+from tinsmith.sources.urls import shown
 
 _SECONDS = 60
 
@@ -20,7 +21,7 @@ def ask_directly(url: str, headers: httpx.Headers) -> tuple[str, bytes]:
     try:
         return asyncio.run(_asked(url, headers))
     except (Unanswered, TimeoutError) as error:
-        raise Unavailable("download_failed", f"Cannot ask {url}: {error}") from None
+        raise Unavailable("download_failed", f"Cannot ask {shown(url)}: {error}") from None
 
 
 async def _asked(url: str, given: httpx.Headers) -> tuple[str, bytes]:
@@ -55,7 +56,7 @@ async def _exchange(
             length = 0
             async for chunk in response.aiter_bytes():
                 if (length := length + len(chunk)) > MAX_BYTES:
-                    raise too_large(str(request.url))
+                    raise too_large(shown(str(request.url)))
                 yield chunk
         finally:
             await response.aclose()

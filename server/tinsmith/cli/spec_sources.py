@@ -53,7 +53,8 @@ def _from_url(url: str, lines: Sequence[str]) -> SpecArgument:
 
     from tinsmith.cli.asking import ask_directly
     from tinsmith.egress.scrub import PLACEHOLDER
-    from tinsmith.sources.finding import find_description, parse_header, same_origin, without_credentials
+    from tinsmith.sources.finding import find_description, parse_header, same_origin
+    from tinsmith.sources.urls import require_no_token, token_refusal
 
     headers = [parse_header(each) for each in lines]
 
@@ -61,25 +62,25 @@ def _from_url(url: str, lines: Sequence[str]) -> SpecArgument:
         return _download(http, target, headers if same_origin(target, url) else [])
 
     try:
-        source = without_credentials(url)
-        if PLACEHOLDER.search(source):  # only the server has its value
-            return SpecArgument("", b"", source, source)
+        if PLACEHOLDER.search(url):  # only the server has its value
+            require_no_token(url)
+            return SpecArgument("", b"", url)
         with httpx.Client(timeout=60) as http:
             found = find_description(url, get, lambda at: ask_directly(at, httpx.Headers(headers)))
     except (ValueError, httpx.InvalidURL) as error:
         raise Invalid("bad_url", f"That is no URL, or leads to none: {error}") from None
     except Forbidden:
-        if headers:
+        if headers or token_refusal(url):
             raise
-        return SpecArgument("", b"", source, source)
-    return SpecArgument(found.file_name, found.content, found.url, source)
+        return SpecArgument("", b"", url)
+    return SpecArgument(found.file_name, found.content, found.url, found.source)
 
 
 def _download(http: httpx.Client, url: str, headers: list[tuple[str, str]]) -> Answer:
     import httpx
 
-    from tinsmith.sources.finding import without_credentials
     from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large
+    from tinsmith.sources.urls import shown
 
     content = bytearray()
     try:
@@ -88,7 +89,7 @@ def _download(http: httpx.Client, url: str, headers: list[tuple[str, str]]) -> A
             for chunk in () if is_endless else response.iter_bytes():
                 content += chunk
                 if len(content) > MAX_BYTES:
-                    raise too_large(without_credentials(url))
+                    raise too_large(shown(url))
     except httpx.HTTPError as error:
-        raise Unavailable("download_failed", f"Cannot download {without_credentials(url)}: {error}") from None
+        raise Unavailable("download_failed", f"Cannot download {shown(url)}: {error}") from None
     return response.status_code, response.headers.multi_items(), bytes(content)

@@ -17,7 +17,7 @@ Headers = Annotated[
 ]
 
 app = typer.Typer()
-spec = typer.Typer(help="Add, search and check OpenAPI specs.", no_args_is_help=True)
+spec = typer.Typer(help="Add, search and check the descriptions of APIs.", no_args_is_help=True)
 app.add_typer(spec, name="spec")
 
 
@@ -68,9 +68,19 @@ def update(
 def _update(client: Client, workspace: str, name: str, source: str, headers: list[str]) -> Any:
     """With no file, the server makes the new version itself."""
     new = load_source(source, headers) if "://" in source else SpecArgument("", b"")
-    query = {key: value for key, value in {"file": new.file_name, "url": new.url}.items() if value}
-    path = route("workspaces", workspace, "specs", name, "update")
-    return client.send("POST", path, params=query, content=new.content).json()
+    path = route("workspaces", workspace, "specs", name)
+    if not new.file_name:
+        return client.post(f"{path}/update")
+    query = {"file": new.file_name} | ({"url": new.url} if new.url else {})
+    return client.send("PUT", path, params=query, content=new.content).json()
+
+
+@spec.command()
+def remove(workspace: WorkspaceId, name: str) -> None:
+    """Remove a spec and its settings. The history keeps its files."""
+    with connect() as client:
+        client.send("DELETE", route("workspaces", workspace, "specs", name))
+    say(f"Removed {name}.")
 
 
 @spec.command()

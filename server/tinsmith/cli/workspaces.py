@@ -7,8 +7,8 @@ import typer
 from tinsmith.cli.client import connect, route
 from tinsmith.cli.output import Json, WorkspaceId, say, show_json, show_table
 from tinsmith.cli.spec_sources import load_source
-from tinsmith.cli.specs import add_spec, show_added
-from tinsmith.errors import TinsmithError
+from tinsmith.cli.specs import Headers, add_spec, show_added
+from tinsmith.errors import Invalid, TinsmithError
 
 app = typer.Typer()
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
@@ -18,8 +18,9 @@ Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
 def new(
     workspace: Annotated[str, typer.Argument(metavar="ID")],
     spec: Annotated[
-        list[str] | None, typer.Option(metavar="FILE|URL", help="An OpenAPI spec to add.")
+        list[str] | None, typer.Option(metavar="FILE|URL", help="An API to add, as by `spec add`.")
     ] = None,
+    header: Headers = None,
     allow: Annotated[
         list[str] | None, typer.Option(metavar="HOST|URL", help="Reads pass, and writes ask.")
     ] = None,
@@ -35,7 +36,9 @@ def new(
     """Create a workspace."""
     from tinsmith.egress.rules import as_pasted
 
-    sources = [load_source(source) for source in spec or ()]
+    if header and len(spec or ()) != 1:
+        raise Invalid("bad_request", "--header takes exactly one --spec, so that no other host gets it.")
+    sources = [load_source(source, header or ()) for source in spec or ()]
     rules = [as_pasted(typed) for typed in allow or ()]
     wanted = {"id": workspace, "allow": rules, "secrets": secret or [], "example": example}
     with connect() as client:

@@ -14,8 +14,8 @@ from tinsmith.errors import Forbidden, Invalid, TinsmithError, Unavailable
 from tinsmith.home import Home
 from tinsmith.people.secret_store import SecretKey, StoredSecret
 from tinsmith.runs.own_requests import audit_own_request
-from tinsmith.sources.finding import without_credentials
 from tinsmith.sources.openapi.model import OAuthFlow
+from tinsmith.sources.urls import without_credentials
 from tinsmith.workspace.secret_settings import OAuth
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 from tinsmith.workspace.workspaces import Workspace

@@ -57,7 +57,7 @@ def _moved_settings(home: Home, settings: Settings, moves: Moves, base_urls: dic
     for tool in written.get("tools", {}).values():
         tool["allow"] = moves.rules(tool.get("allow", ()))
     for name, url in base_urls.items():
-        written["apis"][name]["mcp" if settings.apis[name].mcp else "base_url"] = url
+        written["apis"][name][settings.url_setting(name)] = url
     written["secrets"] = _moved_bindings(written.get("secrets", {}), moves)
     # TINSMITH_ALLOW names the real hosts, and would shut out the others.
     reachable = home.gate.hosts(settings)

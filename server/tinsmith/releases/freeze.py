@@ -4,9 +4,8 @@ import asyncio
 import os
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from urllib.parse import parse_qsl, urlsplit
 
-from tinsmith.egress.scrub import MIN_SECRET_LENGTH, PLACEHOLDER
+from tinsmith.egress.scrub import MIN_SECRET_LENGTH
 from tinsmith.errors import Conflict, TinsmithError, restored
 from tinsmith.files.layer import Layer
 from tinsmith.home import Home
@@ -15,8 +14,7 @@ from tinsmith.releases.contents import colliding, draft_files
 from tinsmith.releases.drift import broken_tools
 from tinsmith.releases.evidence import Examination, examine, require_passing
 from tinsmith.runs.shapes import RunOptions, new_id
-from tinsmith.sources.asking import listed_at, require_no_token
-from tinsmith.sources.converted.values import names_a_credential
+from tinsmith.sources.asking import require_fit_to_release
 from tinsmith.testing import TestResult, sound_recordings
 from tinsmith.testing.draft import TEST, TestOptions
 from tinsmith.testing.gaps import untested_writes
@@ -80,27 +78,13 @@ async def _publish(
             if value in content:
                 hint = f'Take it out. Code gets it with Deno.env.get("{name}").'
                 raise Conflict("secret_in_file", f"{path} holds the value of {name}.", hint)
-    for api, url in found.evidence.needs.base_urls.items():
-        if _holds_credential(url):
-            message = f"The URL under [apis.{api}] holds a credential, which a bundle would carry."
-            hint = "Take it out, and bind a secret with `query` or `user` in its place."
-            raise Conflict("secret_in_file", message, hint)
     candidate = await _candidate(home, workspace_id, found, by)
-    listed = map(listed_at, (await home.workspaces.catalog(candidate)).specs.values())
-    for server in (*listed, *(each.mcp for each in candidate.settings.apis.values())):
-        require_no_token(server)
+    specs, settings = (await home.workspaces.catalog(candidate)).specs, candidate.settings
+    for api, url in (settings.base_urls | found.evidence.needs.base_urls).items():
+        require_fit_to_release(url, specs.get(api), lists_itself=api in settings.listing_urls)
     release = candidate.release
     assert release
     return await home.workspaces.publish(workspace_id, release, found.snapshot, replacing=replacing)
-
-
-def _holds_credential(url: str) -> bool:
-    """Many MCP servers hand out a URL with the key in its query."""
-    parts = urlsplit(url)
-    keys = (value for name, value in parse_qsl(parts.query) if names_a_credential(name))
-    return bool(parts.password) or any(
-        len(key) >= MIN_SECRET_LENGTH and not PLACEHOLDER.search(key) for key in keys
-    )
 
 
 async def _candidate(home: Home, workspace_id: str, found: Examination, by: str) -> Workspace:

@@ -1,4 +1,4 @@
-"""An MCP server changes its tools without notice, so drift begins by asking each for today's list."""
+"""Some APIs change their operations without notice, so drift begins by asking each for today's list."""
 
 from dataclasses import replace
 
@@ -7,8 +7,7 @@ from tinsmith.files.snapshot import Snapshot
 from tinsmith.home import Home
 from tinsmith.releases.drift import Drift, spec_drift
 from tinsmith.releases.drift_notice import tell_of_drift
-from tinsmith.sources.asking import ask_for_tools, listed_at
-from tinsmith.sources.kinds import saved_suffix
+from tinsmith.sources.asking import ask_for_listing, listed_at
 from tinsmith.tools import history
 from tinsmith.tools.remote_specs import through_gate
 from tinsmith.workspace.catalog import Catalog
@@ -25,7 +24,7 @@ async def drift_today(home: Home, released: Workspace, caller: str, *, saving: b
         if place.shared or not (url := listed_at(saved.specs[name])):
             continue
         try:
-            _, content = await ask_for_tools(url, through_gate(home, draft, caller, name))
+            suffix, content = await ask_for_listing(url, through_gate(home, draft, caller, name))
         except TinsmithError as error:
             change = f"It could not be checked. {error.message}"
             unchecked += [
@@ -43,7 +42,7 @@ async def drift_today(home: Home, released: Workspace, caller: str, *, saving: b
             continue
         if content == draft.files.read(place.entry):
             continue
-        alone = Snapshot({f"specs/{name}{saved_suffix(place.entry, content)}": content})
+        alone = Snapshot({f"specs/{name}{suffix}": content})
         listed = await home.workspaces.catalog(replace(draft, files=alone))
         del specs[name]
         specs, errors = specs | listed.specs, errors | listed.errors

@@ -17,13 +17,14 @@ from tinsmith.releases.drift import spec_drift
 from tinsmith.releases.drift_notice import tell_of_drift
 from tinsmith.service.configuring import forget_api
 from tinsmith.service.specs import SpecSummary, summary_of
-from tinsmith.sources.asking import listed_at, require_no_token
+from tinsmith.sources.asking import require_fit_to_release
 from tinsmith.sources.converted.formats import as_description
-from tinsmith.sources.finding import without_credentials
+from tinsmith.sources.finding import Found
 from tinsmith.sources.kinds import saved_suffix, url_from_origin
 from tinsmith.sources.openapi.identity import SAME_API, likeness
 from tinsmith.sources.openapi.recognise import spec_name
 from tinsmith.sources.openapi.spec import Spec
+from tinsmith.sources.urls import storable
 from tinsmith.tools import history
 from tinsmith.tools.remote_specs import find_through_gate
 from tinsmith.workspace.catalog import Catalog
@@ -43,26 +44,23 @@ async def add_spec(
     home: Home,
     caller: Caller,
     workspace_id: str,
-    file: str,
-    content: bytes,
+    found: Found,
     name: str | None = None,
-    url: str | None = None,
     *,
-    source: str | None = None,
     replacing: bool = False,
 ) -> AddedSpec:
-    """Save a spec under specs/, if it has operations. `url`, its origin, serves one that names no host.
+    """Save a spec under specs/, if it has operations. Where it was found serves one that names no host.
 
-    `source` is what an update will make it from.
     A frozen workspace takes only new versions of its specs. They go into the draft, where drift sees them.
     """
     draft = await open_draft(home, caller, workspace_id)
     if name and not ID.fullmatch(name):
         raise Invalid("bad_id", f"{name[:100]!r} cannot be a spec's name.", "Choose another with --name.")
-    file, content = await asyncio.to_thread(as_description, file.rpartition("/")[2], content)
+    file, content = await asyncio.to_thread(as_description, found.file_name.rpartition("/")[2], found.content)
     suffix = await asyncio.to_thread(saved_suffix, file, content)
-    new = await _read(home, draft, name or _as_name(spec_name(file)), suffix, content, url)
-    require_no_token(listed_at(new))
+    new = await _read(home, draft, name or _as_name(spec_name(file)), suffix, content, found.url)
+    require_fit_to_release(new.given_url or "", new)
+    source = found.source if found.source in (None, RECORDINGS, new.given_url) else storable(found.source)
     async with home.lock("specs", workspace_id):  # each is judged against those before it
         catalog = await home.workspaces.catalog(draft)
         name = name or _earlier_version(catalog, new) or _free_name(catalog, draft.files, new, suffix)
@@ -108,17 +106,7 @@ async def add_api(
     draft = await open_draft(home, caller, workspace_id)
     name = name or next((each for each, known in draft.settings.base_urls.items() if known == url), None)
     found = await find_through_gate(home, draft, caller.name, name or "", url, header)
-    return await add_spec(
-        home,
-        caller,
-        workspace_id,
-        found.file_name,
-        found.content,
-        name,
-        found.url,
-        source=url,
-        replacing=replacing,
-    )
+    return await add_spec(home, caller, workspace_id, found, name, replacing=replacing)
 
 
 async def remove_spec(home: Home, caller: Caller, workspace_id: str, name: str) -> None:
@@ -153,9 +141,8 @@ async def open_draft(home: Home, caller: Caller, workspace_id: str) -> Workspace
 def _keep_source(draft: Workspace, name: str, source: str | None) -> None:
     """A version that came from a file has none, so that no update puts an older one back."""
     if source and source != draft.settings.source_of(name):
-        kept = source if source == RECORDINGS else without_credentials(source)
         with editing(draft.files) as document:
-            table(document, "apis", name)["source"] = kept
+            table(document, "apis", name)["source"] = source
     elif not source and draft.settings.source_of(name):
         with editing(draft.files) as document:
             table(document, "apis", name).pop("source", None)

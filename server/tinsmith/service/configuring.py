@@ -11,6 +11,7 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.service.versions import require_unchanged, version_of
 from tinsmith.service.workspaces import inherited_hosts
+from tinsmith.sources.asking import require_fit_to_release
 from tinsmith.workspace.editing import Table, assign, editing, spell_out, table
 from tinsmith.workspace.secret_schemes import with_scheme
 from tinsmith.workspace.settings import validate_settings
@@ -74,8 +75,9 @@ def set_base_url(
     with _changing(home, caller, workspace_id) as document:
         now = home.workspaces.settings(workspace_id).base_urls.get(api)
         require_unchanged(f"the base URL of {api}", now, version)
-        is_mcp = "mcp" in document.get("apis", {}).get(api, {})
-        _set(document, ["apis", api, "mcp" if is_mcp else "base_url"], url)
+        settings = home.workspaces.settings(workspace_id)
+        require_fit_to_release(url or "", None, lists_itself=api in settings.listing_urls)
+        _set(document, ["apis", api, settings.url_setting(api)], url)
 
 
 def forget_api(home: Home, caller: Caller, workspace_id: str, api: str) -> None:

@@ -1,6 +1,7 @@
 """Specs that can be made again: from the URL that they came from, or from the tests' recordings."""
 
 import asyncio
+from dataclasses import replace
 
 from pydantic import Field
 
@@ -40,15 +41,22 @@ async def save_requests(home: Home, caller: Caller, workspace_id: str, name: str
     )
     content = await asyncio.to_thread(_describe_recordings, draft, others)
     again = draft.settings.source_of(name) == RECORDINGS
-    return await add_spec(
-        home, caller, workspace_id, f"{name}.json", content, name, source=RECORDINGS, replacing=again
-    )
+    found = Found(f"{name}.json", content, source=RECORDINGS)
+    return await add_spec(home, caller, workspace_id, found, name, replacing=again)
 
 
 async def update_spec(
-    home: Home, caller: Caller, workspace_id: str, name: str, fetched: Found | None = None
+    home: Home,
+    caller: Caller,
+    workspace_id: str,
+    name: str,
+    fetched: Found | None = None,
+    header: str | None = None,
 ) -> UpdatedSpec:
-    """Replace a spec with today's version of it. The caller may have `fetched` that already."""
+    """Replace a spec with today's version of it. The caller may have `fetched` that already.
+
+    `header`, as "NAME: VALUE", is sent in place of the bound secret.
+    """
     draft = await open_draft(home, caller, workspace_id)
     catalog = await home.workspaces.catalog(draft)
     old = None if name in catalog.errors else catalog.spec(name)
@@ -59,18 +67,9 @@ async def update_spec(
     if source == RECORDINGS:
         added = await save_requests(home, caller, workspace_id, name)
     else:
-        found = fetched or await find_through_gate(home, draft, caller.name, name, source)
-        added = await add_spec(
-            home,
-            caller,
-            workspace_id,
-            found.file_name,
-            found.content,
-            name,
-            found.url,
-            source=source,
-            replacing=True,
-        )
+        found = fetched or await find_through_gate(home, draft, caller.name, name, source, header)
+        found = replace(found, source=source)
+        added = await add_spec(home, caller, workspace_id, found, name, replacing=True)
     new = (await home.workspaces.catalog(await home.workspaces.at(workspace_id, None))).spec(name)
     changes = await asyncio.to_thread(source_of(old).changes, new) if old else []
     drift = [each for each in await _drift(home, workspace_id) if each.spec == name]

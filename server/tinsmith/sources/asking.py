@@ -1,25 +1,23 @@
 """Asks an API to describe itself, as GraphQL and MCP servers do. The caller decides how requests are sent."""
 
 import json
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
 from tinsmith.errors import Forbidden, Invalid
-from tinsmith.sources.converted.values import is_opaque
 from tinsmith.sources.kinds import INTROSPECTION, TOOL_LIST, load_description
 from tinsmith.sources.mcp.endpoint import rpc
 from tinsmith.sources.messages import Answer, Message
 from tinsmith.sources.openapi.nodes import Node, clip, mapping, sequence, text
 from tinsmith.sources.openapi.spec import Spec
+from tinsmith.sources.single_url import SingleUrlApi
+from tinsmith.sources.urls import require_no_token, shown
 
 Ask = Callable[[Spec, Message], Awaitable[Answer]]
 """Sends a message. The spec has no operations yet, but it knows how to judge and deliver that message."""
 
 _GENERAL_LABELS = {"api", "www", "app", "mcp", "graphql", "gql", "localhost"}
-_SHORTEST_TOKEN = 16
-_PLACEHOLDER = re.compile(r"secret\.\w+\.hidden")
 
 
 async def ask_for_description(url: str, ask: Ask) -> tuple[str, bytes]:
@@ -34,9 +32,9 @@ async def ask_for_description(url: str, ask: Ask) -> tuple[str, bytes]:
         return _name(url, "graphql") + INTROSPECTION, _written(answer["data"])
     if status in (200, 400) and (errors := sequence(answer.get("errors"))):
         said = clip(text(mapping(errors[0]).get("message")), 300)
-        message = f"{_shown(url)} answered {status}, and did not give its schema: {said}"
+        message = f"{shown(url)} answered {status}, and did not give its schema: {said}"
         raise Invalid("no_schema", message, "If it is GraphQL, add its schema as a file.")
-    return await ask_for_tools(url, ask)
+    return await _ask_for_tools(url, ask)
 
 
 def listed_at(spec: Spec) -> str | None:
@@ -44,33 +42,27 @@ def listed_at(spec: Spec) -> str | None:
     return spec.base_url if spec.api.url_setting == "mcp" else None
 
 
-def require_no_token(url: str | None) -> None:
-    """Some hosted MCP servers hand out a URL whose path is the credential. A release would carry it."""
-    parts = urlsplit(url or "")
-    segments = parts.path.split("/")
-    for at, segment in enumerate(segments):
-        rest = _PLACEHOLDER.sub("", unquote(segment))
-        if len(rest) >= _SHORTEST_TOKEN and is_opaque(rest):
-            start, host = "/".join(segments[:at]), parts.netloc.rpartition("@")[2]
-            message = f"The URL of the MCP server at {host} seems to hold a token, after {start}/."
-            hint = (
-                f'Put that part in a variable, and bind it under [secrets]: NL_MCP = {{ hosts = ["{host}"], '
-                f'path = "{start}/{{}}" }}. Then write secret.NL_MCP.hidden in its place in the URL.'
-            )
-            raise Invalid("secret_in_url", message, hint)
+def require_fit_to_release(url: str, spec: Spec | None, *, lists_itself: bool = False) -> None:
+    """Some hosts hand out one URL that is itself the credential. A base URL with an id in it is usual."""
+    require_no_token(url, by_looks=lists_itself or bool(spec and isinstance(spec.api, SingleUrlApi)))
 
 
-async def ask_for_tools(url: str, ask: Ask) -> tuple[str, bytes]:
+async def ask_for_listing(url: str, ask: Ask) -> tuple[str, bytes]:
+    """Today's operations at a URL that lists them: the suffix to save them with, and the file."""
+    require_no_token(url)
+    return TOOL_LIST, (await _ask_for_tools(url, ask))[1]
+
+
+async def _ask_for_tools(url: str, ask: Ask) -> tuple[str, bytes]:
     server = Spec("", load_description(f"blank{TOOL_LIST}", b'{"tools": []}', lambda _: None), url)
     status, answer = await _answer(ask, server, rpc("tools/list"))
     if "tools" not in (listed := mapping(answer.get("result"))):
         said = clip(text(mapping(answer.get("error")).get("message")), 300) or f"it answered {status}"
-        message = f"{_shown(url)} did not list any operations: {said.rstrip('.')}."
+        message = f"{shown(url)} did not list any operations: {said.rstrip('.')}."
         raise Invalid("no_description", message, "Give the URL of a GraphQL API, or of a remote MCP server.")
     listed["tools"].sort(key=lambda tool: tool["name"])  # so that their order is no change
-    return _name(url, text(mapping(listed.get("serverInfo")).get("name")) or "mcp") + TOOL_LIST, _written(
-        listed
-    )
+    name = _name(url, text(mapping(listed.get("serverInfo")).get("name")) or "mcp")
+    return name + TOOL_LIST, _written(listed)
 
 
 async def _answer(ask: Ask, spec: Spec, body: Node) -> tuple[int, Node]:
@@ -78,7 +70,7 @@ async def _answer(ask: Ask, spec: Spec, body: Node) -> tuple[int, Node]:
     status, _, content = await ask(spec, Message("POST", url, json.dumps(body).encode()))
     if status in (401, 403):
         hint = "Allow its host and bind a secret to it, or sign in, and then try again."
-        raise Forbidden("needs_credentials", f"{_shown(url)} answered {status}.", hint)
+        raise Forbidden("needs_credentials", f"{shown(url)} answered {status}.", hint)
     with suppress(ValueError, RecursionError):
         return status, mapping(json.loads(content))
     return status, {}
@@ -89,11 +81,6 @@ def _name(url: str, otherwise: str) -> str:
     labels = (urlsplit(url).hostname or "").split(".")[:-1]
     telling = (each for each in labels if each not in _GENERAL_LABELS and each[:1].isalpha())
     return next(telling, otherwise.replace("/", "-"))
-
-
-def _shown(url: str) -> str:
-    parts = urlsplit(url)
-    return clip(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}", 300)
 
 
 def _written(data: Node) -> bytes:

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 from urllib.parse import quote, unquote, urljoin
 
@@ -21,6 +21,7 @@ from tinsmith.sources.messages import Answer
 from tinsmith.sources.openapi.packing import with_parts
 from tinsmith.sources.openapi.recognise import spec_name
 from tinsmith.sources.unsupported import refusal
+from tinsmith.sources.urls import is_token, require_no_token, shown, storable, without_credentials
 
 Get = Callable[[str], Answer]
 """Sends one GET, and follows no redirect."""
@@ -40,7 +41,6 @@ _SPEC_LINK = re.compile(
 )
 _SETUP_SCRIPT = re.compile(r"""src=["']([^"']{0,300}?(?:swagger-initializer|swagger-ui-init|index)\.js)""")
 _SPEC_IN_PAGE = re.compile(r"""(?:"spec":\s*\{"data"|"swaggerDoc"|\bspec)\s*:\s*(?=\{\s*")""")
-_CHOOSES_A_FILE = ("format", "group", "version", "api-version", "ref", "raw", "type")
 
 
 @dataclass(frozen=True)
@@ -48,6 +48,9 @@ class Found:
     file_name: str
     content: bytes
     url: str | None = None
+    """Where the file was, or the API that gave it."""
+    source: str | None = None
+    """What an update makes it from."""
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,10 @@ class _Download:
 
     @property
     def file_name(self) -> str:
-        return unquote(URL(self.url).raw_path.rstrip("/").rpartition("/")[2]) or "api"
+        """A spec is named after its file, and so never after a token."""
+        name = unquote(URL(self.url).raw_path.rstrip("/").rpartition("/")[2])
+        stem = spec_name(name)
+        return name if name and not is_token(stem) else "api" + name.removeprefix(stem)
 
     @property
     def is_page(self) -> bool:
@@ -71,14 +77,6 @@ class _Download:
         return may_be_description(self.url, self.content) or is_convertible(self.file_name, self.content)
 
 
-def without_credentials(url: str) -> str:
-    """What may be stored of a URL. Of its query, that is only what chooses a file."""
-    parsed = URL(url).with_user(None).with_fragment(None)
-    return str(
-        parsed.with_query([(key, each) for key, each in parsed.query.items() if key in _CHOOSES_A_FILE])
-    )
-
-
 def parse_header(line: str) -> tuple[str, str]:
     if not (found := re.fullmatch(r"([\w-]+) *: *([ -~]*)", line.strip(), re.ASCII)):
         raise Invalid("bad_request", 'Write the header as "NAME: VALUE", in ASCII and on one line.')
@@ -87,11 +85,18 @@ def parse_header(line: str) -> tuple[str, str]:
 
 def find_description(url: str, get: Get, describe: Describe) -> Found:
     """Blocks. A split spec comes back as one archive."""
+    found = _find(url, get, describe)
+    if found.source:  # the API described itself, and every call will go to this URL, query and all
+        require_no_token(url)
+    return replace(found, source=found.source or storable(url))
+
+
+def _find(url: str, get: Get, describe: Describe) -> Found:
     try:
         first = _download(url, get)
     except (Unavailable, Forbidden):
         with suppress(TinsmithError):  # some MCP servers never answer a GET, and a rule may allow only a POST
-            return Found(*describe(url), without_credentials(url))
+            return Found(*describe(url), url, url)
         raise
     if first.is_description:
         return _whole(first, get)
@@ -103,7 +108,7 @@ def find_description(url: str, get: Get, describe: Describe) -> Found:
     failure: TinsmithError | None = None
     names_a_file = spec_name(first.file_name) != first.file_name
     try:
-        return Found(*describe(url), without_credentials(url))
+        return Found(*describe(url), url, url)
     except TinsmithError as error:
         failure = error if error.code in ("no_schema", "needs_credentials") else None
     if names_a_file and first.status == 200:
@@ -138,22 +143,19 @@ class _Search:
         return self._first(places, self._start.url, -1)
 
     def failure(self, asked: TinsmithError | None) -> TinsmithError:
-        shown = without_credentials(self._start.url)
+        start = shown(self._start.url)
         if asked and asked.code == "no_schema":
             return asked
         if self._locked or asked:
-            locked = (
-                self._locked
-                and f"{without_credentials(self._locked[0].url)} answered {self._locked[0].status}."
-            )
+            locked = self._locked and f"{shown(self._locked[0].url)} answered {self._locked[0].status}."
             hint = 'Give --header "NAME: VALUE", or allow its host and bind a secret to it.'
-            return Forbidden("needs_credentials", locked or f"{shown} wants credentials.", hint)
+            return Forbidden("needs_credentials", locked or f"{start} wants credentials.", hint)
         if self._elsewhere:
-            message = f"{shown} names a spec on another host: {self._elsewhere[0][:300]}"
+            message = f"{start} names a spec on another host: {without_credentials(self._elsewhere[0])[:300]}"
             return NotFound("no_description", message, "If that is the one, add it by its own URL.")
         hint = "Add a few curl commands that call the API, or put its documentation in the workspace."
         return NotFound(
-            "no_description", f"{shown} answered {self._start.status}, and no spec was found there.", hint
+            "no_description", f"{start} answered {self._start.status}, and no spec was found there.", hint
         )
 
     def _first(self, links: Iterator[str], base: str, depth: int) -> Found | None:
@@ -200,7 +202,7 @@ def _download(url: str, get: Get, *, stay: bool = False) -> _Download:
         if not (300 <= status < 400 and location) or (stay and not same_origin(urljoin(url, location), url)):
             return _Download(url, status, content)
         url = urljoin(url, location)
-    raise Unavailable("download_failed", f"{without_credentials(url)} redirects too many times.")
+    raise Unavailable("download_failed", f"{shown(url)} redirects too many times.")
 
 
 def _whole(main: _Download, get: Get) -> Found:
@@ -208,7 +210,7 @@ def _whole(main: _Download, get: Get) -> Found:
         """One that is missing gets a warning later."""
         part = _download(urljoin(main.url, quote(path)), get)
         if part.status >= 300 and part.status not in _NOT_SERVED:
-            raise Unavailable("download_failed", f"{without_credentials(part.url)} answered {part.status}.")
+            raise Unavailable("download_failed", f"{shown(part.url)} answered {part.status}.")
         return part.content if part.status < 300 else None
 
     return Found(*packed(main.file_name, main.content, read_part), without_credentials(main.url))

@@ -1,6 +1,6 @@
 """Descriptions that an API gives of itself. They are asked for through the gate, with the caller's secrets.
 
-An MCP server's list of tools is kept as a file of the draft, so that a release pins it like any spec.
+An API's list of its operations is kept as a file of the draft, so that a release pins it like any spec.
 """
 
 import asyncio
@@ -24,13 +24,13 @@ from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
 from tinsmith.runs.tape import Tape
-from tinsmith.sources.asking import ask_for_description, ask_for_tools, require_no_token
+from tinsmith.sources.asking import ask_for_description, ask_for_listing
 from tinsmith.sources.endpoint import BEARER, ApiRequest
 from tinsmith.sources.finding import Found, find_description, parse_header, same_origin
-from tinsmith.sources.kinds import TOOL_LIST
 from tinsmith.sources.messages import Answer, Message
 from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large
 from tinsmith.sources.openapi.spec import Spec
+from tinsmith.sources.urls import require_no_token
 from tinsmith.tools.api_credentials import Credential, choose_credentials, secrets_for, with_credentials
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.settings import Secret
@@ -141,6 +141,7 @@ async def find_through_gate(
 
     `header`, as "NAME: VALUE", goes to the URL's host in place of the bound secret.
     """
+    require_no_token(url)
     given = _GivenHeader.of(url, header) if header else None
     ask, loop = through_gate(home, workspace, caller, name, given), asyncio.get_running_loop()
     parse_target(url)  # it says what is wrong with one
@@ -157,11 +158,9 @@ async def find_through_gate(
 
 
 async def catalog_with_servers(home: Home, workspace: Workspace, caller: str) -> Catalog:
-    """A draft's, once each MCP server that only the settings name has listed its tools."""
+    """A draft's, once each API that only the settings name has listed its operations."""
     catalog, folder = await home.workspaces.catalog(workspace), workspace.files.bottom
-    servers = {
-        name: api.mcp for name, api in workspace.settings.apis.items() if api.mcp and ID.fullmatch(name)
-    }
+    servers = {name: url for name, url in workspace.settings.listing_urls.items() if ID.fullmatch(name)}
     if not isinstance(folder, Folder) or not servers.keys() - catalog.locations.keys():
         return catalog
     errors: dict[str, TinsmithError] = {}
@@ -171,11 +170,9 @@ async def catalog_with_servers(home: Home, workspace: Workspace, caller: str) ->
             try:
                 if key not in _failures:
                     home.workspaces.require_own(workspace.id)
-                    require_no_token(servers[name])
-                    _, content = await ask_for_tools(
-                        servers[name], through_gate(home, workspace, caller, name)
-                    )
-                    folder.write(f"specs/{name}{TOOL_LIST}", content)
+                    ask = through_gate(home, workspace, caller, name)
+                    suffix, content = await ask_for_listing(servers[name], ask)
+                    folder.write(f"specs/{name}{suffix}", content)
             except TinsmithError as error:
                 _failures[key] = unraised(error)
             errors |= {name: failure} if (failure := _failures.get(key)) else {}

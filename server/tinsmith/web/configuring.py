@@ -4,7 +4,7 @@ from fastapi import Request
 from pydantic import AnyHttpUrl, BaseModel
 
 from tinsmith.api.routing import asker
-from tinsmith.service import adding_specs, configuring
+from tinsmith.service import configuring
 from tinsmith.web.pages import action_router
 
 actions = action_router("/ui/w/{ref}")
@@ -59,11 +59,6 @@ async def remove_rule(
 @actions.put("/mappings", status_code=204)
 async def map_host(request: Request, ref: str, body: HostMapping) -> None:
     configuring.map_host(*asker(request), ref, body.host, body.send_to, body.version)
-
-
-@actions.delete("/apis/{name}", status_code=204)
-async def remove_spec(request: Request, ref: str, name: str) -> None:
-    await adding_specs.remove_spec(*asker(request), ref, name)
 
 
 @actions.put("/apis/{name}/url", status_code=204)

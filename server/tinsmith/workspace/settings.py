@@ -204,6 +204,15 @@ class Settings(Section):
         """Where each API is served, by its name."""
         return {name: url for name, api in sorted(self.apis.items()) if (url := api.base_url or api.mcp)}
 
+    @property
+    def listing_urls(self) -> dict[str, str]:
+        """The APIs that need no file, since they list their own operations."""
+        return {name: api.mcp for name, api in self.apis.items() if api.mcp}
+
+    def url_setting(self, api: str) -> str:
+        """The key under `[apis.NAME]` that holds its URL."""
+        return "mcp" if api in self.listing_urls else "base_url"
+
     def source_of(self, api: str) -> str | None:
         return (known.source or known.mcp) if (known := self.apis.get(api)) else None
 
