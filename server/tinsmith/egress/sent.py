@@ -67,13 +67,13 @@ def notice_credentials(
 def notice_sign_in(
     request: Outgoing, exchange: Exchange, secrets: Mapping[str, Credential], issued: IssuedCredentials
 ) -> None:
-    """Keep the tokens in the answer to a sign-in, which is known by its path or by a secret in its body.
+    """Keep the tokens in the answer to a sign-in, which is known by its path or by a password in its body.
 
     Nothing says where the API wants them, so their placeholders work anywhere in a request to it.
     """
     names = PLACEHOLDER.findall(request.body.decode("latin-1")) if b".hidden" in request.body else []
     used = [secrets[name] for name in names if name in secrets]
-    if used or _SIGN_IN_PATH.search(request.target.path):
+    if (used and b"passw" in request.body.lower()) or _SIGN_IN_PATH.search(request.target.path):
         hosts = (parse_rule(request.target.listing), *(rule for each in used for rule in each.hosts))
         for value in map(bytes.decode, _TOKEN_FIELD.findall(exchange.body, endpos=_BYTES_KEPT)):
             if value not in issued.sent and not PLACEHOLDER.search(value):
