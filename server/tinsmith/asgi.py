@@ -1,5 +1,6 @@
 """The application: every router, behind the guard."""
 
+import asyncio
 from importlib.metadata import version
 from typing import Any
 
@@ -40,6 +41,7 @@ def new_app(home_for: HomeFor, lifespan: Lifespan[FastAPI] | None = None) -> Fas
         telemetry={"tracing": False, "metrics": False, "logs": False},  # ours come from the event log
         generate_unique_id_function=lambda route: route.name,
     )
+    app.state.stopping = asyncio.Event()  # ends the streams that a page would only open again
     for router in [*ROUTERS, *web.ROUTERS]:
         app.include_router(router)
 

@@ -8,9 +8,11 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import cast
 
 import uvicorn
 import uvloop
+from fastapi import FastAPI
 from starlette.types import Scope
 
 from tinsmith import telemetry
@@ -33,6 +35,7 @@ class _Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+        cast(FastAPI, self.config.app).state.stopping.set()
         await super().shutdown(sockets)
 
 

@@ -84,6 +84,8 @@ RULES = {
     "GET /ui/w/{ref}/history/{number}": Rule(ADMIN),
     "GET /ui/w/{ref}/operations": Rule(ADMIN),
     "GET /ui/w/{ref}/tools": Rule(ADMIN),
+    "GET /ui/w/{ref}/tests": Rule(ADMIN),
+    "POST /ui/advice": Rule(SIGNED_IN, {"code": "frozen", "message": "It is frozen."}),
     "GET /ui/w/{ref}/library": Rule(ADMIN),
     "GET /ui/w/{ref}/packages": Rule(ADMIN),
     "GET /ui/w/{ref}/releases": Rule(ADMIN),
@@ -202,7 +204,7 @@ RULES = {
     "DELETE /workspaces/{id}/library/{name}": Rule(ADMIN),
     "PATCH /workspaces/{id}/conversations/{conversation}": Rule(OWNER, {"title": "$private"}),
     "DELETE /workspaces/{id}/conversations/{conversation}": Rule(
-        USERS, path="/workspaces/$workspace@live/conversations/absent"
+        SIGNED_IN, path="/workspaces/$workspace@live/conversations/absent"
     ),
     "PATCH /workspaces/{id}/files/{path:path}": Rule(
         ADMIN, {"to": "b.md"}, "/workspaces/$workspace/files/a.md"

@@ -158,7 +158,7 @@ def test_a_refusal_has_a_button_in_place_of_a_command(tab, server, api):
     tab.was_refused(409)
     tab.follow("Run the tests, or record them again")
 
-    tab.page.wait_for_url("**/tools")
+    tab.page.wait_for_url("**/tools#tests")
 
 
 @pytest.mark.parametrize(
@@ -218,3 +218,16 @@ def test_the_other_pages_are_reached_by_the_keyboard_and_fit_a_phone(open_tab, s
     tab.page.keyboard.press("Enter")
 
     tab.page.wait_for_url("**/evals")
+
+
+def test_the_tests_are_listed_before_any_is_run(tab, server, api):
+    workspace = tracker.workspace_for(server, api, "titles")
+    tab.page.goto(f"/ui/w/{workspace.id}/tools")
+    tab.sees("titles", within="#tests")
+    tab.sees("not recorded", within="#tests")
+    assert (api.requests, server.http.get("/runs", params={"workspace": workspace.id}).json()) == ([], [])
+
+    workspace.post("/test")
+    tab.page.reload()
+    tab.press("Record again titles")
+    tab.sees("passed", within="#tests")

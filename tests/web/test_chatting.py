@@ -58,6 +58,21 @@ def test_a_message_behind_an_approval_says_that_it_is_queued(tab, workspace, api
     expect(tab.page.locator(second)).not_to_contain_text("ueued")
 
 
+def test_a_message_behind_a_running_turn_is_queued_too(tab, workspace):
+    answered = threading.Event()
+    workspace.model.script(say("First done.", hold=answered), say("Second done."))
+    tab.page.goto(f"/ui/w/{workspace.id}")
+    tab.say("First")
+    tab.sees("Working…")
+
+    tab.say("Second")
+    tab.sees("queued", within=".turn >> nth=1")
+    answered.set()
+
+    tab.sees("Second done.")
+    expect(tab.page.locator("#turns")).not_to_contain_text("queued")
+
+
 def test_a_reload_keeps_the_attachments_of_a_new_conversation(tab, server):
     release = released(server)
     release.model.script(say("Got it."))

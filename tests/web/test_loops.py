@@ -57,7 +57,7 @@ def test_a_tools_loop_is_changed_and_deleted_while_frozen_but_not_over_anothers_
     )
     workspace.write({"tinsmith.toml": theirs})
     tab.press("Save")
-    tab.sees("have changed since you opened them")
+    tab.sees("changed after you opened this page")
     tab.was_refused(412)
 
     tab.page.reload()
@@ -84,7 +84,7 @@ def test_a_loop_made_again_has_neither_the_old_schedule_nor_the_old_keys(tab, se
 
     tab.sees("It has not ticked yet")
     loop = workspace.get("/loops/job")
-    assert (loop["schedule"], loop["next_tick"], loop["settings"]["daily_cost"]) == ("by hand", None, 2)
+    assert (loop["schedule"], loop["next_tick"], loop["settings"]["daily_cost"]) == ("by hand", None, 10)
     assert [item["key"] for item in tick(workspace)["output"]["items"]] == ["first"]
 
 

@@ -159,7 +159,7 @@ def test_a_token_is_given_another_workspace_and_a_budget(tab, server):
 
 
 @pytest.mark.stress
-def test_the_server_stops_without_a_traceback_while_a_chat_waits(browser, tmp_path, models, api):
+def test_the_server_stops_at_once_while_a_chat_waits(browser, tmp_path, models, api):
     with Server(tmp_path / "home", models) as server:
         workspace = server.workspace(allow=[api.host])
         workspace.model.script(run_js(f"await fetch('{api.url}/pets', {{ method: 'POST' }})"))
@@ -168,3 +168,4 @@ def test_the_server_stops_without_a_traceback_while_a_chat_waits(browser, tmp_pa
         tab.sees("Deny")
     tab.context.close()
     assert "Traceback" not in server.log, server.log
+    assert "graceful shutdown exceeded" not in server.log, server.log

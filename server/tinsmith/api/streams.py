@@ -72,8 +72,11 @@ async def _with_pings(frames: AsyncGenerator[bytes]) -> AsyncGenerator[bytes]:
             yield b"".join(batch) or KEEPALIVE_COMMENT
 
 
-async def in_batches(items: AsyncGenerator[T], most: int = 0) -> AsyncGenerator[list[T]]:
+async def in_batches(
+    items: AsyncGenerator[T], most: int = 0, until: asyncio.Event | None = None
+) -> AsyncGenerator[list[T]]:
     """All that has come since the last batch was taken, and now and then an empty batch."""
+    stop = until or asyncio.Event()
     ready: asyncio.Queue[T | None] = asyncio.Queue(most)
 
     async def pump() -> None:
@@ -86,13 +89,16 @@ async def in_batches(items: AsyncGenerator[T], most: int = 0) -> AsyncGenerator[
                 ready.put_nowait(None)
 
     async def tick() -> None:
-        while True:
-            await asyncio.sleep(PING_SECONDS)
+        while not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), PING_SECONDS)
             await ready.put(None)
 
     pumping, ticking = asyncio.create_task(pump()), asyncio.create_task(tick())
     try:
         while not (pumping.done() and ready.empty()):
+            if stop.is_set():
+                return
             taken = [await ready.get(), *(ready.get_nowait() for _ in range(ready.qsize()))]
             if (batch := [item for item in taken if item is not None]) or not pumping.done():
                 yield batch

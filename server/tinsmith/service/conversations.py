@@ -8,8 +8,9 @@ from pydantic import BaseModel, Field
 from tinsmith.errors import Conflict, Invalid, NotFound
 from tinsmith.home import Home
 from tinsmith.people.caller import CONVERSATION_ID, Caller
-from tinsmith.runs.shapes import new_id
-from tinsmith.store.tables.runs import conversations
+from tinsmith.runs.holds import GOING, runs_in_conversation
+from tinsmith.runs.shapes import Run, new_id
+from tinsmith.store.tables.runs import conversations, runs
 
 _TITLE_CHARS = 80
 
@@ -87,6 +88,13 @@ async def list_conversations(
         query.order_by(conversations.c.created.desc()).limit(limit).offset(offset)
     )
     return [Conversation(**row._mapping) for row in rows]
+
+
+async def is_behind_another(home: Home, run: Run) -> bool:
+    """Whether this run has to wait for an earlier one of its conversation."""
+    if run.finished or not run.conversation:
+        return False
+    return bool(await home.database.rows(runs_in_conversation(run).where(GOING, runs.c.id < run.id).limit(1)))
 
 
 async def _select(home: Home, **equal: str) -> list[Conversation]:

@@ -12,7 +12,7 @@ from tinsmith.files.folder import Folder
 from tinsmith.files.paths import clean
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
-from tinsmith.service.versions import Stale as Stale
+from tinsmith.service.versions import Stale
 from tinsmith.tools import history
 from tinsmith.tools.access import is_loop_file
 from tinsmith.tools.context import inspection

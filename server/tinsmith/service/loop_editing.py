@@ -1,6 +1,5 @@
 """Adding a loop, changing its settings, and removing it."""
 
-import hashlib
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -17,10 +16,10 @@ from tinsmith.loops.shapes import LoopStatus
 from tinsmith.loops.status import statuses
 from tinsmith.people.caller import Caller
 from tinsmith.service.authoring import remove_folder
-from tinsmith.service.files import Stale
+from tinsmith.service.versions import require_unchanged
 from tinsmith.tools.contracts import accept_arguments
 from tinsmith.workspace.editing import editing, table
-from tinsmith.workspace.settings import LoopSettings, validate_settings
+from tinsmith.workspace.settings import validate_settings
 
 
 class GivenSchedule(BaseModel):
@@ -47,11 +46,6 @@ class LoopEdit(GivenSchedule):
     daily_runs: int | None = None
     version: str
     """Of the settings that the person saw."""
-
-
-def version_of(settings: LoopSettings) -> str:
-    shown = settings.model_dump_json(include=set(LoopEdit.model_fields))
-    return hashlib.sha256(shown.encode()).hexdigest()[:16]
 
 
 async def add_loop(home: Home, caller: Caller, workspace_id: str, new: NewLoop) -> LoopStatus:
@@ -87,9 +81,7 @@ async def change_loop(home: Home, caller: Caller, workspace_id: str, name: str, 
     _require_editor(home, caller, workspace_id)
     async with home.lock("loop settings", workspace_id):
         loop = await open_loop(home, workspace_id, name)
-        if edit.version != version_of(loop.settings):
-            message = f"The settings of {name} have changed since you opened them."
-            raise Stale("stale_file", message, "Reload the page to see them.")
+        require_unchanged(f"the settings of {name}", loop.settings, edit.version)
         if not (edit.run or loop.has(CONTRACT)):
             raise Invalid("bad_request", f"{name} has no contract, so it needs a tool to run.")
         settings = edit.model_dump(exclude={"version"})

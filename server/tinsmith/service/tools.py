@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 
-from pydantic import Field
+from pydantic import BaseModel, Field
 
 from tinsmith.errors import Invalid, NotFound, TinsmithError, restored
 from tinsmith.files import history
@@ -18,18 +18,27 @@ from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Approval, Run
 from tinsmith.service.calls import new_run
 from tinsmith.service.files import pin_imports_of
-from tinsmith.testing import TestReport
+from tinsmith.testing import TestReport, runner
 from tinsmith.testing.draft import TEST
 from tinsmith.testing.draft import TestOptions as TestOptions
+from tinsmith.testing.recordings import recording_path
+from tinsmith.testing.suite import Suite
 from tinsmith.tools import library_pins
 from tinsmith.tools.context import inspection
 from tinsmith.tools.history import changing, notice_edits
+from tinsmith.tools.own import own_tools
 from tinsmith.workspace.workspaces import frozen
 
 
 class TestRun(TestReport):
     run: str
     approval: Approval | None = Field(None, description="A write waits; the run's output will be the report")
+
+
+class ListedTest(BaseModel):
+    name: str
+    ignored: bool
+    recorded: bool
 
 
 class ListedTool(LibraryTool):
@@ -57,6 +66,19 @@ async def run_tests(home: Home, caller: Caller, ref: str, options: TestOptions) 
     if run.status == "cancelled":
         raise TinsmithError("cancelled", f"Run {run.id} was cancelled.")
     return TestRun(**(run.output or {}), run=run.id, approval=run.approval)
+
+
+async def list_tests(home: Home, caller: Caller, ref: str) -> list[ListedTest]:
+    """The tests that `tools.test.js` declares. None is run, and nothing is sent."""
+    caller.require("admin")
+    context = inspection(home, await home.workspaces.open(ref), caller.name)
+    with Suite(context, {tool.name: tool for tool in await own_tools(context)}).in_new_processes() as suite:
+        found = await runner.list_tests(suite)
+    files = context.workspace.files
+    return [
+        ListedTest(name=name, ignored=index is None, recorded=bool(files.stat(recording_path(name))))
+        for name, index in found.items()
+    ]
 
 
 async def list_library(home: Home, caller: Caller, ref: str, query: str = "") -> list[ListedTool]:

@@ -83,17 +83,17 @@ async def send_message(request: Request, ref: str, body: Chat) -> Response:
         rehearse=body.rehearse,
         attached=body.attachments,
     )
-    return await fragment(request, "turn.html", turn=TurnView(run), update=None)
+    return await fragment(request, "turn.html", turn=await _blank_turn(request, run), update=None)
 
 
 @pages.get("/runs/{id}/turn")
 async def watch_turn(request: Request, id: str) -> Response:
     """Each frame has the blocks that changed. It starts from nothing, so a client may join at any time."""
-    turn = TurnView(await runs.get_run(*asker(request), id))
+    turn = await _blank_turn(request, await runs.get_run(*asker(request), id))
     events = await runs.follow_run(*asker(request), id, through_approvals=True)
 
     async def frames() -> AsyncGenerator[bytes]:
-        async with aclosing(in_batches(events)) as batches:
+        async with aclosing(in_batches(events, until=request.app.state.stopping)) as batches:
             async for batch in batches:
                 if not batch:
                     continue
@@ -110,8 +110,12 @@ async def watch_turn(request: Request, id: str) -> Response:
     return event_stream(frames())
 
 
+async def _blank_turn(request: Request, run: Run) -> TurnView:
+    return TurnView(run, behind=await conversations.is_behind_another(asker(request)[0], run))
+
+
 async def _turn_so_far(request: Request, run: Run) -> TurnView:
-    turn = TurnView(run)
+    turn = await _blank_turn(request, run)
     for event in await asker(request)[0].run_store.events(run.id):
         turn.add(event)
     return turn

@@ -10,8 +10,9 @@ from tinsmith.api.addresses import public_url
 from tinsmith.api.cookie import ISSUER_LOGIN, LOGIN_PAGE
 from tinsmith.api.routing import asker
 from tinsmith.errors import NotFound
+from tinsmith.runs.shapes import Problem
 from tinsmith.service import runs
-from tinsmith.web.pages import HEADERS, page, page_router
+from tinsmith.web.pages import HEADERS, fragment, page, page_router
 from tinsmith.web.setup import models_of
 from tinsmith.workspace.examples import list_examples
 
@@ -34,6 +35,12 @@ async def login_page(request: Request, next: str = "/", error: str = "") -> Resp
     link = issuer and f"{public_url(request)}{ISSUER_LOGIN}?{urlencode({'next': next})}"
     name = issuer and urlsplit(issuer.settings.issuer).netloc
     return await page(request, "login.html", next=next, refused=bool(error), issuer=name, issuer_link=link)
+
+
+@pages.post("/ui/advice")
+async def advice(request: Request, error: Problem, ref: str = "") -> Response:
+    """The hint and the button for an error that a form was answered with."""
+    return await fragment(request, "advice.html", error=error, ref=ref)
 
 
 @pages.get("/ui/static/{name}")

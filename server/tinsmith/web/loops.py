@@ -52,7 +52,6 @@ async def settings_page(request: Request, ref: str, name: str) -> Response:
         request,
         "loop_settings.html",
         detail=loop,
-        version=loop_editing.version_of(loop.settings),
         defaults=LoopSettings(),
         runnable=runnable or [],
     )

@@ -20,7 +20,7 @@ from tinsmith.runs.shapes import Run
 from tinsmith.service.versions import version_of
 from tinsmith.web import markup
 from tinsmith.web.fields import fields_of
-from tinsmith.web.remedies import REMEDIES
+from tinsmith.web.remedies import advise
 from tinsmith.wording import SPANS, counted, dollars, duration
 from tinsmith.workflows.machine import WORKFLOW, WorkflowInput
 
@@ -101,7 +101,7 @@ templates = jinja2.Environment(
     auto_reload=False,
 )
 templates.globals |= {"url": url, "root": root.get, "words": tables, "page_size": PAGE_SIZE}
-templates.globals |= {"fields_of": fields_of, "remedies": REMEDIES}
+templates.globals |= {"fields_of": fields_of, "advise": advise}
 _WORDS = (utc, ago, duration, dollars, counted, size, asked, subject, tone, version_of)
 _HTML = (
     markup.markdown,

@@ -39,6 +39,8 @@ class Block:
 @dataclass
 class TurnView:
     run: Run
+    behind: bool = False
+    """Whether an earlier run of its conversation was under way when this view was made."""
     blocks: dict[str, Block] = field(default_factory=dict)
     changed: set[str] = field(default_factory=set)
     """The keys of the blocks that a watcher has yet to be sent."""
@@ -49,10 +51,8 @@ class TurnView:
 
     @property
     def queued(self) -> bool:
-        """Whether it has yet to begin, since an earlier message waits for a person."""
-        return not (self._begun or self.run.finished) and any(
-            note.code == "queued" for note in self.run.notes
-        )
+        """Whether it has yet to begin, since an earlier message has not been answered."""
+        return self.behind and not (self._begun or self.run.finished)
 
     @property
     def waits(self) -> bool:

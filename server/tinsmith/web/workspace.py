@@ -10,7 +10,7 @@ from tinsmith.api.routing import Offset, asker
 from tinsmith.api.tools import Number
 from tinsmith.api.workspaces import Words
 from tinsmith.files.base import Entry
-from tinsmith.service import authoring, calls, files, packages, specs, tools
+from tinsmith.service import authoring, calls, files, packages, specs, tools, workspaces
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.web.pages import PAGE_SIZE, attempt, fragment, next_page, page, page_router
 from tinsmith.workspace.settings import SETTINGS_FILE
@@ -101,6 +101,14 @@ async def tools_page(request: Request, ref: str) -> Response:
     own = {entry.tool.name: entry for entry in shelved if entry.provenance.workspace == workspace_id}
     shown = {"tools": offered or [], "broken": unlisted or broken, "shelved": own}
     return await page(request, "tools.html", ref=ref, **shown)
+
+
+@pages.get("/tests")
+async def tests_list(request: Request, ref: str) -> Response:
+    asker(request)[1].require("admin")
+    tests, broken = await attempt(tools.list_tests(*asker(request), ref))
+    state = await workspaces.get_workspace(*asker(request), ref)
+    return await fragment(request, "tests.html", ref=ref, tests=tests, broken=broken, frozen=state.frozen)
 
 
 @pages.get("/library")

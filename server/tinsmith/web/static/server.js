@@ -1,11 +1,13 @@
 // Talking to the server, and showing what went wrong.
 
 export class Problem extends Error {
-  /** @param {{message: string, hint?: string | null, code?: string}} error */
-  constructor({ message, hint, code }) {
+  /** @param {{message: string, hint?: string | null, code?: string, file?: string, line?: number}} error */
+  constructor({ message, hint, code, file, line }) {
     super(message);
     this.hint = hint;
     this.code = code;
+    this.file = file;
+    this.line = line;
   }
 }
 
@@ -83,18 +85,15 @@ export function report(place, error) {
   place.querySelector(":scope > .problem[role=alert]")?.remove();
   if (!error) return;
   if (!(error instanceof Problem)) throw error;
-  place.append(
-    element("div", { className: "problem", role: "alert" }, element("p", {}, error.message), advice(error)),
-  );
+  const shown = element("div", { className: "problem", role: "alert" }, element("p", {}, error.message));
+  place.append(shown);
+  if (error.code) adviceOn(error).then((advice) => shown.append(advice));
+  else if (error.hint) shown.append(element("p", { className: "hint" }, error.hint));
 }
 
-/** The button that leads to the remedy, if the page has one for this code; or else the hint. */
-function advice(/** @type {Problem} */ { code = "", hint }) {
-  const remedies = /** @type {HTMLTemplateElement | null} */ (document.getElementById("remedies"));
-  const button = remedies?.content.querySelector(`[data-code="${CSS.escape(code)}"]`);
-  if (button) return button.cloneNode(true);
-  const pieces = (hint ?? "").split(/`([^`\n]+)`/).map((text, at) =>
-    at % 2 ? element("code", {}, text) : text
-  );
-  return hint ? element("p", { className: "hint" }, ...pieces) : "";
+/** The server words the hint of its own error for a page, and adds the button. @param {Problem} problem */
+function adviceOn(problem) {
+  const body = JSON.stringify({ ...problem, message: problem.message });
+  const options = { method: "POST", body, headers: { "Content-Type": "application/json" } };
+  return fetchHtml(document.body.dataset.advice ?? "", options).catch(() => "");
 }

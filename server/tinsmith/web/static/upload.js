@@ -64,7 +64,7 @@ async function sendEach(zone, files) {
   }
   await refresh();
   if (!refused.length) return;
-  throw new Problem({ message: refused.map(({ message }) => message).join("\n"), hint: refused[0].hint });
+  throw new Problem({ ...refused[0], message: refused.map(({ message }) => message).join("\n") });
 }
 
 const [zone] = all(document, "[data-upload]");
