@@ -35,7 +35,7 @@ class Probe:
     failed: list[TestExecution]
 
     def exchanges(self, tool: str) -> list[Exchange]:
-        calls = (call for trial in self.passed for call in trial.calls_of(tool))
+        calls = (call for execution in self.passed for call in execution.calls_of(tool))
         return [exchange for call in calls for exchange in call.exchanges]
 
     async def reliance(self, tool: str, name: str, find: FindHolders) -> Reliance:
@@ -43,7 +43,7 @@ class Probe:
 
         It is "unknown" if no recorded response has the field.
         """
-        found = [await self._reliance_in(trial, tool, name, find) for trial in self.passed]
+        found = [await self._reliance_in(execution, tool, name, find) for execution in self.passed]
         return max(found, key=get_args(Reliance).index, default="unknown")
 
     async def _reliance_in(self, before: TestExecution, tool: str, name: str, find: FindHolders) -> Reliance:
@@ -95,13 +95,15 @@ async def open_probe(context: Context) -> AsyncIterator[Probe]:
     tools = {tool.name: tool for tool in await own_tools(context)}
     with Suite(context, tools).in_new_processes() as suite:
         tests = await list_tests(suite)
-        trials = [
+        executions = [
             await TestExecution(suite, index, recordings[name]).run()
             for name, index in tests.items()
             if index is not None and name in recordings
         ]
         yield Probe(
-            suite, [each for each in trials if not each.error], [each for each in trials if each.error]
+            suite,
+            [each for each in executions if not each.error],
+            [each for each in executions if each.error],
         )
 
 
@@ -123,9 +125,9 @@ def _give_other_value(holder: Holder, name: str) -> None:
     holder[name] = alter(holder[name])
 
 
-def _results(trial: TestExecution, tool: str, ignored: str | None = None) -> str:
+def _results(execution: TestExecution, tool: str, ignored: str | None = None) -> str:
     """All that the tool did: what it returned, threw and asked for."""
-    calls = trial.calls_of(tool)
+    calls = execution.calls_of(tool)
     done = [
         (_without(ignored, c.value), c.error and c.error.code, [e.key for e in c.exchanges]) for c in calls
     ]

@@ -101,13 +101,13 @@ async def _replay(
     """Run one call as a test, in a test file that holds nothing else. Raises if it fails."""
     alone = TestsFile("")
     code = alone.edited({tool: alone.test(tool, tool, arguments, expected)})
-    trial = await TestExecution(
+    execution = await TestExecution(
         replace(suite, sources=suite.sources | {TESTS_FILE: code}), 0, recording
     ).run()
-    suite.sources.update({path: text for path, text in trial.suite.sources.items() if path != TESTS_FILE})
-    if trial.error:
-        raise trial.error
-    return trial
+    suite.sources.update({path: text for path, text in execution.suite.sources.items() if path != TESTS_FILE})
+    if execution.error:
+        raise execution.error
+    return execution
 
 
 async def _masked(suite: Suite, recording: Recording, arguments: list[Any]) -> tuple[Recording, list[Any]]:

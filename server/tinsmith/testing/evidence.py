@@ -7,16 +7,16 @@ from tinsmith.testing.report import ToolEvidence, Use
 from tinsmith.tools.access import TESTS_FILE
 
 
-async def evidence_for(tool: str, trials: list[TestExecution]) -> ToolEvidence:
+async def evidence_for(tool: str, executions: list[TestExecution]) -> ToolEvidence:
     """What the tests show about a tool. `executions` are those that called it."""
-    passed = [trial for trial in trials if trial.error is None]
-    requests = uses([call for trial in passed for call in trial.calls_of(tool)])
-    reason = await _doubt(tool, trials)
+    passed = [execution for execution in executions if execution.error is None]
+    requests = uses([call for execution in passed for call in execution.calls_of(tool)])
+    reason = await _doubt(tool, executions)
     return ToolEvidence(
         name=tool,
         tested=reason is None,
         reason=reason,
-        tests=[trial.recording.test for trial in trials],
+        tests=[execution.recording.test for execution in executions],
         requests=requests,
         writes=sorted({use.rule for use in requests if use.write}),
     )
@@ -29,26 +29,28 @@ def uses(calls: list[TestedCall]) -> list[Use]:
     )
 
 
-async def _doubt(tool: str, trials: list[TestExecution]) -> str | None:
+async def _doubt(tool: str, executions: list[TestExecution]) -> str | None:
     """Why the tool does not count as tested, if it does not."""
-    if not trials:
+    if not executions:
         return f"No test calls it. Import it from ./tools.js in {TESTS_FILE}, and assert on its result."
-    if failed := next((trial for trial in trials if trial.error), None):
+    if failed := next((execution for execution in executions if execution.error), None):
         return f"Its test {failed.recording.test!r} fails."
-    honest = [trial for trial in trials if not trial.replaced_fetch]
+    honest = [execution for execution in executions if not execution.replaced_fetch]
     if not honest:
         return "Its test or its code replaces fetch, which proves nothing. Leave it: requests are recorded."
-    returning = [trial for trial in honest if any(not call.error for call in trial.calls_of(tool))]
+    returning = [
+        execution for execution in honest if any(not call.error for call in execution.calls_of(tool))
+    ]
     if not returning:
         return "Its tests only see it throw. Add one in which it succeeds."
-    for trial in returning:
-        if await checks_result(trial, tool):
+    for execution in returning:
+        if await checks_result(execution, tool):
             return None
     # A gate returns nothing, so all that there is to check is when it throws.
-    if all(call.value is None for trial in honest for call in trial.calls_of(tool)):
-        for trial in honest:
-            thrown = {call.error.code for call in trial.calls_of(tool) if call.error} - {"bad_arguments"}
-            if thrown and await checks_refusal(trial, tool):
+    if all(call.value is None for execution in honest for call in execution.calls_of(tool)):
+        for execution in honest:
+            thrown = {call.error.code for call in execution.calls_of(tool) if call.error} - {"bad_arguments"}
+            if thrown and await checks_refusal(execution, tool):
                 return None
         return "It returns nothing that a test could check. Return what it did, and assert on that."
     return (

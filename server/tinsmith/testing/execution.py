@@ -303,12 +303,12 @@ class TestExecution:
 
 class _TestHost(CodeHost):
     def __init__(
-        self, context: Context, call_tool: CallTool | None, trial: TestExecution, call: TestedCall
+        self, context: Context, call_tool: CallTool | None, execution: TestExecution, call: TestedCall
     ) -> None:
         super().__init__(context, call_tool, secrets=False)
-        self._suite, self._recording, self._call = trial.suite, trial.recording, call
-        self.env = trial.recording.env
-        self._api.recorded = None if trial.live else trial.recording.requests
+        self._suite, self._recording, self._call = execution.suite, execution.recording, call
+        self.env = execution.recording.env
+        self._api.recorded = None if execution.live else execution.recording.requests
 
     @catchable
     async def module(self, path: str) -> str:

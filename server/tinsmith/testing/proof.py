@@ -65,13 +65,13 @@ def _alter_text(text: str) -> str:
 async def checks_result(passed: TestExecution, tool: str) -> bool:
     """Whether the test notices other values from this tool."""
     results = [call.value for call in passed.calls_of(tool) if not call.error]
-    trial = await _again(passed, altered=tool)
+    execution = await _again(passed, altered=tool)
     # A test that picks an item by one field and asserts on another only crashes when both are altered.
-    fields = islice(dict.fromkeys(_fields(results)), _FIELDS_TRIED if trial.error else 0)
-    while not _was_rejected(trial):
+    fields = islice(dict.fromkeys(_fields(results)), _FIELDS_TRIED if execution.error else 0)
+    while not _was_rejected(execution):
         if (field := next(fields, None)) is None:
             return False
-        trial = await _again(passed, altered=tool, field=field)
+        execution = await _again(passed, altered=tool, field=field)
     return await _is_repeatable(passed)
 
 
@@ -92,7 +92,7 @@ async def _again(
 
     The tools run again too if the first run wrote files, since the test may read those.
     """
-    trial = TestExecution(passed.suite, passed.index, passed.recording)
+    execution = TestExecution(passed.suite, passed.index, passed.recording)
     earlier: dict[str, deque[TestedCall]] = defaultdict(deque)
     for call in passed.calls:
         earlier[call.tool].append(call)
@@ -105,18 +105,20 @@ async def _again(
             return {"promised": call.ending.get("promised")}
         if call.error:
             return call.answer
-        answer = await trial.call_tool(name, arguments) if passed.wrote_files else call.answer
+        answer = await execution.call_tool(name, arguments) if passed.wrote_files else call.answer
         return answer | {"value": alter(answer.get("value"), field)} if name == altered else answer
 
-    await trial.run(call_tool)
-    if trial.error and any(call.error and call.error.message == trial.error.message for call in passed.calls):
-        trial.error = TinsmithError("diverged", "A tool's own error ended the test.")
-    return trial
+    await execution.run(call_tool)
+    if execution.error and any(
+        call.error and call.error.message == execution.error.message for call in passed.calls
+    ):
+        execution.error = TinsmithError("diverged", "A tool's own error ended the test.")
+    return execution
 
 
-def _was_rejected(trial: TestExecution) -> bool:
-    error = Problem.of(trial.error) if trial.error else None
-    return judge(trial.recording.test, None, error).verdict == "rejected"
+def _was_rejected(execution: TestExecution) -> bool:
+    error = Problem.of(execution.error) if execution.error else None
+    return judge(execution.recording.test, None, error).verdict == "rejected"
 
 
 def _fields(value: Any) -> Iterator[str]:

@@ -111,23 +111,23 @@ async def _run_live(
         return await TestExecution(fresh, index, blank, live=True, sources=sources).run()
 
 
-async def _with_real_writes(suite: Suite, index: int | None, trial: TestExecution) -> TestExecution:
+async def _with_real_writes(suite: Suite, index: int | None, execution: TestExecution) -> TestExecution:
     """Try each tool call, in order, on the tapes of real calls like it. One fits if its write is used."""
     adopted: dict[Turn, RealCall] = {}
-    passing, attempts, position = None if trial.error else trial, 0, 0
-    while position < len(trial.calls) and attempts < _MOST_ATTEMPTS:
-        call = trial.calls[position]
+    passing, attempts, position = None if execution.error else execution, 0, 0
+    while position < len(execution.calls) and attempts < _MOST_ATTEMPTS:
+        call = execution.calls[position]
         position += 1
         made = call.exchanges
         for real in await real_calls_like(suite.context, call.tool, made) if made else ():
             attempts += 1
-            sources = _sources(trial, adopted | {call.turn: real})
-            attempt = await _run_live(suite, index, trial.recording, "rehearse", sources)
+            sources = _sources(execution, adopted | {call.turn: real})
+            attempt = await _run_live(suite, index, execution.recording, "rehearse", sources)
             if any(_wrote_for_real(each) for each in attempt.calls if each.turn == call.turn):
-                trial, adopted[call.turn] = attempt, real
-                passing = passing if trial.error else trial
+                execution, adopted[call.turn] = attempt, real
+                passing = passing if execution.error else execution
                 break
-    return passing or trial
+    return passing or execution
 
 
 def _sources(before: TestExecution, adopted: dict[Turn, RealCall]) -> dict[Turn, AnswerSource]:
@@ -233,6 +233,6 @@ def _unreplayable(
     return _failed(replayed, TinsmithError("not_replayable", message, hint, **replayed.error.details))
 
 
-def _failed(trial: TestExecution, error: TinsmithError) -> TestExecution:
-    trial.error = error
-    return trial
+def _failed(execution: TestExecution, error: TinsmithError) -> TestExecution:
+    execution.error = error
+    return execution

@@ -92,7 +92,7 @@ class _TestRun:
         self._records = self.mode != "replay"
         self._files = code_files(self.suite.context)
         self._report = TestReport(contracts=self.suite.tools)
-        self._trials: dict[str, list[TestExecution]] = defaultdict(list)
+        self._executions: dict[str, list[TestExecution]] = defaultdict(list)
 
     async def add(self, name: str, index: int | None) -> None:
         if index is None:
@@ -106,16 +106,16 @@ class _TestRun:
                 self._report.tests.append(TestResult(name=name, ok=False, error=Problem.of(error)))
                 return
             old = None
-        trial = await self._replay(name, index, old)
-        trial = trial or await record(self.suite, index, name, old, send=self.live_writes)
+        execution = await self._replay(name, index, old)
+        execution = execution or await record(self.suite, index, name, old, send=self.live_writes)
         # A failing test leaves no recording, which would hold it to the answers that it failed on.
-        if recorded := self._records and trial.error is None and trial.recording != old:
-            await self._save(path, trial.recording)
-        result = self._result(name, trial)
+        if recorded := self._records and execution.error is None and execution.recording != old:
+            await self._save(path, execution.recording)
+        result = self._result(name, execution)
         result.recording, result.recorded = path if old or recorded else None, recorded
         self._report.tests.append(result)
         for tool in result.tools:
-            self._trials[tool].append(trial)
+            self._executions[tool].append(execution)
 
     async def finish(self) -> TestReport:
         """Complete the report with each tool's evidence. A broken contract counts as a failed test."""
@@ -125,7 +125,7 @@ class _TestRun:
                 check_contract(tool)
             except Invalid as error:
                 report.tests.append(TestResult(name=tool.name, ok=False, error=Problem.of(error)))
-        report.tools = [await evidence_for(name, self._trials[name]) for name in self.suite.tools]
+        report.tools = [await evidence_for(name, self._executions[name]) for name in self.suite.tools]
         report.passed = sum(test.ok for test in report.tests)
         report.failed = len(report.tests) - report.passed
         report.sources |= self.suite.sources
@@ -142,27 +142,27 @@ class _TestRun:
         """Replay a test on its recording. None if it is to be recorded instead."""
         if name in self.again or (self._records and not recording):
             return None
-        trial = await TestExecution(
+        execution = await TestExecution(
             self.suite, index, recording or Recording.blank(name, time.time(), {})
         ).run()
-        if trial.error and not recording:
-            message = f"It has no recording, and fails without one: {trial.error.message}"
-            trial.error = NotFound("not_recorded", message, "Record it with `tinsmith test ID`.")
-        elif trial.error and (variables := self._unrecorded_variables(trial)):
-            trial.error.hint = (
+        if execution.error and not recording:
+            message = f"It has no recording, and fails without one: {execution.error.message}"
+            execution.error = NotFound("not_recorded", message, "Record it with `tinsmith test ID`.")
+        elif execution.error and (variables := self._unrecorded_variables(execution)):
+            execution.error.hint = (
                 f"Its recording is from before the code used {', '.join(variables)}. {RECORD_AGAIN}"
             )
-        if self._records and not trial.error:
-            return await mask_again(trial)
+        if self._records and not execution.error:
+            return await mask_again(execution)
         # A recording of nothing is not worth keeping, once the test has outgrown it.
-        return None if self._records and recording and recording.is_empty else trial
+        return None if self._records and recording and recording.is_empty else execution
 
-    def _unrecorded_variables(self, trial: TestExecution) -> list[str]:
+    def _unrecorded_variables(self, execution: TestExecution) -> list[str]:
         """The `NL_*` variables that the code names and that are set, but that the recording lacks."""
         context, sources = self.suite.context, self.suite.sources
-        code = [sources.get(TESTS_FILE, ""), *map(Extractor(sources).logic, trial.tools)]
+        code = [sources.get(TESTS_FILE, ""), *map(Extractor(sources).logic, execution.tools)]
         named = set(re.findall(r"NL_\w+", "\n".join(code)))
-        return sorted(named & context.home.gate.env(context.scope()).keys() - trial.recording.env.keys())
+        return sorted(named & context.home.gate.env(context.scope()).keys() - execution.recording.env.keys())
 
     def _read(self, path: str) -> Recording | None:
         if not self._files.stat(path):
@@ -175,15 +175,15 @@ class _TestRun:
         self._report.sources[path] = text = recording.text()
         self._files.write(path, text.encode())
 
-    def _result(self, name: str, trial: TestExecution) -> TestResult:
+    def _result(self, name: str, execution: TestExecution) -> TestResult:
         return TestResult(
             name=name,
-            ok=trial.error is None,
-            error=trial.error and self._problem(trial.error),
-            tools=trial.tools,
-            real_call=next((call.origin.run for call in trial.calls if call.origin), None),
-            writes=[use for use in uses(trial.calls) if use.write],
-            logs=[line[:_LOG_CHARS] for line in trial.logs[-_LOG_LINES:]] if trial.error else [],
+            ok=execution.error is None,
+            error=execution.error and self._problem(execution.error),
+            tools=execution.tools,
+            real_call=next((call.origin.run for call in execution.calls if call.origin), None),
+            writes=[use for use in uses(execution.calls) if use.write],
+            logs=[line[:_LOG_CHARS] for line in execution.logs[-_LOG_LINES:]] if execution.error else [],
         )
 
     def _problem(self, error: TinsmithError) -> Problem:
@@ -233,10 +233,10 @@ async def _load(suite: Suite, mode: Mode) -> TestExecution:
             yield from sound_recordings(code_files(context)).values()
 
     for recording in recordings():
-        trial = await TestExecution(suite, None, recording).run()
-        if not (trial.error and trial.error.code == "not_recorded"):
-            return trial
-    return await record(suite, None, "", None, send=False) if mode != "replay" else trial
+        execution = await TestExecution(suite, None, recording).run()
+        if not (execution.error and execution.error.code == "not_recorded"):
+            return execution
+    return await record(suite, None, "", None, send=False) if mode != "replay" else execution
 
 
 def _unloadable(path: str, error: TinsmithError, tools: dict[str, Tool]) -> TestReport:
