@@ -18,10 +18,10 @@ _STOPS: dict[Stop, str] = {
 _UNBEATABLE = "Nothing is left to gain, so the ceiling is"
 
 
-async def conclude(shop: ChildRuns, history: History, stop: Stop) -> Conclusion:
-    run, zero, best = shop.log.run, history.rounds[0], history.best
-    held_out, against_start = await _hold_out(shop, history) or (None, None)
-    await shop.budget.recount()
+async def conclude(children: ChildRuns, history: History, stop: Stop) -> Conclusion:
+    run, zero, best = children.log.run, history.rounds[0], history.best
+    held_out, against_start = await _hold_out(children, history) or (None, None)
+    await children.budget.recount()
     why = _UNBEATABLE if best.unbeatable else _STOPS[stop]
     sentences = [f"{why} round {best.number}: {_figures(best)}."]
     if best is not zero:
@@ -45,27 +45,27 @@ async def conclude(shop: ChildRuns, history: History, stop: Stop) -> Conclusion:
         summary=" ".join(sentences),
         comparison=comparison,
         held_out=held_out,
-        spent=shop.budget.spent,
+        spent=children.budget.spent,
     )
     if gained and run.verdict != "rejected":
-        conclusion.proposal = await _propose(shop, history, conclusion)
+        conclusion.proposal = await _propose(children, history, conclusion)
     return conclusion
 
 
-async def _hold_out(shop: ChildRuns, history: History) -> tuple[HeldOut, Comparison] | None:
+async def _hold_out(children: ChildRuns, history: History) -> tuple[HeldOut, Comparison] | None:
     """Try the finalists on the held-out seeds. Also compares the best with the workspace as it was found."""
-    if "generate.js" not in shop.eval.scripts:
-        _untried(shop, history, f"{shop.eval.name} has no generate.js")
+    if "generate.js" not in children.eval.scripts:
+        _untried(children, history, f"{children.eval.name} has no generate.js")
         return None
-    shop.log.record(StepBegan(round=None, step="held_out"))
-    shop.budget.reserve([])
+    children.log.record(StepBegan(round=None, step="held_out"))
+    children.budget.reserve([])
     try:
         results = {
-            each.number: await shop.run(history.versions[each.number], shop.plan.held_out)
+            each.number: await children.run(history.versions[each.number], children.plan.held_out)
             for each in history.finalists
         }
     except OutOfBudget:
-        _untried(shop, history, "The budget ran out")
+        _untried(children, history, "The budget ran out")
         return None
     best, seen = results[history.best.number], summarise(history.trials(history.best))
     held_out = HeldOut(
@@ -78,10 +78,10 @@ async def _hold_out(shop: ChildRuns, history: History) -> tuple[HeldOut, Compari
     return held_out, compare(best, results[history.start.number])
 
 
-def _untried(shop: ChildRuns, history: History, why: str) -> None:
+def _untried(children: ChildRuns, history: History, why: str) -> None:
     if history.best is not history.start:
         message = f"{why}, so the best version met no new inputs. Read its diff: it may have memorised them."
-        shop.log.note(Note(code="not_held_out", message=message))
+        children.log.note(Note(code="not_held_out", message=message))
 
 
 def _holds_up(held_out: HeldOut, against_start: Comparison) -> bool:
@@ -97,8 +97,8 @@ def _figures(round_: Round) -> str:
     return f"{passed(summary)} pass, at {number(summary.tokens.mean if summary.tokens else 0)} tokens a trial"
 
 
-async def _propose(shop: ChildRuns, history: History, conclusion: Conclusion) -> str | None:
-    versions, run = history.versions, shop.log.run
+async def _propose(children: ChildRuns, history: History, conclusion: Conclusion) -> str | None:
+    versions, run = history.versions, children.log.run
     gains = [
         f"- Round {each.number}, {each.changes[0]}: {each.reason} The gap: {each.gap}"
         for each in history.rounds
@@ -106,11 +106,11 @@ async def _propose(shop: ChildRuns, history: History, conclusion: Conclusion) ->
     ]
     doubts = [note.message for note in run.notes if note.code == "not_held_out"]
     proposal = await propose(
-        shop.home,
+        children.home,
         run,
-        await shop.version_layers.change(versions[history.start.number], versions[history.best.number]),
+        await children.version_layers.change(versions[history.start.number], versions[history.best.number]),
         source="improve",
         reason="\n".join([conclusion.summary, *doubts, *gains]),
-        details={"eval": shop.eval.name, **conclusion.model_dump(mode="json", exclude={"proposal"})},
+        details={"eval": children.eval.name, **conclusion.model_dump(mode="json", exclude={"proposal"})},
     )
     return proposal.id if proposal else None

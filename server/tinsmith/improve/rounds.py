@@ -38,59 +38,61 @@ async def drive(home: Home, log: RunLog, given: ImproveInput) -> Conclusion:
         VersionLayers(home, log.run) as version_layers,
         Trials(home, log, at_once=plan.at_once, critic=plan.critic) as trials,
     ):
-        shop = ChildRuns(home, log, given, trials, version_layers)
-        await shop.vet()
-        await _baselines(shop, history)
-        [stopped] = log.of(WorkStopped) or [log.record(WorkStopped(stop=await _climb(shop, history)))]
-        return await conclude(shop, history, stopped.stop)
+        children = ChildRuns(home, log, given, trials, version_layers)
+        await children.vet()
+        await _baselines(children, history)
+        [stopped] = log.of(WorkStopped) or [
+            log.record(WorkStopped(stop=await _try_rounds(children, history)))
+        ]
+        return await conclude(children, history, stopped.stop)
 
 
-async def _baselines(shop: ChildRuns, history: History) -> None:
+async def _baselines(children: ChildRuns, history: History) -> None:
     """Measure the starting points: the plain agent, and then the workspace if it has tools or workflows."""
     if not history.versions:
-        found = shop.version_layers.found
+        found = children.version_layers.found
         starts = [found] if plain(found) == found else [plain(found), found]
-        for version in [await shop.version_layers.archive(*each) for each in enumerate(starts)]:
-            shop.log.record(version.model_copy(update={"baseline": True}))
+        for version in [await children.version_layers.archive(*each) for each in enumerate(starts)]:
+            children.log.record(version.model_copy(update={"baseline": True}))
     for version in list(history.versions.values())[len(history.rounds) :]:
         if version.baseline:
             what = "The workspace as it was found" if version.round else "The plain agent"
             round_ = Round(
                 number=version.round, outcome="baseline", reason="", base=0 if version.round else None
             )
-            await _measure(shop, history, round_)
+            await _measure(children, history, round_)
             assert round_.score
             round_.reason = f"{what} passes {passed(round_.score.summary)}."
-            await _end(shop, round_)
+            await _end(children, round_)
 
 
-async def _climb(shop: ChildRuns, history: History) -> Stop:
+async def _try_rounds(children: ChildRuns, history: History) -> Stop:
     while not history.at_plateau:
-        if sum(each.outcome != "baseline" for each in history.rounds) >= shop.plan.rounds:
+        if sum(each.outcome != "baseline" for each in history.rounds) >= children.plan.rounds:
             return "rounds"
-        shop.budget.reserve([each.score for each in history.finalists if each.score])
+        children.budget.reserve([each.score for each in history.finalists if each.score])
         try:
-            await _end(shop, await _round(shop, history))
+            await _end(children, await _round(children, history))
         except OutOfBudget:
             return "budget"
     return "plateau"
 
 
-async def _round(shop: ChildRuns, history: History) -> Round:
+async def _round(children: ChildRuns, history: History) -> Round:
     base, number = history.best, len(history.rounds)
     assert base.score
-    shop.log.record(StepBegan(round=number, step="build"))
+    children.log.record(StepBegan(round=number, step="build"))
     old = history.versions[base.number]
     # The sample is an input on which the current version fails, if there is one.
     sample = min(history.trials(base), key=lambda result: result.success is not False)
-    briefing = brief(base.score, history.rounds, shop.plan.workflow or "", history.idle)
-    builder = await shop.build(number, old, sample.seed, briefing)
-    before = await load(shop.home, old.files)
-    after = await _as_built(shop.home, before, builder)
-    new = history.versions.get(number) or shop.log.record(
+    briefing = brief(base.score, history.rounds, children.plan.workflow or "", history.idle)
+    builder = await children.build(number, old, sample.seed, briefing)
+    before = await load(children.home, old.files)
+    after = await _as_built(children.home, before, builder)
+    new = history.versions.get(number) or children.log.record(
         old.model_copy(update={"round": number, "baseline": False})
         if after == before
-        else await shop.version_layers.archive(number, after)
+        else await children.version_layers.archive(number, after)
     )
     changes = await asyncio.to_thread(changes_between, before, after, old.tools, new.tools)
     round_ = Round(
@@ -101,7 +103,7 @@ async def _round(shop: ChildRuns, history: History) -> Round:
     elif round_.gap is None:
         round_.outcome, round_.reason = "no_gap", "The builder found no gap, so nothing was built."
     else:
-        await _measure(shop, history, round_)
+        await _measure(children, history, round_)
         assert round_.score and round_.comparison
         round_.outcome, round_.reason = rank(round_.score.summary, base.score.summary, round_.comparison)
     return round_
@@ -144,16 +146,16 @@ async def _as_built(home: Home, base: Contents, builder: RunLog) -> Contents:
     return base
 
 
-async def _measure(shop: ChildRuns, history: History, round_: Round) -> None:
-    shop.log.record(StepBegan(round=round_.number, step="run"))
+async def _measure(children: ChildRuns, history: History, round_: Round) -> None:
+    children.log.record(StepBegan(round=round_.number, step="run"))
     version = history.versions[round_.number]
-    results = await shop.run(version, shop.plan.seeds)
-    round_.score = await score_of(shop.home, results, shop.workflow_of(version))
+    results = await children.run(version, children.plan.seeds)
+    round_.score = await score_of(children.home, results, children.workflow_of(version))
     if round_.base is not None:
         round_.comparison = compare(results, history.trials(history.rounds[round_.base]))
 
 
-async def _end(shop: ChildRuns, round_: Round) -> None:
-    round_.spent = shop.budget.spent
-    shop.log.record(RoundEnded(round=round_))
-    await shop.log.commit()
+async def _end(children: ChildRuns, round_: Round) -> None:
+    round_.spent = children.budget.spent
+    children.log.record(RoundEnded(round=round_))
+    await children.log.commit()
