@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tinsmith.errors import Invalid
-from tinsmith.evals.shapes import CriticFinding, TrialResult
+from tinsmith.evals.shapes import PathFinding, TrialResult
 from tinsmith.evals.summary import compare, summarise
 from tinsmith.improve.changes import changes_between
 from tinsmith.improve.gap import evidence_in, gap_in, spell
@@ -122,7 +122,7 @@ def test_any_measurement_can_be_cited_as_it_is_shown(hundredths):
 def trials(passes, tokens):
     path = dict.fromkeys(
         ("right_tools", "sensible_order", "no_repeats", "stopped_in_time"),
-        CriticFinding(ok=True, evidence=""),
+        PathFinding(ok=True, evidence=""),
     )
     same = {"eval": "e", "arm": "a", "status": "succeeded", "verdict": "unchecked", "path": path}
     return [

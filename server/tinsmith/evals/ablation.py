@@ -67,10 +67,10 @@ async def ablate(
     to_do = [(arm, seed) for seed in plan.seeds for arm in ARMS if (arm, seed) not in done]
     tasks = sum(map(len, _rounds(evals, plan.seed)))
     log.record(Planned(trials=tasks * len(ARMS) * plan.trials, ended=tasks * len(done)))
-    room = asyncio.Semaphore(plan.at_once)
+    at_once = asyncio.Semaphore(plan.at_once)
 
     async def run_series(arm: str, seed: int) -> None:
-        async with room, _throwaway(home, log.run, f"{arm}-{seed}") as own:
+        async with at_once, _throwaway(home, log.run, f"{arm}-{seed}") as own:
             done[arm, seed] = log.record(await _Series(own, log, plan, arm, seed).run(evals))
 
     await together(run_series(arm, seed) for arm, seed in to_do)
@@ -194,7 +194,7 @@ async def _throwaway(home: Home, run: Run, name: str) -> AsyncIterator[Home]:
     environ = {name: value for name, value in home.config.environ.items() if name != "TINSMITH_DATABASE_URL"}
     shutil.rmtree(root, ignore_errors=True)
     try:
-        await _furnish(home, run.workspace, Folder(root))
+        await _copy_workspace(home, run.workspace, Folder(root))
         async with AsyncExitStack() as stack:
             # Alembic keeps its state in globals, so only one database may be set up at a time.
             async with home.lock("opening"):
@@ -207,7 +207,7 @@ async def _throwaway(home: Home, run: Run, name: str) -> AsyncIterator[Home]:
         shutil.rmtree(root, ignore_errors=True)
 
 
-async def _furnish(home: Home, workspace_id: str, target: Files) -> None:
+async def _copy_workspace(home: Home, workspace_id: str, target: Files) -> None:
     draft = await home.workspaces.at(workspace_id, None)
     paths = [path for path in (SETTINGS_FILE, PROMPT_FILE) if draft.files.stat(path)]
     paths += [entry.path for entry in draft.files.walk(FOLDER)]

@@ -9,7 +9,7 @@ from tinsmith.agent.conversation import task_in
 from tinsmith.agent.model_caller import ModelCaller
 from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import TinsmithError
-from tinsmith.evals.path import Move
+from tinsmith.evals.path import TracedCall
 from tinsmith.evals.shapes import Opinion, PathQuestion
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Note
@@ -31,7 +31,7 @@ _SCHEMA = {
 
 
 async def criticise(
-    model_caller: ModelCaller, parent: RunLog, rubric: str, trial: RunLog, moves: Sequence[Move]
+    model_caller: ModelCaller, parent: RunLog, rubric: str, trial: RunLog, moves: Sequence[TracedCall]
 ) -> Opinion | None:
     """Ask a model for its opinion of a trial.
 

@@ -16,7 +16,7 @@ from tinsmith.net.loopback import serve_on_loopback
 _ADDRESS = re.compile(r"\{\{\s*api\s*\}\}")
 
 
-class Canned(BaseModel, extra="forbid"):
+class CannedResponse(BaseModel, extra="forbid"):
     status: int = Field(200, ge=200, le=599)
     headers: dict[str, str] = {}
     body: Any = Field("", description="Text is sent as it is, and anything else as JSON")
@@ -27,7 +27,7 @@ def _listed(value: Any) -> Any:
 
 
 Route = Annotated[str, StringConstraints(pattern=r"^([A-Z]+ )?/\S*$")]
-Answers = Annotated[list[Canned], BeforeValidator(_listed), Field(min_length=1)]
+Answers = Annotated[list[CannedResponse], BeforeValidator(_listed), Field(min_length=1)]
 """A route's responses, which are given in turn. The last one repeats."""
 
 
@@ -36,7 +36,7 @@ def with_address(text: str, url: str | None) -> str:
 
 
 class _Api:
-    def __init__(self, routes: Mapping[str, list[Canned]]) -> None:
+    def __init__(self, routes: Mapping[str, list[CannedResponse]]) -> None:
         self._routes = routes
         self.url = ""
         self._asked: Counter[str] = Counter()
@@ -66,7 +66,7 @@ class _Api:
 
 
 @asynccontextmanager
-async def serving(routes: Mapping[str, list[Canned]], before: str | None) -> AsyncIterator[str]:
+async def serving(routes: Mapping[str, list[CannedResponse]], before: str | None) -> AsyncIterator[str]:
     """Serve the routes, and give the URL. A trial that resumes gets the URL that it was told `before`."""
     api = _Api(routes)
     async with serve_on_loopback(api.answer, urlsplit(before or "").port or 0, shutdown_seconds=1) as url:

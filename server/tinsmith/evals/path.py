@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from tinsmith.evals.shapes import Cause, CriticFinding, PathQuestion
+from tinsmith.evals.shapes import Cause, PathFinding, PathQuestion
 from tinsmith.runs.events import Requested, ToolCalled, ToolReturned
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Result, Run
@@ -29,7 +29,7 @@ _GIVING_UP = re.compile(
 
 
 @dataclass(frozen=True)
-class Move:
+class TracedCall:
     """A tool call, with what came of it."""
 
     number: int
@@ -60,18 +60,18 @@ class Move:
         return self.result.ok and not changes_files(self.name)
 
 
-def moves_of(log: RunLog) -> list[Move]:
+def moves_of(log: RunLog) -> list[TracedCall]:
     arguments = {event.call: event.arguments for event in log.of(ToolCalled)}
     requests: dict[str, list[Requested]] = {}
     for request in log.of(Requested):
         requests.setdefault(request.call, []).append(request)
     return [
-        Move(number, event.name, arguments.get(event.call), event.result, requests.get(event.call, ()))
+        TracedCall(number, event.name, arguments.get(event.call), event.result, requests.get(event.call, ()))
         for number, event in enumerate(log.of(ToolReturned), 1)
     ]
 
 
-def judge_path(run: Run, moves: Sequence[Move]) -> dict[PathQuestion, CriticFinding]:
+def judge_path(run: Run, moves: Sequence[TracedCall]) -> dict[PathQuestion, PathFinding]:
     wrong = (fault[1] for move in moves if (fault := move.fault) and fault[0] == "wrong_tool")
     return {
         "right_tools": _finding(wrong, "It used no unknown or forbidden tool, host or method."),
@@ -83,7 +83,7 @@ def judge_path(run: Run, moves: Sequence[Move]) -> dict[PathQuestion, CriticFind
     }
 
 
-def cause_of(run: Run, moves: Sequence[Move]) -> tuple[Cause, str]:
+def cause_of(run: Run, moves: Sequence[TracedCall]) -> tuple[Cause, str]:
     """Why a trial did not pass, with the evidence. The first rule that fits decides."""
     if error := run.error:
         held_up = error.code == "time_limit" and run.usage.throttled_seconds > duration_of(run) / 2
@@ -125,12 +125,12 @@ def _fault_of(request: Requested) -> Cause | None:
     return "wrong_arguments" if request.status and 400 <= request.status < 500 else None
 
 
-def _finding(faults: Iterator[str], otherwise: str) -> CriticFinding:
+def _finding(faults: Iterator[str], otherwise: str) -> PathFinding:
     fault = next(faults, None)
-    return CriticFinding(ok=fault is None, evidence=fault or otherwise)
+    return PathFinding(ok=fault is None, evidence=fault or otherwise)
 
 
-def _blind_changes(moves: Sequence[Move]) -> Iterator[str]:
+def _blind_changes(moves: Sequence[TracedCall]) -> Iterator[str]:
     for move in moves:
         if move.name == "search_and_replace":
             yield f"{move} edited a file before anything was read."
@@ -140,8 +140,8 @@ def _blind_changes(moves: Sequence[Move]) -> Iterator[str]:
             return
 
 
-def _repeats(moves: Sequence[Move]) -> Iterator[str]:
-    seen: dict[bytes, Move] = {}
+def _repeats(moves: Sequence[TracedCall]) -> Iterator[str]:
+    seen: dict[bytes, TracedCall] = {}
     for move in moves:
         key = orjson.dumps([move.name, move.arguments, move.result.model_dump(mode="json")])
         if key in seen:
@@ -151,13 +151,13 @@ def _repeats(moves: Sequence[Move]) -> Iterator[str]:
         seen[key] = move
 
 
-def _bad_stops(run: Run, moves: Sequence[Move]) -> Iterator[str]:
+def _bad_stops(run: Run, moves: Sequence[TracedCall]) -> Iterator[str]:
     if run.status == "stopped" and run.error:
         yield f"It had to be stopped. {run.error.message}"
     yield from _unread(moves)
 
 
-def _unread(moves: Sequence[Move]) -> Iterator[str]:
+def _unread(moves: Sequence[TracedCall]) -> Iterator[str]:
     for move in moves[-1:]:
         for note in move.result.notes:
             if note.code == "more_pages":

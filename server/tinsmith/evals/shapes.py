@@ -69,7 +69,7 @@ class TrialInput(Assignment, frozen=True):
 TRIAL = Kind("trial", TrialInput, object)
 
 
-class CriticFinding(BaseModel):
+class PathFinding(BaseModel):
     ok: bool
     evidence: str
 
@@ -102,7 +102,7 @@ class TrialResult(BaseModel):
     cost: float | None = None
     seconds: float = 0.0
     throttled_seconds: float = 0.0
-    path: dict[PathQuestion, CriticFinding] = Field({}, description="Facts, from the trace")
+    path: dict[PathQuestion, PathFinding] = Field({}, description="Facts, from the trace")
     opinion: Opinion | None = None
 
 
