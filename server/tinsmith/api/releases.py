@@ -11,7 +11,7 @@ from tinsmith.releases.bundle import MAX_BUNDLE_BYTES
 from tinsmith.releases.deploy import ImportPreview
 from tinsmith.releases.drift import Drift
 from tinsmith.releases.live import LiveReport
-from tinsmith.releases.report import ReleaseDiff, Report, Summary
+from tinsmith.releases.report import ReleaseDiff, ReleaseReport, ReleaseSummary
 from tinsmith.runs.shapes import Run
 from tinsmith.service import proposals, releases
 from tinsmith.workspace.workspaces import WorkspaceState
@@ -25,7 +25,7 @@ Mappings = Annotated[
 
 
 @router.post("/workspaces/{id}/freeze")
-async def freeze(request: Request, id: str) -> Report:
+async def freeze(request: Request, id: str) -> ReleaseReport:
     """Failing tests are 409."""
     return await releases.freeze(*asker(request), id)
 
@@ -42,14 +42,14 @@ async def list_releases(
     id: str,
     limit: Limit = 100,
     before: Annotated[int | None, Query(ge=0, lt=2**31)] = None,
-) -> list[Summary]:
+) -> list[ReleaseSummary]:
     page = await releases.list_releases(*asker(request), id, limit=limit, before=before)
     link_next(request, response, page, limit, before=page and page[-1].release)
     return page
 
 
 @router.get("/workspaces/{id}/releases/{n}")
-async def get_release(request: Request, id: str, n: Number) -> Report:
+async def get_release(request: Request, id: str, n: Number) -> ReleaseReport:
     return await releases.get_release(*asker(request), id, n)
 
 
@@ -66,7 +66,7 @@ async def diff_releases(request: Request, id: str, n: Number, against: str | Non
 
 
 @router.post("/workspaces/{id}/releases/{n}/activate")
-async def activate_release(request: Request, id: str, n: Number) -> Report:
+async def activate_release(request: Request, id: str, n: Number) -> ReleaseReport:
     return await releases.activate(*asker(request), id, n)
 
 
@@ -84,14 +84,14 @@ async def export_bundle(request: Request, id: str, n: Number) -> Response:
 @router.post("/workspaces/{id}/releases", status_code=201, openapi_extra={"requestBody": BYTES})
 async def import_bundle_into(
     request: Request, id: str, accept: Accept = False, mappings: Mappings = ()
-) -> Report:
+) -> ReleaseReport:
     """Verifies the bundle, creates the workspace if need be, and activates the release."""
     packed = await _bundle_in(request)
     return await releases.import_bundle(*asker(request), id, packed, accept=accept, mappings=mappings)
 
 
 @router.post("/releases", status_code=201, openapi_extra={"requestBody": BYTES})
-async def import_bundle(request: Request, accept: Accept = False, mappings: Mappings = ()) -> Report:
+async def import_bundle(request: Request, accept: Accept = False, mappings: Mappings = ()) -> ReleaseReport:
     """Into the workspace that the bundle names."""
     packed = await _bundle_in(request)
     return await releases.import_bundle(*asker(request), None, packed, accept=accept, mappings=mappings)

@@ -15,10 +15,10 @@ from tinsmith.people.caller import ADMIN
 from tinsmith.releases import needs
 from tinsmith.releases.bundle import Bundle, read_bundle, unpack
 from tinsmith.releases.contents import edits_between, own_files, write_edits
-from tinsmith.releases.destinations import Destination, destinations_of, parse_mappings, with_mappings
+from tinsmith.releases.destinations import HostDestination, destinations_of, parse_mappings, with_mappings
 from tinsmith.releases.environment import as_run_here
 from tinsmith.releases.freeze import freeze
-from tinsmith.releases.report import Report, report_on
+from tinsmith.releases.report import ReleaseReport, report_on
 from tinsmith.releases.verify import stated_settings, verify
 from tinsmith.tools import history
 from tinsmith.workspace.editing import editing, table
@@ -35,7 +35,7 @@ class ImportPreview(BaseModel):
 
     workspace: str
     digest: str
-    destinations: list[Destination]
+    destinations: list[HostDestination]
     missing: Needs = Field(description="What accepting it would add to the settings")
 
 
@@ -61,7 +61,7 @@ async def import_bundle(
     workspace_id: str | None = None,
     accept: bool = False,
     mappings: Sequence[str] = (),
-) -> Report:
+) -> ReleaseReport:
     """Verify a bundle and activate it. Nothing is created, stored or granted until it has passed."""
     workspaces = home.workspaces
     bundle = await asyncio.to_thread(unpack, packed)
@@ -84,7 +84,7 @@ async def import_bundle(
 
 async def serve_frozen(
     home: Home, source: Path, *, accept: bool = False, mappings: Sequence[str] = ()
-) -> Report:
+) -> ReleaseReport:
     """Serve a folder or a bundle, which nobody can change or replace while this server runs."""
     workspaces = home.workspaces
     if not source.is_dir():

@@ -17,7 +17,7 @@ from tinsmith.workspace.settings import HostSettings, Settings
 from tinsmith.workspace.workspaces import Workspace
 
 
-class Destination(BaseModel):
+class HostDestination(BaseModel):
     host: str = Field(description="One that the release was built against")
     goes_to: str = Field(description="The host that gets its requests here")
     secrets: list[str] = Field(description="Those that the settings send there")
@@ -25,7 +25,7 @@ class Destination(BaseModel):
     needs_mapping: bool = Field(description="Only a base_url moves it, and the code spells it out as well")
 
 
-def destinations_of(released: Workspace, catalog: Catalog) -> list[Destination]:
+def destinations_of(released: Workspace, catalog: Catalog) -> list[HostDestination]:
     """Where each of a release's hosts leads here, and which secrets go there.
 
     `released` must have the release as it was made, with its hosts not yet translated.
@@ -36,7 +36,7 @@ def destinations_of(released: Workspace, catalog: Catalog) -> list[Destination]:
     wanted = as_settings(moved_needs(needs, moves))
     code = code_of(released.files)
     return [
-        Destination(
+        HostDestination(
             host=host,
             goes_to=real,
             secrets=_sent_to(real, settings),

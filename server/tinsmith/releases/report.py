@@ -11,7 +11,7 @@ from tinsmith.egress.overlap import spelled
 from tinsmith.files.text_diff import FileDiff
 from tinsmith.home import Home
 from tinsmith.releases import needs
-from tinsmith.releases.destinations import Destination, destinations_of
+from tinsmith.releases.destinations import HostDestination, destinations_of
 from tinsmith.releases.diff import ReleaseDifference
 from tinsmith.releases.environment import as_run_here
 from tinsmith.releases.permissions import ToolPermissions, permissions_of
@@ -28,7 +28,7 @@ class AskingWrite(BaseModel):
     rule: str
 
 
-class Report(Release):
+class ReleaseReport(Release):
     """A release, with what it may do under today's settings.
 
     Its rules name the hosts that it reaches here.
@@ -47,7 +47,7 @@ class Report(Release):
     may_read: list[str] = Field(description="What any of its tools may read, whatever their tests did")
     warnings: list[ReleaseWarning]
     missing: Needs = Field(description="What it needs and the settings do not give")
-    destinations: list[Destination]
+    destinations: list[HostDestination]
 
 
 class ReleaseDiff(BaseModel):
@@ -58,7 +58,7 @@ class ReleaseDiff(BaseModel):
     warnings: list[ReleaseWarning] = Field([], description="Of a draft: what else its freeze would warn of")
 
 
-class Summary(BaseModel):
+class ReleaseSummary(BaseModel):
     release: int
     digest: str
     created: float
@@ -69,14 +69,14 @@ class Summary(BaseModel):
     untested: list[str]
 
 
-async def report_on(home: Home, workspace_id: str, release: Release) -> Report:
+async def report_on(home: Home, workspace_id: str, release: Release) -> ReleaseReport:
     released = await home.workspaces.at(workspace_id, release.release)
     settings, catalog = released.settings, await home.workspaces.catalog(released)
     destinations, release = destinations_of(released, catalog), as_run_here(release, settings, catalog)
     permissions = await permissions_of(home, released)
     policy = home.gate.policy(settings)
     recordings = (await asyncio.to_thread(sound_recordings, released.files)).values()
-    return Report(
+    return ReleaseReport(
         **dict(release),
         workspace=workspace_id,
         active=(await home.workspaces.state(workspace_id)).release == release.release,
@@ -98,9 +98,9 @@ async def report_on(home: Home, workspace_id: str, release: Release) -> Report:
     )
 
 
-def summary_of(release: Release, active: int | None) -> Summary:
+def summary_of(release: Release, active: int | None) -> ReleaseSummary:
     tools = [tool.name for tool in release.tools]
-    return Summary.model_validate(
+    return ReleaseSummary.model_validate(
         dict(release) | {"active": release.release == active, "tools": tools, "untested": _untested(release)}
     )
 

@@ -14,7 +14,7 @@ from tinsmith.releases.diff import diff_contents, findings_between
 from tinsmith.releases.drift import Drift
 from tinsmith.releases.live import LIVE, LiveReport
 from tinsmith.releases.permissions import ToolPermissions, permissions_of
-from tinsmith.releases.report import ReleaseDiff, Report, Summary, report_on, summary_of
+from tinsmith.releases.report import ReleaseDiff, ReleaseReport, ReleaseSummary, report_on, summary_of
 from tinsmith.releases.servers import drift_today
 from tinsmith.releases.warnings import warnings_about
 from tinsmith.runs.holds import GOING
@@ -28,7 +28,7 @@ from tinsmith.workspace.workspaces import Workspace, WorkspaceState, frozen
 DRAFT = "draft"
 
 
-async def freeze(home: Home, caller: Caller, workspace_id: str) -> Report:
+async def freeze(home: Home, caller: Caller, workspace_id: str) -> ReleaseReport:
     """Failing tests refuse it. Tests with no recording are recorded first, which sends no write."""
     _require_changeable(home, caller, workspace_id)
     return await report_on(home, workspace_id, await freezing.freeze(home, workspace_id, caller.name))
@@ -42,7 +42,7 @@ async def unfreeze(home: Home, caller: Caller, workspace_id: str) -> WorkspaceSt
 
 async def list_releases(
     home: Home, caller: Caller, workspace_id: str, *, limit: int | None = None, before: int | None = None
-) -> list[Summary]:
+) -> list[ReleaseSummary]:
     """Newest first."""
     caller.require("admin")
     state = await home.workspaces.state(workspace_id.partition("@")[0])
@@ -50,13 +50,13 @@ async def list_releases(
     return [summary_of(release, state.release) for release in releases]
 
 
-async def get_release(home: Home, caller: Caller, workspace_id: str, number: int | str) -> Report:
+async def get_release(home: Home, caller: Caller, workspace_id: str, number: int | str) -> ReleaseReport:
     """Here and below, `number` may be "live"."""
     release, _ = await _release(home, caller, workspace_id, number)
     return await report_on(home, workspace_id, release)
 
 
-async def activate(home: Home, caller: Caller, workspace_id: str, number: int | str) -> Report:
+async def activate(home: Home, caller: Caller, workspace_id: str, number: int | str) -> ReleaseReport:
     _require_changeable(home, caller, workspace_id)
     release, _ = await _release(home, caller, workspace_id, number)
     await home.workspaces.change_state(workspace_id, release=release.release)
@@ -117,7 +117,7 @@ async def import_bundle(
     *,
     accept: bool = False,
     mappings: Sequence[str] = (),
-) -> Report:
+) -> ReleaseReport:
     """With no id, into the workspace that the bundle names. Either is created if need be."""
     caller.require("admin")
     return await deploy.import_bundle(
