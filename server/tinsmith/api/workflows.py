@@ -10,7 +10,7 @@ from tinsmith.api.routing import JsonObject, asker, new_router
 from tinsmith.api.streams import EVENTS, run_stream
 from tinsmith.runs.shapes import Run
 from tinsmith.service import workflows
-from tinsmith.workflows.journal import Journal
+from tinsmith.workflows.journal import WorkflowJournal
 from tinsmith.workflows.shapes import Workflow
 
 router = new_router("workflows")
@@ -49,6 +49,6 @@ async def run_workflow(
 
 
 @router.get("/runs/{id}/journal")
-async def get_journal(request: Request, id: str) -> Journal:
+async def get_journal(request: Request, id: str) -> WorkflowJournal:
     """A workflow's transitions, with the time, re-entries and stalls of each state."""
     return await workflows.get_journal(*asker(request), id)

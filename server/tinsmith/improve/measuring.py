@@ -9,7 +9,7 @@ from tinsmith.evals.summary import Summary, summarise
 from tinsmith.evals.tables import CAUSES
 from tinsmith.home import Home
 from tinsmith.improve.shapes import Measurement, Score
-from tinsmith.workflows.journal import Journal, read_journal
+from tinsmith.workflows.journal import WorkflowJournal, read_journal
 
 _REASONS_SHOWN = 5
 _COMMENTS_SHOWN = 3
@@ -46,7 +46,7 @@ def _effort(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure
             yield f"path.{question}", len(faults), f"trials that fell short. In one: {_quoted(faults[0])}"
 
 
-def _states(journals: Sequence[Journal]) -> Iterator[Figure]:
+def _states(journals: Sequence[WorkflowJournal]) -> Iterator[Figure]:
     journals = [journal for journal in journals if journal.workflow]
     if not journals:
         return

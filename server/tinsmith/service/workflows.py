@@ -15,7 +15,7 @@ from tinsmith.service.runs import get_run
 from tinsmith.tools.context import Context, inspection
 from tinsmith.tools.host import code_files
 from tinsmith.workflows.catalog import first_context, load_workflow, runnable_workflow, workflow_paths
-from tinsmith.workflows.journal import Journal, read_journal
+from tinsmith.workflows.journal import WorkflowJournal, read_journal
 from tinsmith.workflows.shapes import Workflow
 
 
@@ -62,7 +62,7 @@ async def start_workflow(
     )
 
 
-async def get_journal(home: Home, caller: Caller, run_id: str) -> Journal:
+async def get_journal(home: Home, caller: Caller, run_id: str) -> WorkflowJournal:
     return await read_journal(home, await get_run(home, caller, run_id))
 
 

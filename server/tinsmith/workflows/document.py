@@ -18,7 +18,7 @@ MAX_EXPANDED_CHARS = 500_000
 
 
 @dataclass(frozen=True)
-class Document:
+class YamlDocument:
     """A YAML file's data, with the line of each place in it."""
 
     data: Any
@@ -51,16 +51,16 @@ class _JsonValues(SafeConstructor):
 _JsonValues.add_constructor("tag:yaml.org,2002:timestamp", SafeConstructor.construct_yaml_str)
 
 
-def read_yaml(text: str) -> Document:
+def read_yaml(text: str) -> YamlDocument:
     """Parse YAML. Raises Invalid, with the `line`."""
     yaml = YAML(typ="safe", pure=True)
     yaml.Constructor = _JsonValues
     try:
         root = yaml.compose(text)
         if root is None:
-            return Document(None, {}, set())
+            return YamlDocument(None, {}, set())
         lines, blocks = _survey(root)
-        return Document(yaml.constructor.construct_document(root), lines, blocks)
+        return YamlDocument(yaml.constructor.construct_document(root), lines, blocks)
     except YAMLError as error:
         raise _not_yaml(error, text) from None
     except (RecursionError, ValueError, TypeError, LookupError, AssertionError) as error:

@@ -12,7 +12,7 @@ from tinsmith.runs.events import ApprovalAsked, ApprovalDecided, Event
 from tinsmith.runs.shapes import Problem, Run, Status, Usage, Verdict
 from tinsmith.workflows.events import StateEntered, StateLeft, WorkflowBegan
 from tinsmith.workflows.progress import NO_GATE
-from tinsmith.workflows.shapes import Kind, Workflow
+from tinsmith.workflows.shapes import StateKind, Workflow
 
 
 class Transition(BaseModel):
@@ -32,7 +32,7 @@ class Transition(BaseModel):
 
 
 class StateTotals(BaseModel):
-    kind: Kind
+    kind: StateKind
     visits: int
     reentries: int
     stalls: int
@@ -42,7 +42,7 @@ class StateTotals(BaseModel):
     tokens: int
 
 
-class Journal(BaseModel):
+class WorkflowJournal(BaseModel):
     run: str
     workspace: str
     name: str
@@ -65,7 +65,7 @@ class _Worked(BaseModel):
     workflow: str | None = None
 
 
-async def read_journal(home: Home, run: Run) -> Journal:
+async def read_journal(home: Home, run: Run) -> WorkflowJournal:
     """The journal of a workflow's run, or of a trial in which a workflow was the worker."""
     if not _Worked.model_validate(run.input).workflow:
         raise NotFound("not_found", f"Run {run.id} is a {run.kind} run, and only workflows have a journal.")
@@ -74,7 +74,7 @@ async def read_journal(home: Home, run: Run) -> Journal:
     return journal_of(run, await home.run_store.events(run.id, types=types))
 
 
-def journal_of(run: Run, events: list[Event]) -> Journal:
+def journal_of(run: Run, events: list[Event]) -> WorkflowJournal:
     workflow = next((event.workflow for event in events if isinstance(event, WorkflowBegan)), None)
     transitions = _transitions(run, events)
     visits: dict[str, list[Transition]] = {name: [] for name in (workflow.states if workflow else ())}
@@ -82,7 +82,7 @@ def journal_of(run: Run, events: list[Event]) -> Journal:
         visits[transition.state].append(transition)
     states = {name: _totals(workflow.states[name].kind, visits[name]) for name in visits} if workflow else {}
     troubled = any(totals.stalls or totals.rejections for totals in states.values())
-    return Journal(
+    return WorkflowJournal(
         run=run.id,
         workspace=run.workspace,
         name=_Worked.model_validate(run.input).workflow or "",
@@ -131,7 +131,7 @@ def _transitions(run: Run, events: list[Event]) -> list[Transition]:
     return transitions
 
 
-def _totals(kind: Kind, visits: list[Transition]) -> StateTotals:
+def _totals(kind: StateKind, visits: list[Transition]) -> StateTotals:
     return StateTotals(
         kind=kind,
         visits=len(visits),

@@ -10,7 +10,7 @@ from pydantic import BaseModel, ValidationError
 
 from tinsmith.errors import Invalid, did_you_mean
 from tinsmith.workflows import templates
-from tinsmith.workflows.document import Document, Place, read_yaml
+from tinsmith.workflows.document import Place, YamlDocument, read_yaml
 from tinsmith.workflows.shapes import Branch, State, Workflow
 
 MAX_WORKFLOW_BYTES = 100_000
@@ -64,7 +64,7 @@ def parse_workflow(path: str, text: str, tools: Collection[str] | None = None) -
 
 
 @lru_cache(maxsize=256)
-def _parse(text: str) -> tuple[tuple[Workflow, Document] | None, tuple[Fault, ...]]:
+def _parse(text: str) -> tuple[tuple[Workflow, YamlDocument] | None, tuple[Fault, ...]]:
     try:
         document = read_yaml(text)
         workflow = Workflow.model_validate(document.data)
@@ -78,13 +78,13 @@ def _parse(text: str) -> tuple[tuple[Workflow, Document] | None, tuple[Fault, ..
     return (workflow, document), (*wiring, *contents, *_parameter_faults(workflow, document))
 
 
-def _fault(document: Document, place: Place, problem: str, hint: str | None, within: int = 0) -> Fault:
+def _fault(document: YamlDocument, place: Place, problem: str, hint: str | None, within: int = 0) -> Fault:
     where = ".".join(part[:60] for part in place if isinstance(part, str))
     where = where.replace(".next.to", ".next").removesuffix(".[key]")
     return Fault(line=document.line(place, within), message=f"{where or 'the file'}: {problem}", hint=hint)
 
 
-def _misshapen(document: Document, detail: Mapping[str, Any]) -> Fault:
+def _misshapen(document: YamlDocument, detail: Mapping[str, Any]) -> Fault:
     place = detail["loc"]
     if detail["type"] == "extra_forbidden":
         keys = (Workflow if len(place) == 1 else State if len(place) == 3 else Branch).model_fields
@@ -94,7 +94,7 @@ def _misshapen(document: Document, detail: Mapping[str, Any]) -> Fault:
     return _fault(document, place, problem, _SHAPE)
 
 
-def _unknown_states(workflow: Workflow, document: Document) -> Iterator[Fault]:
+def _unknown_states(workflow: Workflow, document: YamlDocument) -> Iterator[Fault]:
     named: dict[Place, str | None] = {("start",): workflow.start}
     for name, state in workflow.states.items():
         named["states", name, "on_reject"] = state.on_reject
@@ -105,7 +105,7 @@ def _unknown_states(workflow: Workflow, document: Document) -> Iterator[Fault]:
         yield _fault(document, place, f"unknown state {name[:60]!r}", hint)
 
 
-def _dead_ends(workflow: Workflow, document: Document) -> Iterator[Fault]:
+def _dead_ends(workflow: Workflow, document: YamlDocument) -> Iterator[Fault]:
     states = workflow.states
     sources = defaultdict(list)
     for name, state in states.items():
@@ -131,7 +131,7 @@ def _closure(first: Iterable[str], edges: Mapping[str, list[str]]) -> set[str]:
     return found
 
 
-def _state_faults(workflow: Workflow, document: Document, name: str) -> Iterator[Fault]:
+def _state_faults(workflow: Workflow, document: YamlDocument, name: str) -> Iterator[Fault]:
     state, here = workflow.states[name], ("states", name)
     sources: dict[Place, str | None] = {(*here, "prompt"): state.prompt, (*here, "each"): state.each}
     sources |= {(*here, "next", n, "when"): branch.when for n, branch in enumerate(state.next)}
@@ -153,7 +153,7 @@ def _state_faults(workflow: Workflow, document: Document, name: str) -> Iterator
         yield from _schema_faults(document, (*here, "sets", field), {"properties": {field: schema}})
 
 
-def _parameter_faults(workflow: Workflow, document: Document) -> Iterator[Fault]:
+def _parameter_faults(workflow: Workflow, document: YamlDocument) -> Iterator[Fault]:
     if workflow.parameters.get("type") != "object":
         hint = "Write it like {type: object, properties: {path: {type: string}}, required: [path]}."
         yield _fault(document, ("parameters",), "this must be the JSON Schema of an object", hint)
@@ -161,7 +161,7 @@ def _parameter_faults(workflow: Workflow, document: Document) -> Iterator[Fault]
         yield from _schema_faults(document, ("parameters",), workflow.parameters)
 
 
-def _schema_faults(document: Document, place: Place, schema: dict[str, Any]) -> Iterator[Fault]:
+def _schema_faults(document: YamlDocument, place: Place, schema: dict[str, Any]) -> Iterator[Fault]:
     try:
         jsonschema_rs.validator_for(schema, offline=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
@@ -169,7 +169,7 @@ def _schema_faults(document: Document, place: Place, schema: dict[str, Any]) -> 
         yield _fault(document, place, f"not a JSON Schema: {cause}", "Write it like {type: string}.")
 
 
-def _missing_tools(workflow: Workflow, document: Document, tools: Collection[str]) -> Iterator[Fault]:
+def _missing_tools(workflow: Workflow, document: YamlDocument, tools: Collection[str]) -> Iterator[Fault]:
     for name, state in workflow.states.items():
         if state.tool and state.tool not in tools:
             hint = did_you_mean(state.tool, tools) or "Export it from tools.js first."

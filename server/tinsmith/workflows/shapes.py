@@ -12,10 +12,10 @@ from pydantic import (
     model_validator,
 )
 
-Kind = Literal["run", "prompt", "gate"]
+StateKind = Literal["run", "prompt", "gate"]
 Text = Annotated[str, StringConstraints(min_length=1)]
 Schema = dict[str, JsonValue]
-_OPTIONS: dict[Kind, set[str]] = {
+_OPTIONS: dict[StateKind, set[str]] = {
     "run": set(),
     "prompt": {"sets", "each", "concurrency"},
     "gate": {"on_reject", "retries"},
@@ -58,7 +58,7 @@ class State(Shape):
     next: Annotated[tuple[Branch, ...], BeforeValidator(_branches)] = ()
 
     @property
-    def kind(self) -> Kind:
+    def kind(self) -> StateKind:
         return "run" if self.run else "prompt" if self.prompt else "gate"
 
     @property
