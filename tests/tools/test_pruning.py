@@ -11,7 +11,13 @@ from tests.support.server import Server
 from tests.tools.petshop import error_of, run
 from tinsmith.errors import Invalid
 from tinsmith.releases.live import shape_changes
-from tinsmith.testing.recordings import Body, RecordedCall, RecordedRequest, Recording, parse_recording
+from tinsmith.testing.recordings import (
+    RecordedBody,
+    RecordedCall,
+    RecordedRequest,
+    Recording,
+    parse_recording,
+)
 
 OWNER = {"name": "Ann", "email": "ann@example.com", "roles": {"ann@example.com": "admin"}}
 PETS = [{"name": "Rex", "age": 3, "owner": OWNER}, {"name": "Tom", "age": 9, "owner": None, "lost": True}]
@@ -95,7 +101,7 @@ def test_a_large_response_is_recorded_within_the_usual_memory(server, api):
 
 def holding(data):
     request = RecordedRequest(
-        method="GET", url="https://a.test/", rule="", status=200, response=Body(data=data)
+        method="GET", url="https://a.test/", rule="", status=200, response=RecordedBody(data=data)
     )
     return Recording.blank("t", 0, {}).model_copy(
         update={"calls": [RecordedCall(tool="t", requests=[request])]}

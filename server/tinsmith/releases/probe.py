@@ -10,7 +10,7 @@ from tinsmith.egress.exchange import Exchange
 from tinsmith.releases.fields import Holder
 from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.proof import alter
-from tinsmith.testing.recordings import Body, sound_recordings
+from tinsmith.testing.recordings import RecordedBody, sound_recordings
 from tinsmith.testing.runner import list_tests
 from tinsmith.testing.suite import Suite
 from tinsmith.tools.context import Context
@@ -83,7 +83,7 @@ class Probe:
             holders = {id(each): each for each in find(request.exchange, data) if name in each}
             for holder in holders.values():
                 disturb(holder, name)
-                request.response, touched = Body(data=data), True
+                request.response, touched = RecordedBody(data=data), True
         return await TestExecution(self.suite, before.index, recording).run() if touched else None
 
 

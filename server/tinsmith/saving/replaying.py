@@ -15,7 +15,7 @@ from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.masking import masked
 from tinsmith.testing.private import without_private
 from tinsmith.testing.recorder import replayable
-from tinsmith.testing.recordings import Origin, RecordedAnswer, RecordedCall, RecordedRequest, Recording
+from tinsmith.testing.recordings import CallOrigin, RecordedAnswer, RecordedCall, RecordedRequest, Recording
 from tinsmith.testing.suite import Suite
 from tinsmith.tools.access import TESTS_FILE
 from tinsmith.tools.context import Context
@@ -54,7 +54,7 @@ def recording_from(context: Context, call: WatchedCall, clock: float, seed: str)
         (slot for slot in slots if _number(slot, call, seed) > 0), key=lambda s: _number(s, call, seed)
     )
     recorded = _recorded(call.name, heard)
-    recorded.origin = Origin(run=context.run.id, clock=clock + call.elapsed / 1000, seed=call.seed)
+    recorded.origin = CallOrigin(run=context.run.id, clock=clock + call.elapsed / 1000, seed=call.seed)
     recorded.order = [(name, at - call.elapsed) for name, at in order_on(slots, seed) if at >= call.elapsed]
     recording = Recording.blank(call.name, clock, dict(context.home.gate.env(context.scope())))
     return recording.model_copy(update={"calls": [recorded]})

@@ -31,7 +31,7 @@ class TestOptions(RunInput, frozen=True, extra="forbid"):
 TEST = Kind("test", TestOptions, TestReport)
 
 
-class Options(BaseModel, extra="forbid"):
+class _OptionsFromCode(BaseModel, extra="forbid"):
     rerecord: bool | list[str] | str = False
 
 
@@ -56,7 +56,7 @@ async def test_workspace(
 async def test_from_code(context: Context, options: dict[str, Any]) -> dict[str, Any]:
     """`tinsmith.test()`. It never sends a write, and its answer is short, for a model to read."""
     try:
-        rerecord = Options.model_validate(options).rerecord
+        rerecord = _OptionsFromCode.model_validate(options).rerecord
     except ValidationError:
         hint = 'Call tinsmith.test(), or pass { rerecord: true } or { rerecord: "a test\'s name" }.'
         raise Invalid("bad_arguments", "tinsmith.test() does not take these options.", hint) from None

@@ -16,7 +16,7 @@ from tinsmith.runs.runner import Stopped
 from tinsmith.runs.tape import Answer, Slot, Tape
 from tinsmith.testing.masking import masked_key, with_masked_requests
 from tinsmith.testing.pruning import Reads, merged
-from tinsmith.testing.recordings import RECORD_AGAIN, Origin, RecordedCall, Recording, recording_path
+from tinsmith.testing.recordings import RECORD_AGAIN, CallOrigin, RecordedCall, Recording, recording_path
 from tinsmith.testing.suite import TEST, TOOLS, Suite
 from tinsmith.tools.access import TESTS_FILE
 from tinsmith.tools.catchable import catchable
@@ -37,7 +37,7 @@ class AnswerSource:
     """Answers that a call gets before any API is asked."""
 
     tape: Tape
-    origin: Origin | None = None
+    origin: CallOrigin | None = None
     order: list[Delivery] = field(default_factory=list)
 
 
@@ -107,7 +107,7 @@ class TestedCall:
 
     turn: Turn
     tape: CallRecorder
-    origin: Origin | None
+    origin: CallOrigin | None
     arguments: list[Any] = field(default_factory=list)
     ending: dict[str, Any] = field(default_factory=dict)
     """How the call ended, as the tools' process reported it."""
@@ -287,7 +287,7 @@ class TestExecution:
         self._effects.append(context.call)
         return call, context, _TestHost(context, call_tool, self, call)
 
-    def _beginning(self, turn: Turn, origin: Origin | None) -> tuple[float, str]:
+    def _beginning(self, turn: Turn, origin: CallOrigin | None) -> tuple[float, str]:
         """The clock and seed of a call. The seed follows from the clock, so a recording needs only that."""
         if origin:
             return origin.clock, origin.seed

@@ -14,7 +14,7 @@ from tinsmith.egress.outgoing import media_type
 from tinsmith.egress.target import parse_target
 from tinsmith.errors import Invalid
 from tinsmith.testing.formats import Fields
-from tinsmith.testing.recordings import Body, RecordedRequest, Recording, parse_recording
+from tinsmith.testing.recordings import RecordedBody, RecordedRequest, Recording, parse_recording
 
 # What the code itself supplies has no number, since a replay could not tell which to look for.
 _SENT = "masked"
@@ -96,7 +96,7 @@ def _hidden(fields: Fields, url: str, body: bytes) -> tuple[str, bytes]:
 def _hide_request(request: RecordedRequest, names: Collection[str]) -> None:
     """Mask a request's URL and body in place. Of a body that is not text, only the digest is kept."""
     request.url, body = _hidden(Fields(names, _unless_stand_in), request.url, request.exchange.request_body)
-    request.body = Body.of(body, exact=True)
+    request.body = RecordedBody.of(body, exact=True)
     if request.key:
         request.key = f"{key_for(request.method, request.url)} {request.key.rpartition(' ')[2]}"
     elif request.body and request.body.base64:

@@ -10,7 +10,7 @@ from tinsmith.runs.deliveries import order_on
 from tinsmith.runs.tape import Slot
 from tinsmith.runs.tapes import fingerprint
 from tinsmith.store.tables.runs import tapes
-from tinsmith.testing.recordings import Origin
+from tinsmith.testing.recordings import CallOrigin
 from tinsmith.tools.context import Context
 from tinsmith_sandbox import Delivery
 
@@ -20,7 +20,7 @@ _CANDIDATES = 3
 
 @dataclass(frozen=True)
 class RealCall:
-    origin: Origin
+    origin: CallOrigin
     slots: list[Slot]
     order: list[Delivery]
 
@@ -45,7 +45,7 @@ async def real_calls_like(context: Context, tool: str, made: list[Exchange]) -> 
             )
             slots = [slot for slot in tape.slots if _is_usable(slot)]
             if start and any(slot.effect for slot in slots):
-                origin = Origin(run=run_id, **start.answer.data)
+                origin = CallOrigin(run=run_id, **start.answer.data)
                 found.append(RealCall(origin, slots, order_on(tape.slots, origin.seed)))
         if len(found) == _CANDIDATES:
             break

@@ -25,7 +25,7 @@ RECORD_AGAIN = (
 )
 
 
-class Body(BaseModel):
+class RecordedBody(BaseModel):
     """The body of a recorded request or response. At most one of `data`, `text` and `base64` is set."""
 
     data: dict[str, Any] | list[Any] | None = None
@@ -35,7 +35,7 @@ class Body(BaseModel):
     """Where `data` holds fillers, in place of values that nothing read."""
 
     @classmethod
-    def of(cls, content: bytes, *, exact: bool) -> "Body | None":
+    def of(cls, content: bytes, *, exact: bool) -> "RecordedBody | None":
         """The body for these bytes.
 
         JSON is kept as data, which loses its spacing, unless that must be `exact`.
@@ -49,11 +49,11 @@ class Body(BaseModel):
         except UnicodeDecodeError:
             return cls(base64=base64.b64encode(content).decode())
 
-    def keeping(self, reads: Reads) -> "Body":
+    def keeping(self, reads: Reads) -> "RecordedBody":
         """The body with only the fields that were read, if it is JSON."""
-        parsed, dropped = Body.of(self.content, exact=False), set[Path]()
+        parsed, dropped = RecordedBody.of(self.content, exact=False), set[Path]()
         data = pruned(parsed.data, reads, dropped) if parsed and parsed.data else None
-        return Body(data=data, dropped=frozenset(dropped)) if dropped else self
+        return RecordedBody(data=data, dropped=frozenset(dropped)) if dropped else self
 
     @property
     def content(self) -> bytes:
@@ -65,7 +65,7 @@ class Body(BaseModel):
 class RecordedRequest(BaseModel):
     method: str
     url: str
-    body: Body | None = None
+    body: RecordedBody | None = None
     key: str | None = None
     """The request's key on a tape, where its body was too long to keep."""
     variant: str = ""
@@ -76,7 +76,7 @@ class RecordedRequest(BaseModel):
     write: Literal["real", "rehearsed"] | None = None
     status: int
     headers: list[str] = []
-    response: Body | None = None
+    response: RecordedBody | None = None
     failure: dict[str, Any] | None = None
     time: float = 0.0
 
@@ -86,7 +86,7 @@ class RecordedRequest(BaseModel):
         return cls(
             method=exchange.method,
             url=exchange.url,
-            body=Body.of(exchange.request_body, exact=True),
+            body=RecordedBody.of(exchange.request_body, exact=True),
             key=None if whole else exchange.key,
             variant=exchange.variant,
             rule=exchange.rule,
@@ -95,7 +95,7 @@ class RecordedRequest(BaseModel):
             write=("rehearsed" if exchange.rehearsed else "real") if exchange.write else None,
             status=exchange.status,
             headers=[f"{name}: {value}" for name, value in exchange.headers],
-            response=Body.of(exchange.body, exact=exact),
+            response=RecordedBody.of(exchange.body, exact=exact),
             failure=exchange.failure,
             time=exchange.time,
         )
@@ -129,7 +129,7 @@ class RecordedAnswer(BaseModel):
     answer: Any = None
 
 
-class Origin(BaseModel):
+class CallOrigin(BaseModel):
     """The real call that a tool's call was taken from, and the clock and seed that it had."""
 
     run: str
@@ -140,7 +140,7 @@ class Origin(BaseModel):
 class RecordedCall(BaseModel):
     tool: str
     """The tool's name, or the test file's for the requests that the test made itself."""
-    origin: Origin | None = None
+    origin: CallOrigin | None = None
     requests: list[RecordedRequest] = []
     llm: list[RecordedAnswer] = []
     order: list[Delivery] = []
@@ -232,7 +232,7 @@ def _unfolded(document: Any) -> Recording:
         if request.response and "shape" in written["response"]:
             data, shape, dropped = request.response.data, written["response"]["shape"], set[Path]()
             whole = shapes.filled(shape) if data is None else shapes.unfolded(data, shape, dropped)
-            request.response = Body(data=whole, dropped=frozenset([()] if data is None else dropped))
+            request.response = RecordedBody(data=whole, dropped=frozenset([()] if data is None else dropped))
     return recording
 
 
