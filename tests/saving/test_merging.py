@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tinsmith.errors import Invalid
+from tinsmith.library.statements import Script
 from tinsmith.saving.merging import merged
-from tinsmith.saving.statements import Script
 
 CASES = {
     "a function is replaced where it stands, with its comment and contract": (

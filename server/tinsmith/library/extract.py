@@ -8,6 +8,7 @@ from functools import cache, cached_property
 
 from tree_sitter import Node
 
+from tinsmith.library.statements import assigned_name, declarators
 from tinsmith.workspace.release import TOOLS_FILE
 from tinsmith_sandbox.syntax import parse, text_of, within
 
@@ -64,10 +65,7 @@ class _Statement:
         if self.node.type == "import_statement":
             self.declares = self.mentions
         else:
-            declarators = [
-                child for child in declaration.named_children if child.type == "variable_declarator"
-            ]
-            names = (each.child_by_field_name("name") for each in declarators or [declaration])
+            names = (each.child_by_field_name("name") for each in declarators(declaration))
             self.declares = {name for pattern in names if pattern for name in _names(pattern)}
 
     @property
@@ -82,15 +80,6 @@ class _Statement:
     def clause(self) -> Node | None:
         """The braces of `export { a, b as c }`."""
         return next((child for child in self.node.named_children if child.type == "export_clause"), None)
-
-    @cached_property
-    def assigned(self) -> str | None:
-        """The `name` of `name = …` or `name.description = …`."""
-        node = self.node.named_children[0] if self.node.type == "expression_statement" else None
-        node = node.child_by_field_name("left") if node and node.type == "assignment_expression" else None
-        while node and node.type != "identifier":
-            node = node.child_by_field_name("object")
-        return text_of(node) if node else None
 
 
 class _Module:
@@ -134,7 +123,7 @@ class _Module:
         if statement.declares:
             return False
         # What is left runs for its effect: on something that is kept, or on nothing of this module's.
-        about = ({statement.assigned} & self._declared) or self._reach(statement)
+        about = ({assigned_name(statement.node)} & self._declared) or self._reach(statement)
         return not about or not about.isdisjoint(used)
 
     def _reach(self, statement: _Statement) -> set[str]:

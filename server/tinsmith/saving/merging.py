@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from tinsmith.errors import Invalid
-from tinsmith.saving.statements import Binding, Script, Statement
+from tinsmith.library.statements import Binding, Script, Statement
 from tinsmith.tools.access import TOOLS_FILE
 
 

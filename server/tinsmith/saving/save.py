@@ -5,12 +5,12 @@ from typing import Any
 
 from tinsmith.egress.allowances import counted_as_reads
 from tinsmith.errors import Invalid, TinsmithError
+from tinsmith.library.statements import Script
 from tinsmith.runs.runner import Stopped
 from tinsmith.saving.editing import edit_file, text_in, with_tools_file
 from tinsmith.saving.merging import merged
 from tinsmith.saving.saved_tests import SavedTests
 from tinsmith.saving.snippet import Savable, read_snippet
-from tinsmith.saving.statements import Script
 from tinsmith.testing import TestReport, ToolEvidence, run_tests
 from tinsmith.testing.code_writes import mentions_by_tool
 from tinsmith.testing.registration import register

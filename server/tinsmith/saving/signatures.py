@@ -10,7 +10,7 @@ from typing import Any
 import tree_sitter_typescript
 from tree_sitter import Language, Node
 
-from tinsmith.saving.statements import Script
+from tinsmith.library.statements import Script
 from tinsmith_sandbox.syntax import parse, text_of
 
 Schema = dict[str, Any]

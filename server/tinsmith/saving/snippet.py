@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from tree_sitter import Node
 
 from tinsmith.errors import Invalid
+from tinsmith.library.statements import Script, Statement
 from tinsmith.runs.tape import Tape
 from tinsmith.saving.formatting import formatted, literal
 from tinsmith.saving.signatures import Signatures
-from tinsmith.saving.statements import Script, Statement
 from tinsmith.tools.context import Context
 from tinsmith.tools.contracts import check_contract
 from tinsmith.tools.sandbox import run_job, script_error

@@ -7,9 +7,9 @@ from itertools import islice
 from typing import Any
 
 from tinsmith.digests import digest_of
+from tinsmith.library.statements import Binding, Script, Statement
 from tinsmith.saving.formatting import literal, member
 from tinsmith.saving.merging import Edits, require_parsed
-from tinsmith.saving.statements import Binding, Script, Statement
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
 from tinsmith_sandbox.syntax import text_of
 

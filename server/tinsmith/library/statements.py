@@ -51,15 +51,11 @@ class Statement:
     @cached_property
     def defines(self) -> set[str]:
         """What it declares, or else the `name` of `name = …` or `name.description = …`."""
-        node = self.assigned
-        while node and node.type != "identifier":
-            node = node.child_by_field_name("object")
-        return {text_of(node)} if node else self.declares
+        return {name} if (name := assigned_name(self.node)) else self.declares
 
     @property
     def assigned(self) -> Node | None:
-        node = self.node.named_children[0] if self.node.type == "expression_statement" else None
-        return node.child_by_field_name("left") if node and node.type == "assignment_expression" else None
+        return _assignment_target(self.node)
 
     @cached_property
     def exports(self) -> set[str]:
@@ -74,7 +70,7 @@ class Statement:
     @cached_property
     def functions(self) -> dict[str, Node]:
         found = {}
-        for each in _declarators(self.inner):
+        for each in declarators(self.inner):
             name, value = each.child_by_field_name("name"), each.child_by_field_name("value") or each
             if name and value.type in (*FUNCTION_VALUES, "function_declaration"):
                 found[text_of(name)] = value
@@ -171,6 +167,19 @@ class Script:
         return reached
 
 
+def assigned_name(statement: Node) -> str | None:
+    """The `name` of a statement like `name = …` or `name.description = …`."""
+    node = _assignment_target(statement)
+    while node and node.type != "identifier":
+        node = node.child_by_field_name("object")
+    return text_of(node) if node else None
+
+
+def _assignment_target(statement: Node) -> Node | None:
+    node = statement.named_children[0] if statement.type == "expression_statement" else None
+    return node.child_by_field_name("left") if node and node.type == "assignment_expression" else None
+
+
 def _with_comments_above(node: Node) -> int:
     while (above := node.prev_sibling) and above.type == "comment":
         beside_another = above.prev_sibling and above.prev_sibling.end_point.row == above.start_point.row
@@ -186,13 +195,13 @@ def _with_comment_beside(node: Node) -> int:
     return after.end_byte if after and beside else node.end_byte
 
 
-def _declarators(node: Node) -> list[Node]:
+def declarators(node: Node) -> list[Node]:
     return [child for child in node.named_children if child.type == "variable_declarator"] or [node]
 
 
 def _declared(node: Node) -> Iterator[str]:
     if node.type.endswith("_declaration"):
-        for each in _declarators(node):
+        for each in declarators(node):
             yield from bound_names(each.child_by_field_name("name"))
 
 
