@@ -100,7 +100,7 @@ def _writes_of(call: TestedCall, moves: Moves) -> Iterator[Slot]:
             yield from (
                 replace(slot, key=key) for key in dict.fromkeys([slot.key, _real_key(exchange, moves)])
             )
-        elif slot.key.startswith("llm "):
+        elif slot.is_model_answer:
             yield slot
 
 

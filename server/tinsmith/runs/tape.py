@@ -53,6 +53,11 @@ class Slot:
         """Whether it is keyed by an HTTP method and a URL."""
         return self.key.partition(" ")[0].isupper()
 
+    @property
+    def is_model_answer(self) -> bool:
+        """Whether it holds the answer to an `llm()` call."""
+        return self.key.startswith("llm ")
+
 
 class Tape:
     """A slot is found by its key and its place. The order of delivery is kept by `TapedDeliveries`."""

@@ -135,7 +135,7 @@ def _number(slot: Slot, call: WatchedCall, seed: str) -> int:
 
 def _recorded(tool: str, slots: list[Slot]) -> RecordedCall:
     exchanges = [each for slot in slots if (each := from_answer(slot.answer)) and not each.streamed]
-    answers = [slot.answer.data for slot in slots if slot.key.startswith("llm ")]
+    answers = [slot.answer.data for slot in slots if slot.is_model_answer]
     return RecordedCall(
         tool=tool,
         requests=[RecordedRequest.of(each, exact=True) for each in exchanges],

@@ -75,5 +75,5 @@ async def _candidates(context: Context, made: list[Exchange]) -> list[tuple[str,
 def _is_usable(slot: Slot) -> bool:
     exchange = from_answer(slot.answer)
     if exchange is None:
-        return slot.key.startswith("llm ")
+        return slot.is_model_answer
     return not (exchange.streamed or exchange.failure or (exchange.write and exchange.status >= 400))

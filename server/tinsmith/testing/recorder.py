@@ -141,7 +141,7 @@ def _sources(before: TestExecution, adopted: dict[Turn, RealCall]) -> dict[Turn,
 def _is_reusable(slot: Slot) -> bool:
     exchange = from_answer(slot.answer)
     # An issued token's placeholder means nothing in the next attempt's session.
-    return not (exchange.write or exchange.scrubbed) if exchange else slot.key.startswith("llm ")
+    return not (exchange.write or exchange.scrubbed) if exchange else slot.is_model_answer
 
 
 def _wrote_for_real(call: TestedCall) -> bool:
@@ -186,7 +186,7 @@ def _recorded_call(
         return replace(exchange, headers=headers, variant=variant, time=exchange.time if call.origin else 0)
 
     exchanges = [steady(each) for each in call.exchanges if not each.streamed]
-    answers = [slot.answer.data for slot in call.tape.heard if slot.key.startswith("llm ")]
+    answers = [slot.answer.data for slot in call.tape.heard if slot.is_model_answer]
     return RecordedCall(
         tool=call.tool,
         origin=call.origin,

@@ -58,7 +58,7 @@ async def ask_for_plan(context: Context, work: Work, first: Effect) -> Suspended
     await _read_records(context, steps)
     for slot in seen:
         if slot.key.startswith(("llm ", "start ", "generated ")):  # so that applying makes the same requests
-            call.tape.keep(slot.key, slot.answer, place=None if slot.key.startswith("llm ") else slot.place)
+            call.tape.keep(slot.key, slot.answer, place=None if slot.is_model_answer else slot.place)
     approval = call.approval_for(first.question).model_copy(
         update={"plan": writes, "summary": summary_of(writes), "plan_stopped": _why(ending), "call": call.id}
     )
@@ -121,7 +121,7 @@ def _reusable(seen: list[Slot]) -> list[Slot]:
 
 def _is_reusable(slot: Slot) -> bool:
     exchange = from_answer(slot.answer)
-    return not (exchange.write or exchange.streamed) if exchange else slot.key.startswith("llm ")
+    return not (exchange.write or exchange.streamed) if exchange else slot.is_model_answer
 
 
 async def _read_records(context: Context, steps: list[Step]) -> None:
