@@ -31,7 +31,7 @@ class Guess(NamedTuple):
         return cls(prompt + _ANSWER_TOKENS, price.cost(prompt, _ANSWER_TOKENS) if price else 0.0)
 
     def at_least(self, reply: Reply) -> "Guess":
-        tokens = reply.input_tokens + reply.output_tokens
+        tokens = reply.tokens
         return Guess(max(self.tokens, tokens), max(self.cost, reply.cost or 0))
 
 
@@ -74,7 +74,7 @@ class Budget:
 
     def spend(self, reply: Reply) -> None:
         usage = self._log.run.usage
-        usage.tokens += reply.input_tokens + reply.output_tokens
+        usage.tokens += reply.tokens
         usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
         if reply.cost is None:
             message = (

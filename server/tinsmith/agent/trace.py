@@ -146,7 +146,7 @@ def _replied(event: ModelReplied) -> dict[str, Any]:
         "started": event.time - reply.seconds,
         "seconds": reply.seconds,
         "status": "ok",
-        "tokens": reply.input_tokens + reply.output_tokens,
+        "tokens": reply.tokens,
         "cost": reply.cost,
         "throttled_seconds": reply.throttled_seconds,
         "detail": reply.model_dump(include=shown),

@@ -38,6 +38,10 @@ class Reply(BaseModel):
     attempts: int = 1
 
     @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
     def cut_by(self) -> str | None:
         """What ended it before the model had finished, in words."""
         return {"length": "its output limit", "content_filter": "a content filter"}.get(self.finish_reason)

@@ -71,7 +71,7 @@ class TurnView:
             case TextDelta():
                 self._reply().text += event.text
             case ModelReplied(reply=reply):
-                self.tokens += reply.input_tokens + reply.output_tokens
+                self.tokens += reply.tokens
                 self.cost = None if self.cost is None or reply.cost is None else self.cost + reply.cost
                 if event.call is None:
                     self._reply().text = reply.text

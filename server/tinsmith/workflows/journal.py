@@ -119,7 +119,7 @@ def _transitions(run: Run, events: list[Event]) -> list[Transition]:
         working_since = None if isinstance(event, ApprovalAsked | StateLeft) else event.time
         if isinstance(event, ModelReplied):
             now.steps += 1
-            now.tokens += event.reply.input_tokens + event.reply.output_tokens
+            now.tokens += event.reply.tokens
         elif isinstance(event, StateLeft):
             now.to, now.outcome = event.to, event.outcome
             now.reason, now.changed = event.reason, event.changed
