@@ -44,6 +44,9 @@ def changes(old, edits):
         ({"tools.js": TOOLS.replace("Count.", "Tally.")}, ["tool count"]),
         ({"tools.js": TOOLS.replace("return 1", "return 2")}, ["tool save"]),
         ({"tools.js": TOOLS.replace("= 5", "= 6")}, ["tool count"]),
+        ({"tools.js": TOOLS.replace("return 1", 'return "1"')}, ["tool save"]),
+        ({"tools.js": TOOLS.replace("trim(text)", 'trim(text, "")')}, ["tool count"]),
+        ({"tools.js": TOOLS.replace("LIMIT); }", "LIMIT,); }")}, []),
         ({"text.js": "export let trim = (text) => text;"}, ["tool count"]),
         (
             {"tools.js": TOOLS.replace(".length", ".size").replace("return 1", "return 2")},

@@ -29,6 +29,12 @@ CASES = {
         "const h = 1;\nexport const g = () => h;\n\nconst h2 = 2;\n\n"
         "export const f = () => [{ h: h2 }, (h) => h];\n",
     ),
+    "so does one that differs only by an empty string": (
+        "const h = (a) => a.join();\nexport const g = () => h;\n",
+        'const h = (a) => a.join("");\nexport const f = () => h;',
+        "const h = (a) => a.join();\nexport const g = () => h;\n\n"
+        'const h2 = (a) => a.join("");\n\nexport const f = () => h2;\n',
+    ),
     "so does one that looks the same, and rests on another": (
         "const n = 1;\nconst h = () => n;\nexport const g = () => h();\n",
         "const n = 2;\nconst h = () => n;\nexport const f = () => h();",

@@ -1,6 +1,6 @@
 """Counting the changes between two versions: tools, states and prompts. Wiring and tests come free."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from contextlib import suppress
 
 from tree_sitter import Node
@@ -8,16 +8,16 @@ from tree_sitter import Node
 from tinsmith.errors import Invalid
 from tinsmith.improve.proposals import Contents
 from tinsmith.library.extract import Extractor
+from tinsmith.library.statements import without_layout
 from tinsmith.tools.access import CODE_SUFFIXES, PROMPT_FILE, TOOLS_FILE
 from tinsmith.workflows.catalog import workflow_name
 from tinsmith.workflows.parsing import parse_workflow
 from tinsmith.workflows.shapes import State, Workflow
 from tinsmith_sandbox.syntax import parse
 
-Definitions = dict[tuple[str, str], list[bytes]]
-"""The tokens of each top-level name, by module and name."""
+Definitions = dict[tuple[str, str], list[object]]
+"""The statements that define each top-level name, without their layout, by module and name."""
 _ROUTES = {"next", "on_reject"}
-_PUNCTUATION = (";", ",", '"', "'")
 _FIELDS_TO_NAME = ("declaration", "name", "left", "object")
 
 
@@ -93,7 +93,7 @@ def _definitions(contents: Contents, tools: Collection[str]) -> dict[str, Defini
         for path, source in extractor.extract(tool).items():
             for statement in parse(source.encode()).named_children:
                 if statement.type not in ("comment", "import_statement", "empty_statement"):
-                    definitions.setdefault((path, _subject(statement)), []).extend(_tokens(statement))
+                    definitions.setdefault((path, _subject(statement)), []).append(without_layout(statement))
     return found
 
 
@@ -104,16 +104,6 @@ def _subject(statement: Node) -> str:
         inner = filter(None, map(node.child_by_field_name, _FIELDS_TO_NAME))
         node = next(inner, None) or next(iter(node.named_children), None)
     return (node.text or b"").decode() if node else ""
-
-
-def _tokens(statement: Node) -> Iterator[bytes]:
-    """Less what a formatter may change."""
-    nodes = [statement]
-    while nodes:
-        node = nodes.pop()
-        nodes += reversed(node.children)
-        if not node.children and node.type not in ("comment", *_PUNCTUATION):
-            yield node.text or b""
 
 
 def _text(contents: Contents, path: str) -> str:

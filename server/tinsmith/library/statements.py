@@ -16,6 +16,7 @@ _FUNCTIONS = (
     "generator_function_declaration",
     "method_definition",
 )
+_LAYOUT = ("comment", ";", ",", '"', "'")
 _SHORTHANDS = ("shorthand_property_identifier", "shorthand_property_identifier_pattern")
 
 
@@ -106,17 +107,6 @@ class Statement:
     def comments(self) -> str:
         return self.source[self.start : self.node.start_byte].decode()
 
-    @property
-    def tokens(self) -> list[str]:
-        """The same for two spellings that differ only in layout, comments and quotes."""
-        nodes, found = [self.inner], []
-        while nodes:
-            node = nodes.pop()
-            nodes += node.children
-            if not node.children and node.type not in ("comment", ";", '"', "'"):
-                found.append(text_of(node))
-        return found
-
     def at_load(self) -> Iterator[Node]:
         """The parts that run when the statement does, and not later in a function."""
         nodes = [self.node]
@@ -165,6 +155,18 @@ class Script:
             reached |= found
             found = {name for each in self.defining(found) for name in each.uses}
         return reached
+
+
+def without_layout(node: Node) -> list[tuple[str, str | int]]:
+    """A value that is equal for two pieces of code if they differ only in what a formatter may change."""
+    found: list[tuple[str, str | int]] = []
+    nodes = [node]
+    while nodes:
+        node = nodes.pop()
+        parts = [child for child in node.children if child.type not in _LAYOUT]
+        found.append((node.type, len(parts) if node.children else text_of(node)))
+        nodes += parts
+    return found
 
 
 def assigned_name(statement: Node) -> str | None:

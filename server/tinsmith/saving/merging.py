@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from tinsmith.errors import Invalid
-from tinsmith.library.statements import Binding, Script, Statement
+from tinsmith.library.statements import Binding, Script, Statement, without_layout
 from tinsmith.tools.access import TOOLS_FILE
 
 
@@ -94,7 +94,8 @@ def _resolve_names(old: Script, new: Script, staying: list[Statement]) -> tuple[
 def _is_same(name: str, old: Script, new: Script) -> bool:
     if binding := new.declared[name].imports.get(name):
         return binding == old.declared[name].imports.get(name)
-    return [each.tokens for each in new.defining([name])] == [each.tokens for each in old.defining([name])]
+    before, after = ([without_layout(each.inner) for each in side.defining([name])] for side in (old, new))
+    return before == after
 
 
 def _is_own_tool(name: str, binding: Binding | None) -> bool:
