@@ -55,7 +55,7 @@ async def read_before(context: Context, steps: Mapping[int, Step]) -> dict[int, 
 
 
 def _shown_part(step: Step, response: Response) -> Before | None:
-    """The fields that the write sets; or the whole record, if it is removed or replaced."""
+    """What a plan shows of a record: the fields that are set, or all of it if it is removed or replaced."""
     if response.status in (404, 410):
         return Before(exists=False)
     if response.status != 200:

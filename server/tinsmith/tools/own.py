@@ -31,7 +31,7 @@ _FATAL_KEPT_SECONDS = 60
 
 @dataclass(frozen=True)
 class Module:
-    """What loading a module showed, and the sources that it holds for."""
+    """What loading a module showed: its exports or its error. It holds while `sources` are unchanged."""
 
     exports: list[dict[str, Any]]
     error: ScriptError | None
@@ -79,7 +79,10 @@ async def describe(context: Context, path: str) -> Module:
 
 
 async def check_module(context: Context, path: str) -> dict[str, Any]:
-    """Any but `tools.js` may be a script, which need not load without the network."""
+    """Raise if a module cannot be used, and otherwise report its exports.
+
+    Only `tools.js` must load. Any other may be a script that needs the network, so only its syntax counts.
+    """
     module = await describe(context, path)
     if module.error and (module.error.code == "syntax_error" or path == TOOLS_FILE):
         raise script_error(module.error)

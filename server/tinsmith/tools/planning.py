@@ -41,6 +41,7 @@ async def with_plans(context: Context) -> Context:
 
 
 async def ask_for_plan(context: Context, work: Work, first: Effect) -> Suspended:
+    """Look ahead from the first write that needs a person, and ask about all the writes that are found."""
     call = context.call.nested(first.tool)
     call.log.run.usage.requests += first.asked is None
     ahead = _on_a_copy(call.tape, first)

@@ -136,7 +136,10 @@ async def tree(context: Context, path: str = "", depth: int = 2) -> str:
 
 
 async def _search(context: Context, query: str, folder: str, pattern: str | None) -> list[dict[str, str]]:
-    """Close tools come first, since one saves writing code; then operations, then the other tools."""
+    """Search tools and operations.
+
+    Close tools come first, as one saves writing code; other tools come last.
+    """
     in_specs, in_library = (folder.partition("/")[0] == top for top in ("@api", "@library"))
     catalog, questions = await context.catalog(), questions_in(query)
     for name, error in () if in_library else catalog.errors.items():
@@ -157,6 +160,8 @@ async def _search(context: Context, query: str, folder: str, pattern: str | None
 
 
 async def _capped(context: Context, lines: Iterable[str], advice: str) -> list[str]:
+    """As many lines as fit in the call's output. If any are left, `advice` becomes a note."""
+
     def take() -> tuple[list[str], bool]:
         taken: list[str] = []
         room = context.output_bytes

@@ -42,7 +42,7 @@ ASKING_SECONDS = 30
 _RETRY_SECONDS = 10
 _GIVEN = "NL_GIVEN_HEADER"
 _failures: TTLCache[tuple[object, ...], TinsmithError] = TTLCache(1000, _RETRY_SECONDS)
-"""So that a server which is down is not waited for again at every step of a run."""
+"""Recent failures to list a server's tools, so that a run does not wait for a dead server at every step."""
 
 
 class _CallOutsideRuns(Call):
@@ -53,7 +53,10 @@ class _CallOutsideRuns(Call):
 
 @dataclass(frozen=True)
 class _GivenHeader:
-    """It goes as a secret that is bound for these requests alone, so the gate keeps only a placeholder."""
+    """The header of `spec add --header`.
+
+    It is bound as a secret for these requests, so it is never stored.
+    """
 
     url: str
     name: str
@@ -84,7 +87,7 @@ class _GivenHeader:
 def through_gate(
     home: Home, workspace: Workspace, caller: str, name: str, header: _GivenHeader | None = None
 ) -> Callable[[Spec | None, Message], Awaitable[Answer]]:
-    """`name` is the API's in the settings, which may choose its secret."""
+    """A function that sends a message through the gate. `name` is the API's, which may choose the secret."""
 
     async def ask(spec: Spec | None, message: Message) -> Answer:
         settings, (server, _, query) = workspace.settings, message.url.partition("?")
