@@ -28,7 +28,10 @@ _POSITIONAL = "It has no `parameters`, so clients cannot call it: let it take on
 
 
 async def run_and_save(context: Context, code: str) -> Any:
-    """The snippet's value. Once it has run, nothing here may fail the call: it may have sent writes."""
+    """Run a snippet, save its functions, and give its value.
+
+    Once it has run, a failure to save is only a note, since it may have sent writes.
+    """
     if context.look_ahead:
         return (await run_in_draft(context, code, watched=True)).value
     savable = await read_snippet(context, code)
@@ -113,7 +116,7 @@ def _untested_callers(report: TestReport, names: list[str], before: str) -> list
 
 
 async def _require_loading(context: Context, tools: str) -> None:
-    """It is tried on a layer, since a `tools.js` that does not load takes every tool with it."""
+    """Raise unless this text loads as `tools.js`. It is tried on a layer, so the saved tools stay usable."""
     async with with_tools_file(context, tools) as trying:
         try:
             await check_module(trying, TOOLS_FILE)
