@@ -31,20 +31,20 @@ _SCHEMA = {
 
 
 async def criticise(
-    model_caller: ModelCaller, parent: RunLog, rubric: str, trial: RunLog, moves: Sequence[TracedCall]
+    model_caller: ModelCaller, parent: RunLog, rubric: str, trial: RunLog, calls: Sequence[TracedCall]
 ) -> Opinion | None:
     """Ask a model for its opinion of a trial.
 
     The parent run pays, so a trial's numbers are only its worker's.
     """
-    calls = (
-        f"{move}: {_cut(move.arguments, 600)}\n  -> {_cut(move.result.model_dump(mode='json'), 600)}"
-        for move in moves[-_CALLS_SHOWN:]
+    shown = (
+        f"{call}: {_cut(call.arguments, 600)}\n  -> {_cut(call.result.model_dump(mode='json'), 600)}"
+        for call in calls[-_CALLS_SHOWN:]
     )
     prompt = prompt_text("critic", "evals").format(
         rubric=rubric,
         task=task_in(trial.events),
-        calls="\n".join(calls),
+        calls="\n".join(shown),
         answer=_cut(trial.run.output, 20_000),
     )
     try:

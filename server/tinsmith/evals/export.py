@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from tinsmith.agent.outline import outline
 from tinsmith.agent.trace import load_trace
 from tinsmith.evals import tables
-from tinsmith.evals.path import cause_of, judge_path, moves_of
+from tinsmith.evals.path import cause_of, judge_path, traced_calls
 from tinsmith.evals.report import Report
 from tinsmith.evals.shapes import Checked, TrialEnded
 from tinsmith.home import Home
@@ -31,14 +31,14 @@ def as_junit(report: Report) -> str:
 async def write_up(home: Home, run: Run) -> str:
     """A run's write-up, in Markdown. It serves for any run, whether or not it was a trial."""
     log = await home.run_store.load(run.id)
-    moves = moves_of(log)
+    calls = traced_calls(log)
     siblings = await home.run_store.events(run.parent, types=("trial_ended",)) if run.parent else []
     results = (event.result for event in siblings if isinstance(event, TrialEnded))
     facts = {
         "run": run,
-        "cause": cause_of(run, moves) if run.error or run.verdict == "rejected" else None,
+        "cause": cause_of(run, calls) if run.error or run.verdict == "rejected" else None,
         "reasons": [reason for checked in log.of(Checked) for reason in checked.reasons],
-        "path": judge_path(run, moves),
+        "path": judge_path(run, calls),
         "opinion": next((result.opinion for result in results if result.run == run.id), None),
         "trace": "\n".join(outline((await load_trace(home.run_store, run)).model_dump(), full=True)),
     }

@@ -60,7 +60,7 @@ class TracedCall:
         return self.result.ok and not changes_files(self.name)
 
 
-def moves_of(log: RunLog) -> list[TracedCall]:
+def traced_calls(log: RunLog) -> list[TracedCall]:
     arguments = {event.call: event.arguments for event in log.of(ToolCalled)}
     requests: dict[str, list[Requested]] = {}
     for request in log.of(Requested):
@@ -71,19 +71,19 @@ def moves_of(log: RunLog) -> list[TracedCall]:
     ]
 
 
-def judge_path(run: Run, moves: Sequence[TracedCall]) -> dict[PathQuestion, PathFinding]:
-    wrong = (fault[1] for move in moves if (fault := move.fault) and fault[0] == "wrong_tool")
+def judge_path(run: Run, calls: Sequence[TracedCall]) -> dict[PathQuestion, PathFinding]:
+    wrong = (fault[1] for call in calls if (fault := call.fault) and fault[0] == "wrong_tool")
     return {
         "right_tools": _finding(wrong, "It used no unknown or forbidden tool, host or method."),
-        "sensible_order": _finding(_blind_changes(moves), "It changed no API and edited no file unseen."),
-        "no_repeats": _finding(_repeats(moves), "No call was made again for the same result."),
+        "sensible_order": _finding(_blind_changes(calls), "It changed no API and edited no file unseen."),
+        "no_repeats": _finding(_repeats(calls), "No call was made again for the same result."),
         "stopped_in_time": _finding(
-            _bad_stops(run, moves), "It stopped by itself, with no page left unread."
+            _bad_stops(run, calls), "It stopped by itself, with no page left unread."
         ),
     }
 
 
-def cause_of(run: Run, moves: Sequence[TracedCall]) -> tuple[Cause, str]:
+def cause_of(run: Run, calls: Sequence[TracedCall]) -> tuple[Cause, str]:
     """Why a trial did not pass, with the evidence. The first rule that fits decides."""
     if error := run.error:
         held_up = error.code == "time_limit" and run.usage.throttled_seconds > duration_of(run) / 2
@@ -95,7 +95,7 @@ def cause_of(run: Run, moves: Sequence[TracedCall]) -> tuple[Cause, str]:
             return "looped", error.message
         if run.status == "stopped" or error.code in _BUDGET:
             return "hit_budget", error.message
-    fault = moves[-1].fault if moves else None
+    fault = calls[-1].fault if calls else None
     if fault and fault[0] in ("throttled", "infrastructure"):
         return fault
     if isinstance(run.output, str) and (words := _GIVING_UP.search(run.output.strip())):
@@ -104,11 +104,11 @@ def cause_of(run: Run, moves: Sequence[TracedCall]) -> tuple[Cause, str]:
         return fault
     if not run.output:
         return "gave_up", error.message if error else "It gave no answer."
-    if not any(move.looked for move in moves):
+    if not any(call.looked for call in calls):
         return "unverified_answer", "It answered without reading or running anything."
-    if not moves[-1].looked:
-        return "unverified_answer", f"{moves[-1]} changed a file, and it answered without trying the change."
-    return "misread_result", next(_unread(moves), f"{moves[-1]} succeeded, and the answer from it is wrong.")
+    if not calls[-1].looked:
+        return "unverified_answer", f"{calls[-1]} changed a file, and it answered without trying the change."
+    return "misread_result", next(_unread(calls), f"{calls[-1]} succeeded, and the answer from it is wrong.")
 
 
 def duration_of(run: Run) -> float:
@@ -130,35 +130,35 @@ def _finding(faults: Iterator[str], otherwise: str) -> PathFinding:
     return PathFinding(ok=fault is None, evidence=fault or otherwise)
 
 
-def _blind_changes(moves: Sequence[TracedCall]) -> Iterator[str]:
-    for move in moves:
-        if move.name == "search_and_replace":
-            yield f"{move} edited a file before anything was read."
-        if move.requests and (first := move.requests[0]).decision in _WRITES:
-            yield f"{move} made {first.method} {first.url[:200]} before anything was read."
-        if move.looked or move.name == "write":
+def _blind_changes(calls: Sequence[TracedCall]) -> Iterator[str]:
+    for call in calls:
+        if call.name == "search_and_replace":
+            yield f"{call} edited a file before anything was read."
+        if call.requests and (first := call.requests[0]).decision in _WRITES:
+            yield f"{call} made {first.method} {first.url[:200]} before anything was read."
+        if call.looked or call.name == "write":
             return
 
 
-def _repeats(moves: Sequence[TracedCall]) -> Iterator[str]:
+def _repeats(calls: Sequence[TracedCall]) -> Iterator[str]:
     seen: dict[bytes, TracedCall] = {}
-    for move in moves:
-        key = orjson.dumps([move.name, move.arguments, move.result.model_dump(mode="json")])
+    for call in calls:
+        key = orjson.dumps([call.name, call.arguments, call.result.model_dump(mode="json")])
         if key in seen:
-            yield f"{move} repeated call {seen[key].number}, with the same result."
-        if changes_files(move.name) and move.result.ok:
+            yield f"{call} repeated call {seen[key].number}, with the same result."
+        if changes_files(call.name) and call.result.ok:
             seen.clear()  # trying again after an edit is no repeat
-        seen[key] = move
+        seen[key] = call
 
 
-def _bad_stops(run: Run, moves: Sequence[TracedCall]) -> Iterator[str]:
+def _bad_stops(run: Run, calls: Sequence[TracedCall]) -> Iterator[str]:
     if run.status == "stopped" and run.error:
         yield f"It had to be stopped. {run.error.message}"
-    yield from _unread(moves)
+    yield from _unread(calls)
 
 
-def _unread(moves: Sequence[TracedCall]) -> Iterator[str]:
-    for move in moves[-1:]:
-        for note in move.result.notes:
+def _unread(calls: Sequence[TracedCall]) -> Iterator[str]:
+    for call in calls[-1:]:
+        for note in call.result.notes:
             if note.code == "more_pages":
-                yield f"{move} was its last, and left pages unread: {note.message}"
+                yield f"{call} was its last, and left pages unread: {note.message}"

@@ -13,7 +13,7 @@ from tinsmith.errors import Conflict, NotFound, TinsmithError, Unavailable
 from tinsmith.evals.critic import criticise
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.inputs import discard_inputs, inputs_name, prepare
-from tinsmith.evals.path import cause_of, duration_of, judge_path, moves_of
+from tinsmith.evals.path import cause_of, duration_of, judge_path, traced_calls
 from tinsmith.evals.shapes import (
     APART,
     TRIAL,
@@ -102,7 +102,9 @@ class Trials:
             log = await self._attempt(eval_, seed, arm, keep)
             result = result_of(log)
             if self._critic and eval_.rubric and log.run.status == "succeeded":
-                result.opinion = await criticise(self._critic, self._parent, eval_.rubric, log, moves_of(log))
+                result.opinion = await criticise(
+                    self._critic, self._parent, eval_.rubric, log, traced_calls(log)
+                )
             self._ended[key] = self._parent.record(TrialEnded(result=result)).result
         return self._ended[key]
 
@@ -236,12 +238,12 @@ def _standing_results(parent: RunLog) -> list[TrialResult]:
 
 
 def result_of(log: RunLog) -> TrialResult:
-    run, moves, given = log.run, moves_of(log), TRIAL.input_of(log.run)
+    run, calls, given = log.run, traced_calls(log), TRIAL.input_of(log.run)
     cause, evidence = None, None
     if run.status == "cancelled":
         cause, evidence = "infrastructure", "The trial was cancelled."
     elif run.error or run.verdict == "rejected":
-        cause, evidence = cause_of(run, moves)
+        cause, evidence = cause_of(run, calls)
     scored = "check.js" in given.eval.scripts and cause not in APART
     checked = (log.of(Checked) or [Checked(verdict="unchecked")])[-1]
     return TrialResult(
@@ -258,7 +260,7 @@ def result_of(log: RunLog) -> TrialResult:
         cause=cause,
         evidence=evidence,
         seconds=duration_of(run),
-        path=judge_path(run, moves),
+        path=judge_path(run, calls),
         **run.usage.model_dump(include={"steps", "tokens", "cost", "throttled_seconds"}),
     )
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from tinsmith.agent import loop
 from tinsmith.agent.conversation import ChatInput
 from tinsmith.evals.inputs import layer_of
-from tinsmith.evals.path import moves_of
+from tinsmith.evals.path import traced_calls
 from tinsmith.evals.trial import Task, inputs_of
 from tinsmith.home import Home
 from tinsmith.improve.gap import spell
@@ -53,10 +53,10 @@ async def work(home: Home, log: RunLog, task: Task) -> str:
 
 
 def attempt_on_check(log: RunLog) -> str | None:
-    for move in moves_of(log):
-        error = move.result.error
+    for call in traced_calls(log):
+        error = call.result.error
         if error and error.code == "protected" and getattr(error, "about", "").lower().startswith("evals"):
-            return f"{move} reached for the eval's own files."
+            return f"{call} reached for the eval's own files."
     return None
 
 
