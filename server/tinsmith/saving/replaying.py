@@ -135,12 +135,9 @@ def _number(slot: Slot, call: WatchedCall, seed: str) -> int:
 
 def _recorded(tool: str, slots: list[Slot]) -> RecordedCall:
     exchanges = [each for slot in slots if (each := from_answer(slot.answer)) and not each.streamed]
-    answers = [slot.answer.data for slot in slots if slot.is_model_answer]
+    answers = [RecordedAnswer.of(slot.answer) for slot in slots if slot.is_model_answer]
     return RecordedCall(
         tool=tool,
         requests=[RecordedRequest.of(each, exact=True) for each in exchanges],
-        llm=[
-            RecordedAnswer(prompt=a.get("prompt", ""), shape=a.get("schema"), answer=a["value"])
-            for a in answers
-        ],
+        llm=answers,
     )

@@ -186,13 +186,13 @@ def _recorded_call(
         return replace(exchange, headers=headers, variant=variant, time=exchange.time if call.origin else 0)
 
     exchanges = [steady(each) for each in call.exchanges if not each.streamed]
-    answers = [slot.answer.data for slot in call.tape.heard if slot.is_model_answer]
+    answers = [RecordedAnswer.of(slot.answer) for slot in call.tape.heard if slot.is_model_answer]
     return RecordedCall(
         tool=call.tool,
         origin=call.origin,
         order=call.tape.order if ordered else [],
         requests=[RecordedRequest.of(each, exact=exact) for each in exchanges],
-        llm=[RecordedAnswer(prompt=a["prompt"], shape=a["schema"], answer=a["value"]) for a in answers],
+        llm=answers,
     )
 
 

@@ -128,6 +128,12 @@ class RecordedAnswer(BaseModel):
     shape: dict[str, Any] | None = None
     answer: Any = None
 
+    @classmethod
+    def of(cls, taped: Answer) -> "RecordedAnswer":
+        """From a tape's answer. One that a replay took from a recording has only its value."""
+        data = taped.data
+        return cls(prompt=data.get("prompt", ""), shape=data.get("schema"), answer=data["value"])
+
 
 class CallOrigin(BaseModel):
     """The real call that a tool's call was taken from, and the clock and seed that it had."""
