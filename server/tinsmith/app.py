@@ -15,7 +15,7 @@ from tinsmith.evals.shapes import TRIAL
 from tinsmith.files.upkeep import UPKEEP_SECONDS
 from tinsmith.home import Home, running
 from tinsmith.improve import builder, repair, rounds
-from tinsmith.improve.proposal_layers import discard_workbench
+from tinsmith.improve.proposal_layers import discard_proposal_layers
 from tinsmith.improve.shapes import IMPROVE
 from tinsmith.library.catalog import LibraryEntries
 from tinsmith.loops import evolve, tick, timers, work
@@ -63,10 +63,10 @@ DRIVERS = [
     EVAL.driven_by(harness.drive),
     TRIAL.driven_by(partial(trial.drive, WORKERS), clean_up=trial.discard),
     IMPROVE.driven_by(rounds.drive),
-    repair.REPAIR.driven_by(repair.drive, clean_up=discard_workbench),
+    repair.REPAIR.driven_by(repair.drive, clean_up=discard_proposal_layers),
     TICK.driven_by(tick.drive),
     ITEM.driven_by(work.drive),
-    EVOLVE.driven_by(evolve.drive, clean_up=discard_workbench),
+    EVOLVE.driven_by(evolve.drive, clean_up=discard_proposal_layers),
 ]
 
 

@@ -9,7 +9,7 @@ from tinsmith.app import open_home
 from tinsmith.config import Config
 from tinsmith.errors import TinsmithError
 from tinsmith.files import history
-from tinsmith.improve.proposal_layers import lay_workbench
+from tinsmith.improve.proposal_layers import lay_base_layer
 from tinsmith.improve.proposals import propose
 from tinsmith.people.caller import ADMIN, Caller
 from tinsmith.runs.shapes import Run
@@ -47,7 +47,7 @@ class Shop:
     async def propose(self, edits):
         run = Run(kind="repair", workspace=self.id, caller="admin")
         layer = self.home.workspaces.layer(
-            self.id, run.id, await lay_workbench(self.home, self.id, f"{run.id}/0")
+            self.id, run.id, await lay_base_layer(self.home, self.id, f"{run.id}/0")
         )
         for path, content in edits.items():
             layer.remove(path) if content is None else layer.write(path, content)

@@ -9,20 +9,20 @@ from tinsmith.runs.shapes import Run
 from tinsmith.tools.sandbox import end_processes_under
 
 
-def discard_workbench(home: Home, run: Run) -> None:
+def discard_proposal_layers(home: Home, run: Run) -> None:
     """Discard the layers and processes of a repair or an evolve run that has ended."""
     for name in run.terms.layers:
         home.workspaces.layer(run.workspace, name, home.workspaces.shared_specs).discard()
         end_processes_under(home, name)
 
 
-async def open_workbench(home: Home, run: Run) -> Layer:
-    """The upper of the run's two layers, which it writes. The lower is laid by `lay_workbench`."""
+async def open_proposal_layer(home: Home, run: Run) -> Layer:
+    """The upper of the run's two layers, which it writes. The lower is laid by `lay_base_layer`."""
     lower, upper = run.terms.layers
-    return home.workspaces.layer(run.workspace, upper, await lay_workbench(home, run.workspace, lower))
+    return home.workspaces.layer(run.workspace, upper, await lay_base_layer(home, run.workspace, lower))
 
 
-async def lay_workbench(home: Home, workspace_id: str, name: str) -> Layer:
+async def lay_base_layer(home: Home, workspace_id: str, name: str) -> Layer:
     """A layer over the draft that holds still the files which a proposal would change.
 
     On a frozen workspace those are the active release's, so a run with no release and this as its lowest

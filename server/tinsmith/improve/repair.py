@@ -10,7 +10,7 @@ from tinsmith.agent.prompt import prompt_text
 from tinsmith.errors import TinsmithError
 from tinsmith.files.layer import Layer
 from tinsmith.home import Home
-from tinsmith.improve.proposal_layers import open_workbench
+from tinsmith.improve.proposal_layers import open_proposal_layer
 from tinsmith.improve.proposals import propose
 from tinsmith.releases.drift import Drift
 from tinsmith.releases.evidence import describe_failure
@@ -55,7 +55,7 @@ def repair_terms() -> RunOptions:
 
 
 async def drive(home: Home, log: RunLog, _: RunInput) -> Repair:
-    layer = await open_workbench(home, log.run)
+    layer = await open_proposal_layer(home, log.run)
     context = await open_context(home, log, "repair", "test", ModelCaller(home, log).llm)
     return await _repair(context, layer)
 

@@ -10,7 +10,7 @@ from tinsmith.files.base import Files
 from tinsmith.files.layer import Layer
 from tinsmith.files.snapshot import Snapshot
 from tinsmith.home import Home
-from tinsmith.improve.proposal_layers import lay_workbench
+from tinsmith.improve.proposal_layers import lay_base_layer
 from tinsmith.improve.proposals import Contents, changed_files
 from tinsmith.releases.contents import edits_between, is_left_out, write_edits
 from tinsmith.releases.evidence import describe_failure, examine
@@ -70,7 +70,7 @@ class VersionLayers:
         self._laid: list[Layer] = []
 
     async def __aenter__(self) -> "VersionLayers":
-        self._base = await lay_workbench(self._home, self._workspace, self._name)
+        self._base = await lay_base_layer(self._home, self._workspace, self._name)
         self._laid.append(self._base)
         # So that the check is not merely forbidden to a builder, but absent.
         if self._base.stat(EVALS):

@@ -12,7 +12,7 @@ from tinsmith.files.base import Files
 from tinsmith.files.layer import Layer
 from tinsmith.home import Home
 from tinsmith.improve import deciding
-from tinsmith.improve.proposal_layers import open_workbench
+from tinsmith.improve.proposal_layers import open_proposal_layer
 from tinsmith.improve.proposals import (
     Contents,
     Proposal,
@@ -49,17 +49,20 @@ def new_evolve_run(loop: Loop, given: FiringInput, run_id: str) -> Run:
 
 
 async def drive(home: Home, log: RunLog, given: FiringInput) -> Evolved:
-    layer, loop = await open_workbench(home, log.run), await open_loop(home, log.run.workspace, given.loop)
+    layer, loop = (
+        await open_proposal_layer(home, log.run),
+        await open_loop(home, log.run.workspace, given.loop),
+    )
     message = task_in(log.events) or await _brief(home, loop, log, layer.base)
     reason = await agent.drive(home, log, ChatInput(message=message))
     return await _conclude(home, loop, log, given, layer, reason)
 
 
-async def _brief(home: Home, loop: Loop, log: RunLog, workbench: Files) -> str:
+async def _brief(home: Home, loop: Loop, log: RunLog, layer: Files) -> str:
     run, limits, state = log.run, await allowance(home, loop), await memory.read_state(home, loop)
-    workbench.write(loop.path(STATE), state.encode())
-    workbench.write(loop.path(LOG), (await latest_log(home, loop)).encode())
-    counts = await evolve_files.write_files(home, loop, workbench, state)
+    layer.write(loop.path(STATE), state.encode())
+    layer.write(loop.path(LOG), (await latest_log(home, loop)).encode())
+    counts = await evolve_files.write_files(home, loop, layer, state)
     settings = loop.settings.model_dump(exclude={"notify", "webhook_secret_env", "run", "arguments"})
     settings |= loop.workspace.settings.model_dump(include={"allow", "reads", "limits"})
     message = prompt_text("evolve_task", "loops").format(
