@@ -8,7 +8,7 @@ from tinsmith.api.paging import Page
 from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.export import as_html, as_junit
-from tinsmith.evals.report import Plan, Report
+from tinsmith.evals.report import EvalPlan, EvalReport
 from tinsmith.runs.shapes import Run
 from tinsmith.service import evals
 
@@ -20,11 +20,11 @@ async def list_evals(request: Request, id: str, page: Page) -> list[Eval]:
     return page.of(await evals.list_evals(*asker(request), id))
 
 
-@router.post("/workspaces/{id}/evals", response_model=Report, responses={202: {"model": Run}})
+@router.post("/workspaces/{id}/evals", response_model=EvalReport, responses={202: {"model": Run}})
 async def run_evals(
     request: Request,
     id: str,
-    plan: Annotated[Plan, Body()],
+    plan: Annotated[EvalPlan, Body()],
     wait: Annotated[bool, Query(description="If false, answer at once with the run, to follow it")] = True,
 ) -> Response:
     """Check the checks, run the trials, and report."""
@@ -50,7 +50,7 @@ async def list_reports(
 
 @router.get(
     "/evals/{id}",
-    response_model=Report,
+    response_model=EvalReport,
     responses={200: {"content": {"text/html": {}, "application/xml": {}}}},
 )
 async def get_report(

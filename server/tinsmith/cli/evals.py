@@ -16,7 +16,7 @@ from tinsmith.errors import Invalid
 from tinsmith.wording import counted, local_time
 
 if TYPE_CHECKING:
-    from tinsmith.evals.report import Report
+    from tinsmith.evals.report import EvalReport
 
 app = typer.Typer()
 BENCHMARK = "benchmark"
@@ -107,16 +107,16 @@ def _follow(client: Client, path: str, plan: dict[str, Any]) -> str:
     return run
 
 
-def _report(client: Client, run: str, as_json: bool) -> Report:
-    from tinsmith.evals.report import Report
+def _report(client: Client, run: str, as_json: bool) -> EvalReport:
+    from tinsmith.evals.report import EvalReport
 
     answer = client.get(route("evals", run))
-    report = Report.model_validate(answer)
+    report = EvalReport.model_validate(answer)
     show_json(answer) if as_json else _show(report)
     return report
 
 
-def _show(report: Report) -> None:
+def _show(report: EvalReport) -> None:
     from tinsmith.evals.tables import CAUSES, tables_of, why
 
     if not report.plan.trials:
@@ -144,7 +144,7 @@ def _bullets(title: str, items: list[str]) -> None:
         say("\n".join(f"- {item}" for item in items))
 
 
-def _failure(report: Report, threshold: float | None) -> str | None:
+def _failure(report: EvalReport, threshold: float | None) -> str | None:
     if report.broken:
         return f"Broken: {', '.join(report.broken)}."
     if report.isolation and not report.isolation.holds:

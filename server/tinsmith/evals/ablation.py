@@ -14,7 +14,7 @@ from tinsmith.config import Config
 from tinsmith.evals.crashes import crashing_checks
 from tinsmith.evals.definition import FOLDER, Eval
 from tinsmith.evals.inputs import copy_file
-from tinsmith.evals.report import EVAL, Isolation, Plan, Planned, Report, report_of
+from tinsmith.evals.report import EVAL, EvalPlan, EvalReport, Isolation, Planned, report_of
 from tinsmith.evals.shapes import Arm, TrialResult
 from tinsmith.evals.summary import compare
 from tinsmith.evals.trials import Trials, together
@@ -61,8 +61,8 @@ class SeriesEnded(Event):
 
 
 async def ablate(
-    home: Home, log: RunLog, plan: Plan, evals: Sequence[Eval], vetted: Mapping[str, str | None]
-) -> Report:
+    home: Home, log: RunLog, plan: EvalPlan, evals: Sequence[Eval], vetted: Mapping[str, str | None]
+) -> EvalReport:
     done = {(series.arm, series.seed): series for series in log.of(SeriesEnded)}
     to_do = [(arm, seed) for seed in plan.seeds for arm in ARMS if (arm, seed) not in done]
     tasks = sum(map(len, _rounds(evals, plan.seed)))
@@ -114,7 +114,7 @@ def isolation_of(every: Sequence[SeriesEnded]) -> Isolation:
 class _Series:
     """One arm's tasks for one seed, run in order in a home of their own."""
 
-    def __init__(self, home: Home, parent: RunLog, plan: Plan, arm: str, seed: int) -> None:
+    def __init__(self, home: Home, parent: RunLog, plan: EvalPlan, arm: str, seed: int) -> None:
         self._home = home
         self._parent = parent
         self._seed = seed

@@ -9,7 +9,7 @@ from tinsmith.agent.outline import outline
 from tinsmith.agent.trace import load_trace
 from tinsmith.evals import tables
 from tinsmith.evals.path import cause_of, judge_path, traced_calls
-from tinsmith.evals.report import Report
+from tinsmith.evals.report import EvalReport
 from tinsmith.evals.shapes import Checked, TrialEnded
 from tinsmith.home import Home
 from tinsmith.runs.shapes import Run
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def as_html(report: Report) -> str:
+def as_html(report: EvalReport) -> str:
     return environment().get_template("report.html").render(report=report)
 
 
-def as_junit(report: Report) -> str:
+def as_junit(report: EvalReport) -> str:
     return _NOT_IN_XML.sub("\ufffd", environment().get_template("junit.xml").render(report=report))
 
 

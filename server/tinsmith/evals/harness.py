@@ -6,7 +6,7 @@ from typing import Any
 from tinsmith.evals.ablation import ablate
 from tinsmith.evals.crashes import crashing_checks
 from tinsmith.evals.definition import Eval, load_evals
-from tinsmith.evals.report import EvalInput, Planned, Report, as_output, report_of
+from tinsmith.evals.report import EvalInput, EvalReport, Planned, as_output, report_of
 from tinsmith.evals.shapes import TrialEnded, TrialResult
 from tinsmith.evals.summary import compare
 from tinsmith.evals.trials import SEEDS_VETTED, Trials, together
@@ -40,7 +40,7 @@ async def _measure(
     given: EvalInput,
     evals: Sequence[Eval],
     vetted: dict[str, str | None],
-) -> Report:
+) -> EvalReport:
     plan, arms = given.plan, given.arms
     log.record(Planned(trials=len(evals) * plan.trials * len(arms), ended=len(log.of(TrialEnded))))
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, StringConstraints
 
 from tinsmith.evals.shapes import Arm, TrialEnded, TrialResult
-from tinsmith.evals.summary import Comparison, Summary, summarise
+from tinsmith.evals.summary import Comparison, TrialSummary, summarise
 from tinsmith.runs.events import Event
 from tinsmith.runs.kinds import Kind, RunInput
 from tinsmith.runs.shapes import Note, Run
@@ -21,7 +21,7 @@ class Rival(BaseModel, extra="forbid"):
     release: int | str | None = Field(None, description='A number, "live" or "draft"')
 
 
-class Plan(BaseModel, extra="forbid"):
+class EvalPlan(BaseModel, extra="forbid"):
     names: list[str] | None = Field(None, description="By default, every eval")
     trials: int = Field(3, ge=0, le=1000, description="For each eval. With 0, only the checks are checked")
     seed: int = Field(1, ge=0, lt=2**31, description="The first trial's; the others count up from it")
@@ -40,7 +40,7 @@ class Plan(BaseModel, extra="forbid"):
 
 
 class EvalInput(RunInput, frozen=True):
-    plan: Plan
+    plan: EvalPlan
     arms: list[Arm]
 
 
@@ -57,7 +57,7 @@ class Planned(Event):
     """How many of them had ended before the run resumed."""
 
 
-class Row(Summary):
+class Row(TrialSummary):
     """The figures of one arm: on one eval or, with no `eval`, on all."""
 
     arm: str
@@ -71,14 +71,14 @@ class Isolation(BaseModel):
     facts: list[str]
 
 
-class Report(Summary):
+class EvalReport(TrialSummary):
     """What an eval found. The figures at the top are those of the first arm."""
 
     version: Literal[1] = 1
     run: str
     workspace: str
     created: float
-    plan: Plan
+    plan: EvalPlan
     broken: list[str] = Field(description="The evals whose check cannot be trusted. They score nobody")
     why_broken: dict[str, str]
     sound: list[str] = Field(description="The others")
@@ -91,26 +91,26 @@ class Report(Summary):
     trials: list[TrialResult]
 
 
-def as_output(report: Report) -> dict[str, Any]:
+def as_output(report: EvalReport) -> dict[str, Any]:
     """The report as a run's output. Lists of runs read each output, so its trials are only named here."""
     return report.model_dump(mode="json", exclude={"trials"}) | {
         "trial_runs": [it.run for it in report.trials]
     }
 
 
-def from_output(output: dict[str, Any], events: Iterable[Event]) -> Report:
+def from_output(output: dict[str, Any], events: Iterable[Event]) -> EvalReport:
     ended = {event.result.run: event.result for event in events if isinstance(event, TrialEnded)}
-    return Report(**output, trials=[ended[run] for run in output["trial_runs"]])
+    return EvalReport(**output, trials=[ended[run] for run in output["trial_runs"]])
 
 
-def report_of(run: Run, vetted: Mapping[str, str | None], results: Sequence[TrialResult]) -> Report:
+def report_of(run: Run, vetted: Mapping[str, str | None], results: Sequence[TrialResult]) -> EvalReport:
     by_arm: dict[str, list[TrialResult]] = {}
     by_eval: dict[str, dict[str, list[TrialResult]]] = {name: {} for name in vetted}
     for result in results:
         by_arm.setdefault(result.arm, []).append(result)
         by_eval[result.eval].setdefault(result.arm, []).append(result)
     why_broken = {name: reason for name, reason in vetted.items() if reason}
-    return Report(
+    return EvalReport(
         **dict(summarise(next(iter(by_arm.values()), []))),
         run=run.id,
         workspace=run.workspace,

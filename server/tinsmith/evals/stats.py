@@ -24,7 +24,7 @@ class Distribution(BaseModel):
     max: float
 
 
-class Difference(BaseModel):
+class PairedDifference(BaseModel):
     """The mean of the first of each pair less the second, with its interval."""
 
     pairs: int
@@ -62,7 +62,7 @@ def rate_interval(successes: int, trials: int) -> Interval:
     return (centre - reach if successes else 0.0), (centre + reach if successes < trials else 1.0)
 
 
-def rate_difference(pairs: Sequence[tuple[bool, bool]]) -> Difference | None:
+def rate_difference(pairs: Sequence[tuple[bool, bool]]) -> PairedDifference | None:
     """Bonett and Price's interval for paired rates. Unlike Student's, it is wide when a few pairs agree."""
     if not pairs:
         return None
@@ -71,10 +71,10 @@ def rate_difference(pairs: Sequence[tuple[bool, bool]]) -> Difference | None:
     centre = (won - lost) / padded
     reach = _Z * math.sqrt(((won + lost + 2) / padded - centre**2) / padded)
     interval = max(centre - reach, -1.0), min(centre + reach, 1.0)
-    return Difference(pairs=len(pairs), mean=(won - lost) / len(pairs), interval=interval)
+    return PairedDifference(pairs=len(pairs), mean=(won - lost) / len(pairs), interval=interval)
 
 
-def mean_difference(pairs: Sequence[tuple[float, float]]) -> Difference | None:
+def mean_difference(pairs: Sequence[tuple[float, float]]) -> PairedDifference | None:
     """The mean difference, with Student's interval.
 
     That takes three pairs, since two often agree by chance.
@@ -84,9 +84,9 @@ def mean_difference(pairs: Sequence[tuple[float, float]]) -> Difference | None:
         return None
     mean = statistics.fmean(gaps)
     if len(gaps) < 3:
-        return Difference(pairs=len(gaps), mean=mean, interval=None)
+        return PairedDifference(pairs=len(gaps), mean=mean, interval=None)
     reach = student(len(gaps) - 1) * statistics.stdev(gaps) / math.sqrt(len(gaps))
-    return Difference(pairs=len(gaps), mean=mean, interval=(mean - reach, mean + reach))
+    return PairedDifference(pairs=len(gaps), mean=mean, interval=(mean - reach, mean + reach))
 
 
 def student(freedom: int) -> float:

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 
 from tinsmith.evals.shapes import APART, Cause, PathQuestion, TrialResult
 from tinsmith.evals.stats import (
-    Difference,
     Distribution,
     Interval,
+    PairedDifference,
     distribution,
     mean_difference,
     rate_difference,
@@ -21,7 +21,7 @@ from tinsmith.evals.stats import (
 Pair = tuple[TrialResult, TrialResult]
 
 
-class Summary(BaseModel):
+class TrialSummary(BaseModel):
     """The figures of many trials.
 
     Any that throttling or the infrastructure spoilt count only in `failures`.
@@ -46,19 +46,19 @@ class Comparison(BaseModel):
 
     arm: str
     baseline: str
-    success_rate: Difference | None
-    steps: Difference | None
-    tokens: Difference | None
-    cost: Difference | None
+    success_rate: PairedDifference | None
+    steps: PairedDifference | None
+    tokens: PairedDifference | None
+    cost: PairedDifference | None
 
 
-def summarise(results: Sequence[TrialResult]) -> Summary:
+def summarise(results: Sequence[TrialResult]) -> TrialSummary:
     own = [result for result in results if result.cause not in APART]
     scored, passed = sum(result.success is not None for result in own), sum(bool(r.success) for r in own)
     causes = Counter(result.cause for result in results)
     costs = [result.cost for result in own if result.cost is not None]
     scores = [result.opinion.score for result in own if result.opinion]
-    return Summary(
+    return TrialSummary(
         success_rate=passed / scored if scored else None,
         interval=rate_interval(passed, scored) if scored else None,
         passed=passed,
@@ -108,7 +108,7 @@ def compare(
     )
 
 
-def _difference(groups: Sequence[Sequence[Pair]], measure: str) -> Difference | None:
+def _difference(groups: Sequence[Sequence[Pair]], measure: str) -> PairedDifference | None:
     means = []
     for group in groups:
         firsts, seconds = ([getattr(pair[side], measure) for pair in group] for side in (0, 1))
@@ -118,7 +118,7 @@ def _difference(groups: Sequence[Sequence[Pair]], measure: str) -> Difference | 
     return mean_difference(means)
 
 
-def _wider(by_seed: Difference | None, by_trial: Difference | None) -> Difference | None:
+def _wider(by_seed: PairedDifference | None, by_trial: PairedDifference | None) -> PairedDifference | None:
     """The difference by seed, with its interval widened to cover the one by trial.
 
     A few seeds can agree by chance, and grouping trials must never add certainty.

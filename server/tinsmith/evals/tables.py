@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tinsmith.evals.report import Report, Row
+from tinsmith.evals.report import EvalReport, Row
 from tinsmith.evals.shapes import APART, Cause, PathQuestion, TrialResult
-from tinsmith.evals.stats import Difference, Distribution
-from tinsmith.evals.summary import Summary
+from tinsmith.evals.stats import Distribution, PairedDifference
+from tinsmith.evals.summary import TrialSummary
 from tinsmith.wording import dollars
 
 Format = Callable[[float], str]
@@ -46,7 +46,7 @@ def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{round(value, 1 if abs(value) >= 1 else 2):g}"
 
 
-def rate(summary: Summary) -> str:
+def rate(summary: TrialSummary) -> str:
     if summary.success_rate is None or summary.interval is None:
         return "unchecked" if summary.unchecked else "not scored"
     return f"{percent(summary.success_rate)} ({' to '.join(map(percent, summary.interval))})"
@@ -56,12 +56,12 @@ def why(trial: TrialResult) -> str:
     return " ".join(trial.reasons) or trial.evidence or ""
 
 
-def tables_of(report: Report) -> list[Table]:
+def tables_of(report: EvalReport) -> list[Table]:
     tables = (_results(report), _comparisons(report), _failures(report), _paths(report))
     return [table for table in tables if table.rows]
 
 
-def _results(report: Report) -> Table:
+def _results(report: EvalReport) -> Table:
     def cells(row: Row) -> list[str]:
         cost = _spread(row.cost, dollars) or ("unknown" if row.steps else "")
         spreads = _spread(row.steps, number), _spread(row.tokens, number), cost
@@ -75,10 +75,10 @@ def _results(report: Report) -> Table:
     )
 
 
-def _comparisons(report: Report) -> Table:
+def _comparisons(report: EvalReport) -> Table:
     rows = []
     for each in report.comparisons:
-        measures: tuple[tuple[str, Difference | None, Format], ...] = (
+        measures: tuple[tuple[str, PairedDifference | None, Format], ...] = (
             ("Success, in points", each.success_rate, lambda value: number(value * 100)),
             ("Steps", each.steps, number),
             ("Tokens", each.tokens, number),
@@ -96,7 +96,7 @@ def _comparisons(report: Report) -> Table:
     return Table("Paired differences, on the same seeds", headings, rows)
 
 
-def _failures(report: Report) -> Table:
+def _failures(report: EvalReport) -> Table:
     rows = [
         [f"{label} (not scored)" if cause in APART else label, *(str(count) for count in counts)]
         for cause, label in CAUSES.items()
@@ -105,7 +105,7 @@ def _failures(report: Report) -> Table:
     return Table("Failures by cause", ["Cause", *(arm.arm for arm in report.arms)], rows)
 
 
-def _paths(report: Report) -> Table:
+def _paths(report: EvalReport) -> Table:
     arms = [arm for arm in report.arms if arm.path]
     rows = [[label, *(percent(arm.path[key]) for arm in arms)] for key, label in QUESTIONS.items() if arms]
     if any(arm.opinion for arm in arms):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 
 from tinsmith.evals.shapes import APART, TrialResult
-from tinsmith.evals.summary import Summary, summarise
+from tinsmith.evals.summary import TrialSummary, summarise
 from tinsmith.evals.tables import CAUSES
 from tinsmith.home import Home
 from tinsmith.improve.shapes import Measurement, Score
@@ -36,7 +36,7 @@ async def score_of(home: Home, results: Sequence[TrialResult], workflow: str | N
     )
 
 
-def _effort(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure]:
+def _effort(summary: TrialSummary, results: Sequence[TrialResult]) -> Iterator[Figure]:
     if summary.tokens and summary.steps and summary.seconds:
         yield "tokens", round(summary.tokens.mean), "model tokens in a trial, on average"
         yield "steps", summary.steps.mean, "model calls in a trial, on average"
@@ -63,7 +63,7 @@ def _states(journals: Sequence[WorkflowJournal]) -> Iterator[Figure]:
                 yield f"state.{'_'.join(state.split())}.{figure}", mean, "in a trial, on average"
 
 
-def _rejections(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure]:
+def _rejections(summary: TrialSummary, results: Sequence[TrialResult]) -> Iterator[Figure]:
     yield "failed", summary.scored - summary.passed, f"of {summary.scored} trials"
     reasons = Counter(
         _quoted(each.error.message if each.error else " ".join(each.reasons))
@@ -77,7 +77,7 @@ def _rejections(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Fi
             yield f"cause.{cause}", count, f"only a guess, from the trace: {CAUSES[cause].lower()}"
 
 
-def _opinions(summary: Summary, results: Sequence[TrialResult]) -> Iterator[Figure]:
+def _opinions(summary: TrialSummary, results: Sequence[TrialResult]) -> Iterator[Figure]:
     if summary.opinion is not None:
         harshest = sorted((each.opinion for each in results if each.opinion), key=lambda each: each.score)
         comments = " | ".join(dict.fromkeys(_quoted(each.comment) for each in harshest[:_COMMENTS_SHOWN]))

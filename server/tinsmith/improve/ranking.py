@@ -2,7 +2,7 @@
 
 import math
 
-from tinsmith.evals.summary import Comparison, Summary
+from tinsmith.evals.summary import Comparison, TrialSummary
 from tinsmith.evals.tables import number
 from tinsmith.improve.shapes import Outcome
 from tinsmith.wording import dollars
@@ -11,7 +11,7 @@ _LEAST_SAVING = 0.05
 """The share of its cost that a version must save. Without it, one token less could be a gain."""
 
 
-def rank(new: Summary, old: Summary, comparison: Comparison) -> tuple[Outcome, str]:
+def rank(new: TrialSummary, old: TrialSummary, comparison: Comparison) -> tuple[Outcome, str]:
     success = comparison.success_rate
     if success is None:
         return "no_gain", "No seed was scored for both versions."
@@ -33,7 +33,7 @@ def rank(new: Summary, old: Summary, comparison: Comparison) -> tuple[Outcome, s
     return "gain" if cost.mean < 0 else "no_gain" if success.mean else "regression", f"{costs}."
 
 
-def is_memorised(seen: Summary, unseen: Summary) -> bool:
+def is_memorised(seen: TrialSummary, unseen: TrialSummary) -> bool:
     """Whether a version does clearly worse on unseen inputs, by Newcombe's interval for independent rates."""
     if seen.success_rate is None or unseen.success_rate is None or not (seen.interval and unseen.interval):
         return False
@@ -41,5 +41,5 @@ def is_memorised(seen: Summary, unseen: Summary) -> bool:
     return seen.success_rate - unseen.success_rate > noise
 
 
-def passed(summary: Summary) -> str:
+def passed(summary: TrialSummary) -> str:
     return f"{summary.passed} of {summary.scored}"

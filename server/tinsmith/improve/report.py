@@ -1,6 +1,6 @@
 """The report of `improve` in words and a table, as the terminal and the page both show it."""
 
-from tinsmith.evals.summary import Summary
+from tinsmith.evals.summary import TrialSummary
 from tinsmith.evals.tables import Table, number
 from tinsmith.improve.shapes import Improvement, Round, Spent
 from tinsmith.wording import dollars
@@ -61,7 +61,7 @@ def as_html(report: Improvement) -> str:
     )
 
 
-def _held_out(report: Improvement) -> dict[int, Summary]:
+def _held_out(report: Improvement) -> dict[int, TrialSummary]:
     held_out = report.conclusion and report.conclusion.held_out
     return {0: held_out.zero, report.best or 0: held_out.best} if held_out else {}
 
@@ -71,7 +71,7 @@ def _outcome(round_: Round) -> str:
     return f"{outcome}, rolled back" if round_.score and not round_.kept else outcome
 
 
-def _figures(summary: Summary | None) -> list[str]:
+def _figures(summary: TrialSummary | None) -> list[str]:
     if not (summary and summary.tokens):
         return [""] * 4
     return [

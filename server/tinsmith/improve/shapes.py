@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.report import ModelName
-from tinsmith.evals.summary import Comparison, Summary
+from tinsmith.evals.summary import Comparison, TrialSummary
 from tinsmith.files.text_diff import FileDiff
 from tinsmith.runs.events import Event
 from tinsmith.runs.kinds import Kind, RunInput
@@ -64,7 +64,7 @@ class Score(BaseModel):
     """One version, on the seeds that every version meets."""
 
     workflow: str | None = Field(description="The workflow that did the work; null if the agent did")
-    summary: Summary
+    summary: TrialSummary
     measurements: list[Measurement]
     trials: list[str] = Field(description="Their runs, in the order of the seeds")
 
@@ -101,9 +101,9 @@ class RoundReview(Round):
 class HeldOut(BaseModel):
     """The results on inputs that no builder saw, and that ranked no version."""
 
-    zero: Summary
-    start: Summary | None = Field(None, description="The workspace as it was found")
-    best: Summary
+    zero: TrialSummary
+    start: TrialSummary | None = Field(None, description="The workspace as it was found")
+    best: TrialSummary
     comparison: Comparison = Field(description="The best version, less round zero")
     memorised: bool = Field(description="It does clearly worse here than on the seeds that chose it")
 

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from tinsmith.errors import Conflict, Invalid, Unavailable
 from tinsmith.evals import export
 from tinsmith.evals.definition import Eval, eval_names, load_evals
-from tinsmith.evals.report import EVAL, EvalInput, Plan, Report, Rival, from_output
+from tinsmith.evals.report import EVAL, EvalInput, EvalPlan, EvalReport, Rival, from_output
 from tinsmith.evals.shapes import Arm, TrialResult
 from tinsmith.evals.trials import result_of
 from tinsmith.home import Home
@@ -26,7 +26,7 @@ class PastEval(BaseModel):
     created: float
     status: Status
     verdict: Verdict
-    plan: Plan
+    plan: EvalPlan
     success_rate: float | None = None
     passed: int = 0
     scored: int = 0
@@ -39,7 +39,7 @@ async def list_evals(home: Home, caller: Caller, ref: str) -> list[Eval]:
     return load_evals(home, workspace.id) if eval_names(home.workspaces.folder(workspace.id)) else []
 
 
-async def start_eval(home: Home, caller: Caller, ref: str, plan: Plan) -> Run:
+async def start_eval(home: Home, caller: Caller, ref: str, plan: EvalPlan) -> Run:
     """It runs in the background. Its events tell of each trial, and its output is the rest of the report."""
     caller.require("admin")
     workspace = await home.workspaces.open(ref)
@@ -72,7 +72,7 @@ async def resume_eval(home: Home, caller: Caller, run_id: str) -> Run:
     return await take_up(home, caller, "eval", run_id)
 
 
-async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> Report:
+async def get_report(home: Home, caller: Caller, run_id: str, *, wait: bool = False) -> EvalReport:
     run = await long_run(home, caller, "eval", run_id)
     if wait:
         run = await home.run_store.wait(run_id)
@@ -109,7 +109,7 @@ async def write_up(home: Home, caller: Caller, run_id: str) -> str:
     return await export.write_up(home, await home.run_store.get(run_id))
 
 
-async def _arms(home: Home, workspace: Workspace, plan: Plan) -> list[Arm]:
+async def _arms(home: Home, workspace: Workspace, plan: EvalPlan) -> list[Arm]:
     subject = _arm(home, workspace, plan.model, plan)
     if plan.against is None:
         return [subject]
@@ -129,7 +129,7 @@ async def _rivals_version(home: Home, workspace: Workspace, rival: Rival) -> Wor
     )
 
 
-def _arm(home: Home, workspace: Workspace, model: str | None, plan: Plan) -> Arm:
+def _arm(home: Home, workspace: Workspace, model: str | None, plan: EvalPlan) -> Arm:
     release = workspace.release.release if workspace.release else None
     terms = RunOptions(writes="send" if plan.live else "rehearse", model=(model,) if model else ())
     # A workflow may need no model at all.
