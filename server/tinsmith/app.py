@@ -7,7 +7,7 @@ from functools import partial
 
 from tinsmith.agent import direct, testing
 from tinsmith.agent import loop as agent
-from tinsmith.agent.conversation import CHAT, Remembered
+from tinsmith.agent.conversation import CHAT, TranscriptCache
 from tinsmith.config import Config
 from tinsmith.evals import harness, trial
 from tinsmith.evals.report import EVAL
@@ -30,7 +30,7 @@ from tinsmith.saving.save import run_and_save
 from tinsmith.telemetry.metrics import Metrics
 from tinsmith.testing.draft import TEST, test_from_code
 from tinsmith.tools.file_checks import MODULES, WORKFLOWS
-from tinsmith.tools.own import Described, check_module
+from tinsmith.tools.own import ModuleCache, check_module
 from tinsmith.tools.quotas import Sizes
 from tinsmith.workflows import as_tool, machine
 from tinsmith.workflows.catalog import check_written
@@ -87,8 +87,8 @@ def new_home(config: Config, *, serving: bool = False) -> Home:
     home.trial_keeps = {}
     home.trial_places = {}
     home.sizes = Sizes()
-    home.described = Described()
-    home.remembered = Remembered()
+    home.described = ModuleCache()
+    home.remembered = TranscriptCache()
     home.library_entries = LibraryEntries()
     home.workflow_tools = as_tool
     home.file_checks = {MODULES: check_module, WORKFLOWS: check_written}

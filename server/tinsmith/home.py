@@ -30,13 +30,13 @@ from tinsmith.workspace.workspaces import Workspaces
 from tinsmith_sandbox import Pool
 
 if TYPE_CHECKING:
-    from tinsmith.agent.conversation import Remembered
+    from tinsmith.agent.conversation import TranscriptCache
     from tinsmith.agent.workflow_tools import WorkflowTools
     from tinsmith.library.catalog import LibraryEntries
     from tinsmith.people.parts import People
     from tinsmith.telemetry.metrics import Metrics
     from tinsmith.tools.context import Context
-    from tinsmith.tools.own import Described
+    from tinsmith.tools.own import ModuleCache
     from tinsmith.tools.quotas import Sizes
 
 logger = logging.getLogger(__name__)
@@ -57,8 +57,8 @@ class Home:
     trial_places: dict[str, Callable[[], None]]
     """By a trial's id: what to call once its worker is done, so that the next may begin."""
     sizes: "Sizes"
-    described: "Described"
-    remembered: "Remembered"
+    described: "ModuleCache"
+    remembered: "TranscriptCache"
     library_entries: "LibraryEntries"
     workflow_tools: "WorkflowTools"
     file_checks: dict[str, Callable[["Context", str], Awaitable[dict[str, Any]]]]

@@ -54,7 +54,7 @@ class Prompt(BaseModel):
     answer_schema: dict[str, Any] | None = Field(None, description="What the answer had to match")
 
 
-class Remembered(TTLCache[str, Transcript]):
+class TranscriptCache(TTLCache[str, Transcript]):
     """Long conversations, each by its last run, so that a message need not read every event again."""
 
     def __init__(self) -> None:

@@ -38,7 +38,7 @@ class Module:
     sources: dict[str, str]
 
 
-class Described(TLRUCache[tuple[str, str], Module]):
+class ModuleCache(TLRUCache[tuple[str, str], Module]):
     """Modules that were loaded lately, by workspace and source."""
 
     def __init__(self) -> None:
