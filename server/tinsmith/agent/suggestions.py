@@ -4,7 +4,7 @@ from tinsmith.agent.transcript import Transcript, text_of
 from tinsmith.sources.task_search import operations_for
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
-from tinsmith.tools.finding import Found, find_tools
+from tinsmith.tools.finding import FoundTool, find_tools
 from tinsmith.workspace.catalog import Catalog, Hit
 
 TOOLS_SHOWN = 3
@@ -32,7 +32,7 @@ async def suggestions(context: Context, task: str, transcript: Transcript) -> di
     }
 
 
-def _tool_lines(found: list[Found]) -> list[str]:
+def _tool_lines(found: list[FoundTool]) -> list[str]:
     return [f"- {each.use}  // {each.summary}" for each in found[:TOOLS_SHOWN]]
 
 

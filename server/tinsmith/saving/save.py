@@ -16,7 +16,7 @@ from tinsmith.testing.code_writes import mentions_by_tool
 from tinsmith.testing.registration import register
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
-from tinsmith.tools.execute import Ran, run_in_draft
+from tinsmith.tools.execute import SnippetResult, run_in_draft
 from tinsmith.tools.finding import signature
 from tinsmith.tools.own import check_module
 from tinsmith.workspace.release import Tool
@@ -47,7 +47,7 @@ async def run_and_save(context: Context, code: str) -> Any:
     return ran.value
 
 
-async def _save(context: Context, savable: Savable, ran: Ran) -> None:
+async def _save(context: Context, savable: Savable, ran: SnippetResult) -> None:
     names, call = savable.script.tools, context.call
     before = text_in(context, TOOLS_FILE)
 

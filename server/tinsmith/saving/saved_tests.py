@@ -14,7 +14,7 @@ from tinsmith.testing.recordings import Recording, parse_recording, recording_pa
 from tinsmith.testing.suite import Suite
 from tinsmith.tools.access import TESTS_FILE
 from tinsmith.tools.context import Context
-from tinsmith.tools.execute import Ran
+from tinsmith.tools.execute import SnippetResult
 from tinsmith.tools.own import own_tools
 
 _TESTS_PER_TOOL = 2
@@ -34,7 +34,7 @@ class SavedTests:
     outdated: list[str] = field(default_factory=list)
     """The tests that were removed, since they were true only of an earlier version."""
 
-    async def add(self, ran: Ran) -> None:
+    async def add(self, ran: SnippetResult) -> None:
         context = self.context
         file = TestsFile(text_in(context, TESTS_FILE))
         with Suite(

@@ -36,17 +36,17 @@ _UPLOAD = "\0upload"
 Answer = tuple[Any, bytes]
 
 
-class _Names(BaseModel):
+class _NamesQuestion(BaseModel):
     action: Literal["names"]
     spec: str | None = None
 
 
-class _Find(BaseModel):
+class _FindQuestion(BaseModel):
     action: Literal["find"]
     query: str
 
 
-class _Call(BaseModel):
+class _CallQuestion(BaseModel):
     """A question about one call of an operation. Its bytes are the arguments as JSON, then each upload."""
 
     action: Literal["request", "list", "advise", "unwrap"]
@@ -59,7 +59,7 @@ class _Call(BaseModel):
     """For `unwrap`, the size of the API's answer, which follows the arguments in the bytes."""
 
 
-class _Page(BaseModel):
+class _PageQuestion(BaseModel):
     """One page of a list, which the code has fetched. Its bytes are the response's body, in UTF-8."""
 
     action: Literal["page"]
@@ -71,7 +71,7 @@ class _Page(BaseModel):
     """Whether it is the last of the pages that were asked for together."""
 
 
-_Question = _Names | _Find | _Call | _Page
+_Question = _NamesQuestion | _FindQuestion | _CallQuestion | _PageQuestion
 _QUESTION: TypeAdapter[_Question] = TypeAdapter(Annotated[_Question, Field(discriminator="action")])
 
 
@@ -105,12 +105,12 @@ class ApiClient:
             question = _QUESTION.validate_python(asked)
         except ValidationError:
             raise Invalid("bad_arguments", "That is not a call of `api`.") from None
-        if isinstance(question, _Page):
+        if isinstance(question, _PageQuestion):
             return self._read_page(question, content)
         catalog = await self._catalog()
-        if isinstance(question, _Names):
+        if isinstance(question, _NamesQuestion):
             return catalog.code_names(question.spec), b""
-        if isinstance(question, _Find):
+        if isinstance(question, _FindQuestion):
             return described(catalog, search_each(catalog, questions_in(question.query))), b""
         spec = catalog.spec_in_code(question.spec)
         endpoint = catalog.endpoint(spec, question.operation)
@@ -192,7 +192,7 @@ class ApiClient:
         self._listings_opened += 1
         return answer
 
-    def _read_page(self, question: _Page, content: bytes) -> Answer:
+    def _read_page(self, question: _PageQuestion, content: bytes) -> Answer:
         """Tell the code where a page's items are, which fields led to the next page, and what to fetch."""
         if question.listing not in self._listings:
             raise Invalid("bad_arguments", "That list is not being read.")

@@ -16,7 +16,7 @@ _ENDS_A_CALL = ("timeout", "out_of_memory", "sandbox_died", "exception")
 
 
 @dataclass(frozen=True)
-class Ran:
+class SnippetResult:
     """A snippet that succeeded, and the clock and seed that it began with."""
 
     value: Any
@@ -37,14 +37,14 @@ async def execute_code(context: Context, code: str, save: bool = False) -> Any:
     return (await run_in_draft(context, code)).value
 
 
-async def run_in_draft(context: Context, code: str, *, watched: bool = False) -> Ran:
+async def run_in_draft(context: Context, code: str, *, watched: bool = False) -> SnippetResult:
     tools_file = _tools_file(context)
     broken = await _why_tools_cannot_load(context) if tools_file else ""
     host = CodeHost(context, run_tests=context.home.test_from_code)
     outcome = await run_job(context, Snippet(code, None if broken else tools_file, watched=watched), host)
     if broken := located(outcome.load_error) if outcome.load_error else broken:
         context.call.note("broken_module", f"The saved tools could not be loaded. {broken}")
-    return Ran(value_of(context, outcome), outcome.calls, host.clock, host.seed)
+    return SnippetResult(value_of(context, outcome), outcome.calls, host.clock, host.seed)
 
 
 def _tools_file(context: Context) -> str | None:

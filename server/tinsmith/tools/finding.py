@@ -16,7 +16,7 @@ _SUMMARY_CHARS = 200
 
 
 @dataclass(frozen=True)
-class Found:
+class FoundTool:
     """A tested tool that fits a query. `path` is the module that exports it."""
 
     path: str
@@ -34,7 +34,7 @@ class Found:
         return f'import {{ {self.tool.name} }} from "{self.path}"; await {signature(self.tool)}'
 
 
-async def find_tools(context: Context, text: str) -> list[Found]:
+async def find_tools(context: Context, text: str) -> list[FoundTool]:
     """The tested tools that fit a text, best first.
 
     It leaves out the library's copies of own tools, and tools that call a spec which this workspace lacks.
@@ -49,7 +49,9 @@ async def find_tools(context: Context, text: str) -> list[Found]:
         is_own = entry.provenance.workspace == context.workspace.id and entry.tool.name in own
         if not is_own and all(specs_called(code) <= specs for code in entry.code.values()):
             tools[path] = entry.tool
-    return [Found(TOOLS_FILE if key in own else key, tools[key], score) for key, score in rank(text, tools)]
+    return [
+        FoundTool(TOOLS_FILE if key in own else key, tools[key], score) for key, score in rank(text, tools)
+    ]
 
 
 def signature(tool: Tool) -> str:
