@@ -21,7 +21,7 @@ _SHORTHANDS = ("shorthand_property_identifier", "shorthand_property_identifier_p
 
 
 @dataclass(frozen=True)
-class Binding:
+class ImportedName:
     """What an import gives one name: `default`, `*` or an export, of a module."""
 
     export: str
@@ -78,7 +78,7 @@ class Statement:
         return found
 
     @cached_property
-    def imports(self) -> dict[str, Binding]:
+    def imports(self) -> dict[str, ImportedName]:
         source = self.node.child_by_field_name("source")
         if self.node.type != "import_statement" or source is None:
             return {}
@@ -88,10 +88,10 @@ class Statement:
             kind = node.parent.type if node.parent and node.type == "identifier" else node.type
             export = {"import_clause": "default", "namespace_import": "*"}.get(kind)
             if export and node.type == "identifier":
-                found[text_of(node)] = Binding(export, text_of(source)[1:-1], attributes)
+                found[text_of(node)] = ImportedName(export, text_of(source)[1:-1], attributes)
             elif node.type == "import_specifier":
                 first, last = text_of(node.children[0]), text_of(node.children[-1])
-                found[last] = Binding(first, text_of(source)[1:-1], attributes)
+                found[last] = ImportedName(first, text_of(source)[1:-1], attributes)
         return found
 
     @cached_property

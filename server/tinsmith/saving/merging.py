@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from itertools import count
 
 from tinsmith.errors import Invalid
-from tinsmith.library.statements import Binding, Script, Statement, without_layout
+from tinsmith.library.statements import ImportedName, Script, Statement, without_layout
 from tinsmith.tools.access import TOOLS_FILE
 
 
@@ -98,7 +98,7 @@ def _is_same(name: str, old: Script, new: Script) -> bool:
     return before == after
 
 
-def _is_own_tool(name: str, binding: Binding | None) -> bool:
+def _is_own_tool(name: str, binding: ImportedName | None) -> bool:
     return binding is not None and binding.export == name and binding.module.lstrip("./") == TOOLS_FILE
 
 

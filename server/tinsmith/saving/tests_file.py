@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from tinsmith.digests import digest_of
-from tinsmith.library.statements import Binding, Script, Statement
+from tinsmith.library.statements import ImportedName, Script, Statement
 from tinsmith.saving.formatting import literal, member
 from tinsmith.saving.merging import Edits, require_parsed
 from tinsmith.tools.access import TESTS_FILE, TOOLS_FILE
@@ -16,8 +16,8 @@ from tinsmith_sandbox.syntax import text_of
 MARK = "// From a real call."
 """The comment above each saved test. Saving may replace a test that has it, and no other."""
 _WHOLE_CHARS, _NAME_CHARS, _START_CHARS, _MOST_ASSERTIONS = 1500, 100, 200, 20
-_ASSERT = Binding("default", "node:assert/strict")
-_TOOLS = Binding("*", f"./{TOOLS_FILE}")
+_ASSERT = ImportedName("default", "node:assert/strict")
+_TOOLS = ImportedName("*", f"./{TOOLS_FILE}")
 
 
 class TestsFile:
@@ -69,7 +69,7 @@ class TestsFile:
                 edits.put_ahead_of(None, test)
         return edits.text()
 
-    def _name_for(self, name: str, binding: Binding) -> str:
+    def _name_for(self, name: str, binding: ImportedName) -> str:
         while (there := self._script.declared.get(name)) and there.imports.get(name) != binding:
             name += "_"
         return name
