@@ -83,7 +83,7 @@ def moved_needs(needs: Needs, moves: Moves) -> Needs:
 
 
 def _moved_bindings(value: Any, moves: Moves, key: str = "") -> Any:
-    """Each binding's hosts, and the URLs where it earns a token."""
+    """The secrets' bindings with their hosts moved, and the URLs where they earn a token."""
     if isinstance(value, dict):
         return {name: _moved_bindings(inner, moves, name) for name, inner in value.items()}
     if key.endswith("_url") and isinstance(value, str):

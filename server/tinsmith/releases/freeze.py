@@ -28,7 +28,7 @@ from tinsmith.workspace.workspaces import Workspace, WorkspaceState
 
 
 async def freeze(home: Home, workspace_id: str, by: str) -> Release:
-    """A frozen workspace gives its active release, whatever has happened to its folder."""
+    """Test the draft, and make it the active release. A frozen workspace just gives its active release."""
     workspaces = home.workspaces
     served = await workspaces.open(workspace_id)
     if served.release and workspace_id not in workspaces.mounted:
@@ -47,7 +47,10 @@ async def preview(home: Home, workspace_id: str, by: str) -> Workspace:
 
 
 async def unfreeze(home: Home, workspace_id: str, by: str) -> WorkspaceState:
-    """A draft that came in a bundle or a proposal has not had its tests run here, so they are replayed."""
+    """Go back to the draft.
+
+    If it came in a bundle or a proposal, its tests are replayed to fill the library.
+    """
     state = await home.workspaces.change_state(workspace_id, frozen=False)
     with suppress(TinsmithError):  # a broken draft must still open, to be mended
         draft = await home.workspaces.at(workspace_id, None)
@@ -59,7 +62,7 @@ async def unfreeze(home: Home, workspace_id: str, by: str) -> WorkspaceState:
 async def release_files(
     home: Home, workspace_id: str, files: Mapping[str, bytes], by: str, *, replacing: int
 ) -> Release:
-    """Test these files and activate them, with no part for the draft."""
+    """Test these files and make them the active release. The draft is neither read nor changed."""
     found = await examine(home, workspace_id, files, home.workspaces.settings(workspace_id))
     require_passing(found.report, f"{workspace_id} stays at release {replacing}")
     return await _publish(home, workspace_id, found, by, replacing)
@@ -68,7 +71,7 @@ async def release_files(
 async def _publish(
     home: Home, workspace_id: str, found: Examination, by: str, replacing: int | None = None
 ) -> Release:
-    """A release is stored for good and sent to others, so it must hold no secret, and unpack anywhere."""
+    """Store a release and activate it. It is kept for good and sent to others, so it must hold no secret."""
     if path := colliding(found.snapshot.contents):
         message = f"{path} has the name of another file or folder, on systems that ignore case."
         raise Conflict("colliding_names", message, "Rename one of them.")
@@ -106,7 +109,7 @@ async def _candidate(home: Home, workspace_id: str, found: Examination, by: str)
 
 
 async def _examine_recorded(home: Home, draft: Workspace, by: str, *, keep: bool) -> Examination:
-    """With the recordings that it lacks. The draft gets them only with `keep`."""
+    """Test the draft, recording first whatever it lacks. The draft gets those recordings only with `keep`."""
     found = await examine_draft(home, draft)
     unmasked = await asyncio.to_thread(_is_unmasked, found, draft.settings.mask)
     if unmasked or any(map(_lacks_recording, found.report.tests)):
@@ -142,7 +145,7 @@ def _lacks_recording(test: TestResult) -> bool:
 
 
 async def _record_and_examine(home: Home, draft: Workspace, by: str, layers: tuple[str, ...]) -> Examination:
-    """Recording sends reads and no write."""
+    """Record the tests in a run, and test the draft again. Recording sends reads, and no write."""
     draft = home.workspaces.under(draft, layers)
     try:
         run = await home.runner.perform(

@@ -63,7 +63,7 @@ def _read_code(files: Files, release: Release) -> dict[str, Mentions]:
 
 
 def writes_of(policy: Policy, tool: ReleasedTool) -> list[WritePermission]:
-    """Those that its tests made, and then whatever else it is granted."""
+    """The writes that a tool's tests made, and then any others that it is granted, each with its outcome."""
     granted, places = unasked_writes(policy, tool.name, frozenset(tool.writes)), reachable(policy)
     passing, writes = [*granted, *counted_as_reads(policy)], []
     for rule, use in _seen_writes(policy, tool):
@@ -80,7 +80,7 @@ def writes_of(policy: Policy, tool: ReleasedTool) -> list[WritePermission]:
 
 
 def _seen_writes(policy: Policy, tool: ReleasedTool) -> Iterator[tuple[Rule, UsedOperation]]:
-    """With the reads of its tests that the settings have since made writes."""
+    """The writes that a tool's tests made, and any of their reads that the settings now count as writes."""
     for use in tool.operations:
         rule = parse_rule(use.rule)
         if use.write:
@@ -92,5 +92,5 @@ def _seen_writes(policy: Policy, tool: ReleasedTool) -> Iterator[tuple[Rule, Use
 
 
 def _request_like(method: str, rule: Rule) -> Outgoing:
-    """Its body is a query, which only a GraphQL endpoint looks at."""
+    """A request that fits a rule. Its body is a query, which only a GraphQL endpoint looks at."""
     return prepare(method, sample(rule).url, *_A_QUERY)
