@@ -31,7 +31,7 @@ class Task:
 
 
 Worker = Callable[[Home, RunLog, Task], Awaitable[object]]
-"""Like the driver of any run: it continues from the events, and gives the output."""
+"""What does a trial's task. Like any run's driver, it continues from the events, and gives the output."""
 
 
 def discard(home: Home, run: Run) -> None:
@@ -96,7 +96,7 @@ async def solution(home: Home, log: RunLog, task: Task) -> object:
 
 
 async def solution_as_text(home: Home, log: RunLog, task: Task) -> str:
-    """Its output as an agent would give it."""
+    """The output of `solution.js` as text, as an agent would give it."""
     output = await solution(home, log, task)
     return "" if output is None else orjson.dumps(output).decode()
 

@@ -43,6 +43,8 @@ _INPUTS = " What is in input/ is laid over the workspace: input/data/a.csv is da
 
 
 class Trials:
+    """Runs and vets the trials of one parent run. Leaving it discards their inputs."""
+
     def __init__(
         self, home: Home, parent: RunLog, *, at_once: int = 4, critic: bool = True, fresh: bool = False
     ) -> None:
@@ -96,7 +98,10 @@ class Trials:
         return self._ended.get((eval_.name, arm, seed))
 
     async def one(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> TrialResult:
-        """`keep` may take what it wants from the trial's layer, which is named by the run's id."""
+        """Run a trial, unless it has ended already, and give its result.
+
+        `keep` may take what it wants from the trial's layer, which is named by the run's id.
+        """
         key = eval_.name, arm.name, seed
         if key not in self._ended:
             log = await self._attempt(eval_, seed, arm, keep)
@@ -109,7 +114,7 @@ class Trials:
         return self._ended[key]
 
     def discard_inputs(self, eval_: Eval, seed: int) -> None:
-        """To save room, once no trial of this seed is running. Otherwise they stay until the end."""
+        """Discard a seed's inputs early, to save disk space. No trial of that seed may be running."""
         if "generate.js" in eval_.scripts:
             parent = self._parent.run
             discard_inputs(self._home, parent.workspace, inputs_name(parent.id, eval_, seed))
@@ -140,7 +145,10 @@ class Trials:
         return f"The check {fails} solution.js (seed {seed}): {' '.join(solved.reasons)}"
 
     async def _attempt(self, eval_: Eval, seed: int, arm: Arm, keep: Keep | None = None) -> RunLog:
-        """A trial that was cut short starts again, under its next id."""
+        """Run a trial to its end, and give its log.
+
+        One that was cut short starts again, under its next id.
+        """
         for attempt in itertools.count(1):
             run = self._new_run(eval_, seed, arm, attempt)
             earlier = self._earlier.pop(run.id, None)
@@ -155,7 +163,7 @@ class Trials:
         return log
 
     def _starts_again(self, log: RunLog) -> bool:
-        """Not once it has sent a write, which would then be sent twice."""
+        """Whether a trial was cut short and may run again. It may not once it has sent a write."""
         run = log.run
         if not _was_cut_short(run):
             return False
@@ -208,13 +216,19 @@ class Trials:
                 leave()
 
     async def _prepare(self, log: RunLog) -> None:
-        """Here, so that trials on several replicas meet the same inputs. A failure is the trial's to tell."""
+        """Make a trial's inputs on this replica, so that all its peers meet the same.
+
+        The trial reports a failure.
+        """
         given = TRIAL.input_of(log.run)
         with suppress(TinsmithError):
             await prepare(self._home, log, given.eval, given.seed, inputs_of(log.run))
 
     async def _answer(self, run: Run) -> Run:
-        """Only a live trial waits for a person."""
+        """Deal with a trial's approval, and wait.
+
+        Only a live trial waits for a person; any other is denied.
+        """
         run_store, approval = self._home.run_store, run.approval
         assert approval
         if run.terms.writes == "send":
@@ -227,7 +241,7 @@ class Trials:
 
 
 def _standing_results(parent: RunLog) -> list[TrialResult]:
-    """Those of the trials that have ended, less any whose check was found to be broken afterwards."""
+    """The results of the trials that have ended, less any whose check was later found to be broken."""
     results: list[TrialResult] = []
     for event in parent.events:
         if isinstance(event, TrialEnded):
