@@ -16,7 +16,7 @@ from tinsmith.workspace.release import Tool
 
 
 async def offered(context: Context) -> list[Tool]:
-    """The prompt says that tools are globals in `execute_code`, and these are not."""
+    """The workflows as tools. Each says to call it directly, since the prompt has tools called from code."""
     return [
         tool.model_copy(update={"description": f"{tool.description}\nCall it directly, not from code."})
         for tool in await workflow_tools(context)
@@ -55,7 +55,7 @@ async def _run(
 
 
 def _fitted(context: Context, progress: Progress) -> dict[str, Any]:
-    """The bulk of a context is what its states worked on, so the largest fields give way to the answer."""
+    """The final context, less its largest fields if it is too long. Those are seldom the answer."""
     sizes = {name: len(orjson.dumps({name: value})) for name, value in progress.context.items()}
     room, left_out = context.output_bytes, set()
     for name in sorted(sizes, key=sizes.__getitem__):
