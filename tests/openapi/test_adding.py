@@ -12,6 +12,7 @@ from tests.openapi.samples import returning, save
 from tinsmith.errors import Invalid
 
 GET = {"get": returning({})}
+ORDER = "#/components/schemas/Order"
 SPLIT = {
     "openapi.json": spec_of({"/orders": {"$ref": "paths/orders.json"}, "/gone": {"$ref": "gone.json"}}),
     "paths/orders.json": {"get": returning({"$ref": "../common.json#/components/schemas/Order"})},
@@ -120,6 +121,17 @@ def test_a_spec_with_no_operations_is_refused_and_a_zip_from_windows_is_read(wor
     assert add(workspace, SPLIT["openapi.json"]) == "no_operations"
     assert add(workspace, packed.getvalue(), "shop.zip") == "shop"
     assert counts(workspace) == {"shop": 1}
+
+
+def test_yaml_that_was_cut_between_two_entries_does_not_replace_the_whole(workspace):
+    paths = "".join(f"  /{path}: {json.dumps({'get': returning({'$ref': ORDER})})}\n" for path in "ab")
+    whole = f"openapi: 3.0.0\npaths:\n{paths}components: {{schemas: {{Order: {{}}}}}}\n".encode()
+
+    assert add(workspace, whole, "shop.yaml") == "shop"
+    assert (
+        add(workspace, whole.partition(b"  /b")[0], "shop.yaml", name="shop", replace=True) == "invalid_spec"
+    )
+    assert counts(workspace) == {"shop": 2}
 
 
 def test_operations_in_odd_places_are_read_or_warned_of(spec_from):

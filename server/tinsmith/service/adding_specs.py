@@ -21,7 +21,9 @@ from tinsmith.sources.asking import require_fit_to_release
 from tinsmith.sources.converted.formats import as_description
 from tinsmith.sources.finding import Found
 from tinsmith.sources.kinds import saved_suffix, url_from_origin
+from tinsmith.sources.openapi.document import Document
 from tinsmith.sources.openapi.identity import SAME_API, likeness
+from tinsmith.sources.openapi.parsing import unreadable
 from tinsmith.sources.openapi.recognise import spec_name
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.urls import storable
@@ -159,7 +161,16 @@ async def _read(
         raise Invalid(
             "no_operations", f"{name}{suffix} has no operations, so it was not added.{causes}", hint
         )
+    if suffix.startswith((".yaml", ".yml")):
+        _require_whole(f"{name}{suffix}", spec.api.document)
     return Spec(name, spec.api, url and url_from_origin(spec, url))
+
+
+def _require_whole(file: str, document: Document) -> None:
+    """YAML that is cut between two entries still parses. What it loses first is usually its schemas."""
+    for section in {"components", "definitions"} - document.root.keys():
+        if any(ref.startswith(f"#/{section}/") for ref in document.refs):
+            raise unreadable(file, f"it refers to `{section}` and has none, so it seems to be cut short")
 
 
 def _earlier_version(catalog: Catalog, new: Spec) -> str | None:
