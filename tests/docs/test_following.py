@@ -217,7 +217,7 @@ def test_evals(reader, models):
 
 
 def test_improve(reader, models):
-    builder, worker = models.model(), models.model("openai/gpt-5.4-mini")
+    builder, worker = models.model("openai/gpt-5.4"), models.model("openai/gpt-5.4-mini")
     tool = f"export async function addUp() {{ return {ADD_UP}; }}\n"
     builder.script(call("write", path="tools.js", content=tool), say("GAP: no sum\nEVIDENCE: failed = 10"))
     builder.respond, worker.respond = say("GAP: none"), running("await addUp()")
