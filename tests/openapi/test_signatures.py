@@ -119,6 +119,14 @@ def test_a_task_finds_operations_that_its_verbs_do_not_name(shared, task, needed
     assert needed <= {hit.operation.id for hit in operations_for(task, [spec])[:10]}
 
 
+def test_asking_for_a_tool_does_not_change_what_a_task_finds(shared):
+    specs = [load_spec(shared / "specs/forgejo.json")]
+    task = "puts a label on every open issue of a repository."
+    asked = f"Build and save a tested tool that {task} Run it on acme/web."
+
+    assert operations_for(asked, specs) == operations_for(task, specs)
+
+
 def test_a_name_of_two_parts_is_whatever_the_api_names_so(spec_from):
     paths = ("/models/{space}/{name}/versions", "/datasets/{id}/versions", "/versions")
     spec = spec_from(described({path: {"get": returning(STRING)} for path in paths}))

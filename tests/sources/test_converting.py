@@ -411,3 +411,14 @@ def test_names_in_keys_path_variables_and_prose_are_not_kept():
 
     assert not [name for name in ("zelda", "quentin", "yorick") if name in kept]
     assert "Takes a login or an id." in kept and "byLogin" in kept
+
+
+def test_a_collection_as_people_write_and_paste_it():
+    item = {"name": "Créer un élève", "request": "https://x.test/a", "response": [{"code": "201"}]}
+    content = json.dumps({"info": POSTMAN["info"], "item": [item]})
+
+    operation = json.loads(converted_text("a.json", content))["paths"]["/a"]["get"]
+    assert (operation["operationId"], list(operation["responses"])) == ("creerUnEleve", ["201"])
+    with pytest.raises(TinsmithError) as refused:
+        converted_text("a.json", f"```json\n{content}\n```")
+    assert "Remove the ``` lines" in refused.value.hint

@@ -174,6 +174,13 @@ def test_from_the_first_chat_to_a_verified_release_and_its_drift(server, tracker
     assert (verified.returncode, len(tracker.bodies)) == (0, sent), verified.stdout + verified.stderr
     assert workspace.get("/drift") == []
 
+    tracker.token = "another"
+    unchecked = server.cli("drift", workspace.id, "--json")
+    assert unchecked.returncode == 1
+    rows = {(each["tool"], each["checked"], each["breaking"]) for each in json.loads(unchecked.stdout)}
+    assert rows == {("titleOf", False, False), ("report", False, False)}
+
+    tracker.token = TOKEN
     tracker.version, pinned = 1, workspace.read("specs/tracker.mcp.json")
     drift = {(each["tool"], each["change"], each["breaking"]) for each in workspace.get("/drift")}
     assert drift >= {
@@ -185,9 +192,6 @@ def test_from_the_first_chat_to_a_verified_release_and_its_drift(server, tracker
     assert "eve@" not in workspace.get("/operations", q="get_issue")[0]["card"]
     assert workspace.read("specs/tracker.mcp.json") == pinned
     assert "The tool report BREAKS" in workspace.post("/specs/tracker/update")["report"]
-
-    tracker.token = "another"
-    assert any("could not be checked" in each["change"] for each in workspace.get("/drift"))
 
 
 def test_a_token_from_oauth_lists_the_tools_and_calls_one(server, tracker, api):

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def drift(workspace: WorkspaceId, as_json: Json = False) -> None:
-    """Name the tools whose operations differ in today's specs. It fails if a change breaks one."""
+    """Name the tools whose operations differ in today's specs. It fails if one breaks or is unchecked."""
     with connect() as client:
         changes = client.get(route("workspaces", workspace, "drift"))
     show_json(changes) if as_json else _show_changes(changes, "No operation that the tools use has changed.")
@@ -67,5 +67,5 @@ def _show_changes(changes: list[dict[str, Any]], empty: str) -> None:
 
 
 def _fail_if_broken(changes: list[dict[str, Any]]) -> None:
-    if any(change["breaking"] for change in changes):
+    if any(change["breaking"] or not change["checked"] for change in changes):
         raise typer.Exit(1)

@@ -49,6 +49,7 @@ class Drift(BaseModel):
     operation: str
     change: str
     breaking: bool = Field(description="Whether it breaks this tool")
+    checked: bool = Field(True, description="False if the API did not list its operations today")
     why: str = ""
     field: str | None = None
     spec: str | None = None

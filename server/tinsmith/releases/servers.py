@@ -33,6 +33,7 @@ async def drift_today(home: Home, released: Workspace, caller: str, *, saving: b
                     operation=use.operation or use.rule,
                     change=change,
                     breaking=False,
+                    checked=False,
                     spec=name,
                 )
                 for tool in released.release.tools

@@ -80,7 +80,7 @@ async def _catalog(home: Home, caller: Caller, ref: str) -> Catalog:
 def update_source(catalog: Catalog, name: str, settings: Settings) -> str | None:
     """What an update makes a spec from, as the settings spell it."""
     spec = catalog.specs.get(name)
-    return settings.source_of(name) or (listed_at(spec) if spec else None)
+    return (listed_at(spec) if spec else None) or settings.source_of(name)
 
 
 async def summary_of(catalog: Catalog, name: str, settings: Settings) -> SpecSummary:

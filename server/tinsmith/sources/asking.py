@@ -39,7 +39,7 @@ async def ask_for_description(url: str, ask: Ask) -> tuple[str, bytes]:
 
 def listed_at(spec: Spec) -> str | None:
     """The URL to ask for today's operations, for an API that changes them without notice."""
-    return spec.base_url if spec.api.url_setting == "mcp" else None
+    return spec.given_url if spec.api.url_setting == "mcp" else None
 
 
 def require_fit_to_release(url: str, spec: Spec | None, *, lists_itself: bool = False) -> None:

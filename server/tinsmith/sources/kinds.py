@@ -20,6 +20,8 @@ from tinsmith.sources.unsupported import refusal, unconverted
 
 SDL, INTROSPECTION, TOOL_LIST = ".graphql", ".json", ".mcp.json"
 """The suffix that each is saved with."""
+SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".tgz", ".zip", ".graphql", ".graphqls", ".gql")
+"""How the name of a description's file may end."""
 _SDL_NAME = re.compile(r"\.(graphqls?|gql)(\.gz)?$", re.IGNORECASE)
 _ROOT_TYPE = re.compile(rb"(?:^|[\r\n}])[ \t]*(?:extend +)?(?:type +(?:Query|Mutation)\b|schema\s*[{@])")
 _INTROSPECTED = re.compile(rb'"__schema"\s*:\s*\{')

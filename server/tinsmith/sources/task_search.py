@@ -33,6 +33,13 @@ _ASKS_TO_READ = re.compile(
     r"(?:make|write|build|draw up)(?: me)? an? (?:table|list|report|summary|csv)|for (?:each|every))\b",
     re.IGNORECASE,
 )
+_ABOUT_THE_TOOL = re.compile(
+    r"\b(?:(?:build|write|make|create|save|test)(?:,| and| me)* )+an? (?:\w+ ){0,2}"
+    r"tool (?:that|which|to|for)\b|"
+    r"\b(?:run|try|test) it (?:on|with|for)\b|\band returns?\b",
+    re.IGNORECASE,
+)
+"""What is asked of the agent, and not of an API."""
 _BEFORE_AN_OBJECT = frozenset(terms("a an one the it them each every all on"))
 _PRONOUNS = frozenset(terms("it them each"))
 _NO_THING = (
@@ -89,7 +96,7 @@ def _is_replaced(operations: dict[str, Operation]) -> bool:
 def _parts(message: str) -> list[str]:
     """Its sentences, each split again where a new verb begins, as in "list the bugs and close them"."""
     parts: list[str] = []
-    words = _VALUE.sub("", _FILE_NAME.sub("file", message))
+    words = _VALUE.sub("", _FILE_NAME.sub("file", _ABOUT_THE_TOOL.sub("", message)))
     for sentence in _SENTENCE_END.split(words):
         first, *rest = _JOINT.split(" ".join(sentence.split()))
         parts.append(first)

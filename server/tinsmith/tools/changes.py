@@ -6,6 +6,7 @@ from contextlib import AbstractAsyncContextManager
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge
 from tinsmith.files.base import Files, already_exists, is_a_directory, no_such_file, not_a_directory
 from tinsmith.files.journal import FileOperation, MovedOn, Outcome, Receipt
+from tinsmith.sources import kinds
 from tinsmith.tools import history
 from tinsmith.tools.access import PROMPT_FILE, operators_file
 from tinsmith.tools.applying import apply
@@ -15,7 +16,6 @@ from tinsmith.tools.quotas import Quota
 from tinsmith.workspace.catalog import looks_like_spec
 from tinsmith.workspace.spec_files import is_candidate
 
-_SPEC_SUFFIXES = (".json", ".yaml", ".yml", ".gz", ".tgz", ".zip", ".graphql", ".graphqls", ".gql")
 SET_ASIDE = "data/unsaved"
 """Where content goes that could not be written where it was meant to."""
 
@@ -93,7 +93,7 @@ async def require_writable(context: Context, path: str) -> None:
     """Raise unless the call may write this path: its access allows it, and it is no part of a spec."""
     context.access.require_writable(path)
     await require_thawed(context)
-    if not path.startswith("data/") and path.lower().endswith(_SPEC_SUFFIXES):
+    if not path.startswith("data/") and path.lower().endswith(kinds.SUFFIXES):
         catalog = await context.catalog()
         sources = (source for source in catalog.sources.values() if not source.shared)
         if any(path.casefold() == part.casefold() for source in sources for part in source.paths):

@@ -54,7 +54,10 @@ def _converter(file: str, source: bytes) -> Callable[[], Converted] | None:
         has_commands = not is_other and re.search(
             COMMAND.encode(), source.replace(b"\r", b"\n").replace(b"\xc2\xa0", b" ")
         )
-        return (lambda: from_curl(file, decode(file, source))) if has_commands else None
+        if has_commands:
+            return lambda: from_curl(file, decode(file, source))
+        if is_other:
+            return None
     root = mapping(parse_json(file, source)) if convertible_kind(source) else {}
     collection = mapping(root.get("collection")) or root  # Postman's own API wraps it
     if "item" in collection:

@@ -1,6 +1,7 @@
 """Writes the OpenAPI document that some examples imply. It holds their names and types, and no values."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -150,7 +151,8 @@ class _Writer:
         # Postman names a request after its URL, values and all, until somebody renames it.
         summary = "" if _IS_A_REQUEST.fullmatch(first.name) else self.said(first.name, 100)
         words = [each for each in route if each != "api" and not VERSION.fullmatch(each)]
-        name = camel_case(re.sub(r"[^A-Za-z0-9]+", " ", summary).strip().lower())
+        unaccented = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFD", summary))
+        name = camel_case(re.sub(r"[^A-Za-z0-9]+", " ", unaccented).strip().lower())
         name = name or camel_case(" ".join([method, *(word.replace("{", "by ") for word in words)]))
         self._ids[name] += 1
         answers = defaultdict(list)

@@ -1,5 +1,6 @@
 """Reads a Postman collection, version 2.0 or 2.1."""
 
+import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
@@ -129,9 +130,9 @@ def _body(body: Node, media_type: str) -> Payload | None:
 
 
 def _answer(response: Node) -> tuple[int, Payload | None]:
-    code, content = response.get("code"), text(response.get("body"))
+    code, content = re.match(r"[1-5]\d\d\b", text(response.get("code")), re.ASCII), text(response.get("body"))
     body = Payload.of(_content_type(_pairs(response.get("header"))), content) if content else None
-    return code if isinstance(code, int) and 100 <= code < 600 else 200, body
+    return int(code[0]) if code else 200, body
 
 
 def _content_type(headers: dict[str, str]) -> str:
