@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 from markupsafe import Markup
+from playwright.sync_api import expect
 
 from tests.support.api import MockApi
 from tests.support.server import Server
@@ -24,6 +25,8 @@ WITHOUT_OTHERS_TEXT = {
     "loops",
     "tokens",
 }
+NAMES_A_COMMAND = """[...document.querySelectorAll("main :is(p, li, td)")]
+  .some((text) => /tinsmith [a-z]| --[a-z]/.test(text.textContent))"""
 OPEN_TAG = MARKUP.rpartition(">")[0]
 
 
@@ -38,6 +41,7 @@ def server(tmp_path_factory, models):
 
 @pytest.fixture(scope="module")
 def pages(server):
+    server.workspace(id="a-long-name-" * 5)  # for the lists of workspaces
     with MockApi() as api:
         yield furnish(server, api, MARKUP)
 
@@ -56,6 +60,7 @@ def test_text_stays_text_and_each_page_is_accessible_in_both_themes_and_fits_a_p
         checks = {
             "markup became an element": tab.injected(),
             "it is wider than a phone": tab.overflows(),
+            "it names a command": page.evaluate(NAMES_A_COMMAND),
             "the markup is not shown": name not in WITHOUT_OTHERS_TEXT
             and OPEN_TAG not in page.locator("main").text_content(),
         }
@@ -119,11 +124,43 @@ def test_lists_are_searched_and_filtered_in_place(pages, tab):
     assert tab.page.locator("#results .kind").all_text_contents() == ["workflow"]
 
 
-def test_a_proposal_is_applied_from_the_inbox_and_reverted(pages, tab):
+@pytest.mark.parametrize(
+    ("name", "button"), [("evals", "Only test the checks"), ("library", "Share its tools")]
+)
+def test_a_form_with_a_slow_answer_is_sent_once_however_it_is_pressed(pages, tab, name, button):
+    tab.page.goto(pages[name])
+    held = []
+    tab.page.route(
+        "**", lambda route: route.fallback() if route.request.method == "GET" else held.append(route)
+    )
+
+    tab.page.get_by_role("button", name=button).dblclick()
+    tab.page.keyboard.press("Enter")
+    tab.press(button)
+
+    expect(tab.page.locator("form[aria-busy]")).to_have_count(1)
+    [sent] = held
+    sent.fallback()
+    expect(tab.page.get_by_role("button", name=button)).to_have_count(0)
+
+
+def test_a_run_leads_back_to_its_tab(pages, tab):
+    tab.page.goto(pages["eval"])
+    tab.follow("All evals")
+    tab.page.wait_for_url(pages["evals"])
+
+
+def test_a_proposal_is_applied_from_the_inbox_and_reverted_and_a_second_admin_is_told(pages, tab, open_tab):
+    second = open_tab(tab.server).log_in(path=pages["proposal"])
     tab.page.goto("/ui/inbox")
+    assert "- Round" not in tab.page.locator("main").inner_text()
     tab.page.locator(f"a[href='{pages['proposal']}']").click()
     tab.press("Apply")
     tab.sees("applied", within=".heading")
+    second.press("Discard")
+    second.was_refused(409)
+    second.follow("Reload the page")
+    second.sees("decided by admin", within=".heading")
     tab.press("Revert")
     tab.sees("reverted", within=".heading")
 

@@ -39,6 +39,10 @@ def test_a_spec_a_secret_and_a_host_are_removed(tab, server, api):
     workspace = tracker.workspace_for(server, api, "titles")
     workspace.configure(apis={"tracker": {"secret": "NL_TOKEN", "base_url": api.url}})
     workspace.write({"tinsmith.toml": "# Mine\n" + workspace.read("tinsmith.toml")})
+    workspace.freeze()
+    ann = Person(server, workspace)
+    ann.store("a-value-of-anns-own")
+    workspace.post("/unfreeze")
     tab.page.goto(f"/ui/w/{workspace.id}/setup")
 
     for name in ("NL_TOKEN", api.host, "tracker"):
@@ -47,8 +51,9 @@ def test_a_spec_a_secret_and_a_host_are_removed(tab, server, api):
     assert settings_of(workspace) == {"model": workspace.model.name, "allow": []}
     assert workspace.read("tinsmith.toml").startswith("# Mine")
     assert workspace.get("/specs") == []
+    assert server.http.delete("/secrets", params={"caller": ann.name}).json() == {"removed": 0}
     assert workspace.execute(f"await fetch('{api.url}/issues')")["error"]["code"] == "host_not_allowed"
-    kept = workspace.get("/history")[-1]
+    kept = [change for change in workspace.get("/history") if change["path"] == "tracker.json"][-1]
     workspace.post(f"/history/{kept['number']}/restore")
     assert [spec["name"] for spec in workspace.get("/specs")] == ["tracker"]
 

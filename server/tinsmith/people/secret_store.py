@@ -78,6 +78,11 @@ class SecretStore:
     async def remove(self, key: SecretKey) -> None:
         await self._change(key, secrets.delete().where(*_at(key)))
 
+    async def remove_everyones(self, workspace: str, name: str) -> None:
+        query = sa.select(*secrets.primary_key).filter_by(workspace=workspace, name=name)
+        for row in await self._database.rows(query):
+            await self.remove(SecretKey(*row))
+
     async def keys(self, caller: str) -> list[SecretKey]:
         query = sa.select(*secrets.primary_key).where(secrets.c.caller == caller)
         return [SecretKey(*row) for row in await self._database.rows(query)]

@@ -62,7 +62,7 @@ async def diff_contents(home: Home, workspace_id: str, old: Snapshot, new: Snaps
     specs: set[str] = set()
     for snapshot in (old, new):
         specs |= await spec_paths(home, Workspace(workspace_id, snapshot, Settings()))
-    unshown = dict.fromkeys(specs, "a spec: see `tinsmith spec diff`")
+    unshown = dict.fromkeys(specs, "a spec, whose drift says what has changed")
     unshown |= dict.fromkeys(filter(pins.is_bundle, {*old.contents, *new.contents}), "a package's code")
     return await asyncio.to_thread(diff_files, old.contents, new.contents, unshown)
 

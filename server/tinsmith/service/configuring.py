@@ -106,12 +106,14 @@ def change_secret(
         assign(secrets, name, settings if isinstance(secrets[name], Mapping) else settings["hosts"])
 
 
-def unbind_secret(home: Home, caller: Caller, workspace_id: str, name: str) -> None:
+async def unbind_secret(home: Home, caller: Caller, workspace_id: str, name: str) -> None:
+    """People's own values of it go too, since they could no longer see or remove them."""
     with _changing(home, caller, workspace_id) as document:
         apis = home.workspaces.settings(workspace_id).apis
         for api in [api for api, settings in apis.items() if settings.secret == name]:
             _set(document, ["apis", api, "secret"], None)
         _set(document, ["secrets", name], None)
+    await home.people.secrets.remove_everyones(workspace_id, name)
 
 
 def _set(parent: Table, path: list[str], value: Any) -> None:

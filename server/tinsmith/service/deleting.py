@@ -74,6 +74,8 @@ async def _erase(home: Home, workspace_id: str) -> None:
                 connection.execute(table.delete().where(table.c.workspace == workspace_id))
 
     await home.people.tokens.take_off(workspace_id)
+    paused = loops.update().filter_by(workspace=workspace_id).values(paused="The workspace is being deleted.")
+    await home.database.execute(paused)
     for _ in range(2):  # a run can begin until the folder has gone
         await _cancel(home, workspace=workspace_id)
         await home.database.write(empty_tables)

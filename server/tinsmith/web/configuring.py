@@ -73,4 +73,4 @@ async def change_secret(request: Request, ref: str, name: str, body: SignIn) -> 
 
 @actions.delete("/bindings/{name}", status_code=204)
 async def unbind_secret(request: Request, ref: str, name: str) -> None:
-    configuring.unbind_secret(*asker(request), ref, name)
+    await configuring.unbind_secret(*asker(request), ref, name)

@@ -33,9 +33,10 @@ _SETTINGS = Remedy("Edit the settings", "files/tinsmith.toml?edit=1")
 _RECORD = Remedy("Run the tests, or record them again", "tools#tests")
 _OWN_SECRET = Remedy("Open your secrets", "secrets", admin_only=False)
 _ANOTHER_NAME = Remedy(instead="Give it another name.")
-_HISTORY = Remedy("See the history", "history")
+_RELOAD = Remedy("Reload the page", admin_only=False)
 _JOURNAL = Remedy(instead="The run's page shows each attempt.")
 REMEDIES = {
+    "already_decided": _RELOAD,
     "already_exists": _ANOTHER_NAME,
     "bad_bundle": Remedy(instead="A release's page has the button “Download bundle”."),
     "bad_id": _ANOTHER_NAME,
@@ -56,14 +57,14 @@ REMEDIES = {
     ),
     "not_finished": Remedy("Resume it under Evals", "evals"),
     "not_recorded": _RECORD,
-    "nothing_to_restore": _HISTORY,
+    "nothing_to_restore": Remedy("See the history", "history"),
     "own_secret_required": _OWN_SECRET,
     "package_not_added": Remedy("Add the package", "packages"),
     "rejected": _JOURNAL,
     "sign_in_again": _OWN_SECRET,
     "sign_in_required": _OWN_SECRET,
     "spec_exists": Remedy(instead="Tick “Replace” to put this one in its place, or give it another name."),
-    "stale_form": Remedy("Reload the page", admin_only=False),
+    "stale_form": _RELOAD,
     "tests_failed": _RECORD,
     "unchecked": _JOURNAL,
 }
