@@ -96,6 +96,21 @@ def test_a_protected_spec_is_updated_with_the_diff_and_the_drift(server, workspa
     ]
 
 
+def test_an_update_does_not_discard_edits(server, workspace, api):
+    url, update = f"{api.url}/openapi.json", f"{workspace.path}/specs/shop/update"
+    api.route("GET", "/openapi.json", json=shop("state"))
+    add(workspace, url)
+    edited = workspace.read("specs/shop.json").replace("getOrder", "readOrder")
+    workspace.write({"specs/shop.json": edited})
+    api.route("GET", "/openapi.json", json=shop("status"))
+
+    assert server.http.post(update).json()["error"]["code"] == "spec_edited"
+    assert workspace.read("specs/shop.json") == edited
+    workspace.post("/apis", {"url": url, "name": "shop", "replace": True})
+    api.route("GET", "/openapi.json", json=shop("stage"))
+    assert server.http.post(update).json()["replaced"]
+
+
 def test_recorded_requests_become_a_spec_and_so_get_drift(server, workspace, api):
     api.route("GET", "/orders/{id}", json={"state": "paid", "buyer": "Ann"})
     assert server.http.post(f"{workspace.path}/recorded-spec").status_code == 422

@@ -79,7 +79,7 @@ async def add_spec(
             with editing(draft.files) as document:
                 table(document, "apis", name).setdefault(new.api.url_setting, new.given_url)
         if source or not unchanged:
-            _keep_source(draft, name, source)
+            _keep_source(draft, name, source, new.digest)
     saved = await home.workspaces.at(workspace_id, None)
     summary = await summary_of(await home.workspaces.catalog(saved), name, saved.settings)
     if exists and not unchanged:
@@ -140,14 +140,17 @@ async def open_draft(home: Home, caller: Caller, workspace_id: str) -> Workspace
     return await home.workspaces.at(workspace_id, None)
 
 
-def _keep_source(draft: Workspace, name: str, source: str | None) -> None:
+def _keep_source(draft: Workspace, name: str, source: str | None, digest: str) -> None:
     """A version that came from a file has none, so that no update puts an older one back."""
-    if source and source != draft.settings.source_of(name):
+    known = draft.settings.source_of(name)
+    if source or known:
         with editing(draft.files) as document:
-            table(document, "apis", name)["source"] = source
-    elif not source and draft.settings.source_of(name):
-        with editing(draft.files) as document:
-            table(document, "apis", name).pop("source", None)
+            api = table(document, "apis", name)
+            if not source:
+                api.pop("source", None)
+                api.pop("source_digest", None)
+            elif source != known or "source" in api:  # an MCP server's URL is its source
+                api.update(source=source, source_digest=digest[:16])
 
 
 async def _read(

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from tinsmith.egress.notes import has_error_in_body
 from tinsmith.egress.outgoing import media_type
-from tinsmith.errors import Invalid, NotFound
+from tinsmith.errors import Conflict, Invalid, NotFound
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.releases.drift import Drift, spec_drift
@@ -64,6 +64,15 @@ async def update_spec(
     if source is None:
         hint = "Give its new version to `tinsmith spec add --replace`."
         raise Invalid("no_source", f"{name} did not come from a URL, so it cannot be fetched again.", hint)
+    settings = draft.settings.apis.get(name)
+    if old and settings and not old.digest.startswith(settings.source_digest or ""):
+        message = f"{name} has been edited, and an update would discard the edits."
+        again = (
+            "save its recorded requests again"
+            if source == RECORDINGS
+            else "add its URL again, and replace it"
+        )
+        raise Conflict("spec_edited", message, f"To discard them, {again}. The history keeps your version.")
     if source == RECORDINGS:
         added = await save_requests(home, caller, workspace_id, name)
     else:

@@ -62,6 +62,9 @@ class ApiSettings(Section):
     source: str | None = Field(
         None, pattern=rf"^(https?://\S+|{RECORDINGS})$", description="What `spec update` makes the spec from"
     )
+    source_digest: str | None = Field(
+        None, description="That of the spec as it came, which shows later edits"
+    )
     secret: SecretName | None = Field(None, description="The one that `api` sends, where several fit")
 
     @model_validator(mode="after")
