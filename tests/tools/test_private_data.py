@@ -119,3 +119,15 @@ def test_a_saved_test_has_none_and_can_still_be_recorded_again_and_checked_live(
     live = shop.post("/test/live")
     assert (live["changes"], live["repeated"], live["unreachable"]) == ([], 1, False)
     assert "masked value" in live["unchecked"][0]
+
+
+def test_a_saved_tool_that_needs_the_real_value_says_how_to_allow_it(server, api):
+    shop = open_registry(server, api)
+    code = f"""
+    export const country = async () =>
+      (await (await fetch("{api.url}/people/1")).json()).mobilePhone.match(/^.(\\d+) /)[1];
+    await country()"""
+
+    [note] = shop.call("execute_code", code=code, save=True)["notes"]
+
+    assert note["code"] == "saved_untested" and "`unmask`" in note["message"]

@@ -8,6 +8,7 @@ from typing import Any
 from tinsmith.egress.exchange import from_answer
 from tinsmith.errors import TinsmithError
 from tinsmith.runs.deliveries import order_on
+from tinsmith.runs.runner import Stopped
 from tinsmith.runs.tape import Slot
 from tinsmith.saving.formatting import formatted
 from tinsmith.saving.tests_file import TestsFile, name_for
@@ -24,6 +25,9 @@ from tinsmith_sandbox import WatchedCall
 _DIFFERS = (
     "On the same answers, the saved function returns something else. "
     "It may rest on a variable that the rest of the code had changed."
+)
+_NEEDS_PRIVATE = (
+    "It fails once private data is masked. The user can allow that data with `unmask` in the settings."
 )
 
 
@@ -82,7 +86,12 @@ async def test_of(
     hidden = await asyncio.to_thread(without_private, read, unmask, suite.code, arguments)
     if hidden != (read, arguments):
         recording, arguments = hidden
-        real = await _replay(suite, call.name, arguments, recording)
+        try:
+            real = await _replay(suite, call.name, arguments, recording)
+        except Stopped:
+            raise
+        except TinsmithError as error:
+            raise TinsmithError("not_replayable", f"{_NEEDS_PRIVATE} {error.message}") from None
     name = name_for(call.name, arguments)
     while not is_free(name, recording):
         name += " again"
