@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode
+# More workers than a small machine has cores, since tests often wait.
+PYTEST := $(BIN)/pytest --quiet -rs --numprocesses 3 --dist loadfile
 # Or each process that a test or a benchmark starts would compile our source again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,10 +13,10 @@ demo: .venv/installed
 	$(BIN)/tinsmith demo $(ARGS)
 
 test: .venv/installed-test
-	$(BIN)/pytest --quiet -rs --numprocesses auto --maxprocesses 4 --dist loadfile -m "not stress" $(ARGS)
+	$(PYTEST) -m "not stress" $(ARGS)
 
 stress: .venv/installed-test
-	$(BIN)/pytest --quiet -rs -m stress $(ARGS)
+	$(PYTEST) -m stress $(ARGS)
 
 lint: .venv/installed-lint
 	$(BIN)/ruff check

@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -18,6 +19,12 @@ settings.register_profile("steady", suppress_health_check=[HealthCheck.too_slow]
 settings.load_profile("steady")
 # A job in a shell's background ignores Ctrl-C, and so would every command that a test sends it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+gc.disable()  # until the tests are collected: imports make little garbage
+
+
+def pytest_collection_finish():
+    gc.freeze()
+    gc.enable()
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ def provider():
         yield provider
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def office(tmp_path_factory, models, issuer):
     """A server set up as a company would: a public name, an OIDC issuer, usual limits, an OAuth client."""
     with Server(
