@@ -8,6 +8,8 @@ from playwright.sync_api import expect, sync_playwright
 
 AXE = Path(__file__).resolve().parents[2] / ".tools/node_modules/axe-core/axe.min.js"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+HEADLESS_SHELL = shutil.which("chromium-headless-shell")
+"""The same engine without the browser's own windows, which take more time than our pages."""
 MARKUP = "\"'><i data-injected>&amp;"
 PHONE = {"width": 390, "height": 800}
 _PATIENCE_MS = 60_000
@@ -25,10 +27,10 @@ _SERIOUS = """async () => {
 
 
 @contextmanager
-def chromium():
+def chromium(program=CHROMIUM):
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        browser = playwright.chromium.launch(executable_path=program, args=_FLAGS)
         yield browser
         browser.close()
 

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.web.browser import AXE, CHROMIUM, Tab, chromium
+from tests.web.browser import AXE, CHROMIUM, HEADLESS_SHELL, Tab, chromium
 
 
 # Not for the session: Playwright keeps an event loop running, and the async tests need their own.
@@ -10,7 +10,7 @@ def browser():
         pytest.skip("Chromium is missing: `apt-get install chromium`.")
     if not AXE.exists():
         pytest.skip("axe-core is missing: `npm install --prefix .tools axe-core`.")
-    with chromium() as browser:
+    with chromium(HEADLESS_SHELL or CHROMIUM) as browser:
         yield browser
 
 
