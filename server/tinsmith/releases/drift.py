@@ -57,7 +57,7 @@ class Drift(BaseModel):
 
 @dataclass(frozen=True)
 class _User:
-    """A tool, as one that uses an operation."""
+    """A tool that uses a changed operation, with its source and its recorded requests to that operation."""
 
     tool: ReleasedTool
     source: str
@@ -88,7 +88,7 @@ class _Untaken:
 
 
 async def spec_drift(home: Home, released: Workspace, today: Catalog | None = None) -> list[Drift]:
-    """Today's specs, by default the draft's, against a release's. What breaks a tool comes first."""
+    """Compare today's specs, by default the draft's, with a release's. What breaks a tool comes first."""
     assert released.release
     today = today or await home.workspaces.catalog(await home.workspaces.at(released.id, None))
     found = await _drift(home, released, released, today)
@@ -98,7 +98,10 @@ async def spec_drift(home: Home, released: Workspace, today: Catalog | None = No
 
 
 async def broken_tools(home: Home, candidate: Workspace, live: Release) -> list[BrokenTool]:
-    """What is about to be frozen has today's specs, so the drift that it has not mended would be hidden."""
+    """The tools of a release to be that are still broken by changes in the specs since the live one.
+
+    The new release has today's specs, so comparing it with them would show no drift.
+    """
     specs, found = await home.workspaces.catalog(candidate), {}
     for since in sorted({live.release, *(each.since for each in live.broken)}):
         for each in await _unmended(home, candidate, since, specs):
@@ -172,7 +175,7 @@ def _replaying(home: Home, released: Workspace) -> Context:
 
 
 def _changes(old: Spec, today: Catalog, send_to: Moves) -> list[OperationChange]:
-    """A spec that has been renamed is found by its title. One that is broken or gone is an error."""
+    """How a spec differs today. A renamed spec is found by its title; one that is broken or gone raises."""
     namesakes = [spec for spec in today.specs.values() if spec.title == old.title]
     renamed = old.name not in today.specs | today.errors and len(namesakes) == 1
     new = namesakes[0] if renamed else today.spec(old.name)
@@ -180,7 +183,7 @@ def _changes(old: Spec, today: Catalog, send_to: Moves) -> list[OperationChange]
 
 
 def _as_served(spec: Spec, send_to: Moves) -> Spec:
-    """A spec that is fetched from the real host names that, which is no change."""
+    """The spec with the host that its requests reach here, so one fetched from there is no change."""
     real = send_to.urls(spec.base_url or spec.api.server)
     return Spec(spec.name, spec.api, real[0]) if real else spec
 

@@ -15,7 +15,10 @@ from tinsmith.workspace.workspaces import Workspace
 
 
 async def drift_today(home: Home, released: Workspace, caller: str, *, saving: bool = False) -> list[Drift]:
-    """`spec_drift` with today's lists, which `saving` puts in the draft. A silent server is reported."""
+    """Ask each MCP server for its tools, and then find the release's drift and send its notice.
+
+    With `saving`, the new lists go in the draft. A server that does not answer is reported as unchecked.
+    """
     assert released.release
     draft, unchecked = await home.workspaces.at(released.id, None), []
     saved = await home.workspaces.catalog(draft)
