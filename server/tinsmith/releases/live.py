@@ -21,8 +21,9 @@ from tinsmith.releases.probe import Probe, json_of, open_probe
 from tinsmith.runs.kinds import Kind, RunInput
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.tape import Slot, Tape
-from tinsmith.testing.execution import AnswerSource, TestedCall, TestExecution
+from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.masking import STAND_IN
+from tinsmith.testing.tested_calls import AnswerSource, TestedCall
 from tinsmith.tools.access import TESTS_FILE
 from tinsmith.tools.context import Context, open_context
 

@@ -1,9 +1,10 @@
 """From the tests that ran to what is known of each tool."""
 
 from tinsmith.egress.exchange import Exchange
-from tinsmith.testing.execution import TestedCall, TestExecution
+from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.proof import checks_refusal, checks_result
 from tinsmith.testing.report import ToolEvidence, Use
+from tinsmith.testing.tested_calls import TestedCall
 from tinsmith.tools.access import TESTS_FILE
 
 

@@ -14,7 +14,8 @@ from tinsmith.checks import judge
 from tinsmith.errors import TinsmithError
 from tinsmith.runs.call import Halted
 from tinsmith.runs.shapes import Problem
-from tinsmith.testing.execution import TestedCall, TestExecution
+from tinsmith.testing.execution import TestExecution
+from tinsmith.testing.tested_calls import TestedCall
 
 _FIELDS_TRIED = 40
 # Lengthening copies an item, so at every depth it would double the result.

@@ -14,7 +14,7 @@ from tinsmith.egress.sent import is_in, response_text
 from tinsmith.errors import Invalid, TinsmithError
 from tinsmith.runs.shapes import WriteMode
 from tinsmith.runs.tape import Slot, Tape
-from tinsmith.testing.execution import AnswerSource, TestedCall, TestExecution, Turn
+from tinsmith.testing.execution import TestExecution
 from tinsmith.testing.masking import STAND_IN, masked
 from tinsmith.testing.private import private_in, without_private
 from tinsmith.testing.real_calls import RealCall, real_calls_like
@@ -26,6 +26,7 @@ from tinsmith.testing.recordings import (
     parse_recording,
 )
 from tinsmith.testing.suite import Suite
+from tinsmith.testing.tested_calls import AnswerSource, TestedCall, Turn
 
 _MOST_ATTEMPTS = 20
 # These differ from one response to the next, or say nothing of the API. They are kept if the code names them.
