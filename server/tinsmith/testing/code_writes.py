@@ -45,7 +45,10 @@ class Mentions:
     """A spec and an operation, as code names them."""
 
     def unmade_writes(self, catalog: Catalog, made: Made, granted: Sequence[Rule]) -> list[str]:
-        """Each as a method and a path. One that is `granted` would not stall, and is left out."""
+        """The writes that a tool's code has and no test makes, each as a method and a path.
+
+        One that is `granted` would not wait for a person, and is left out.
+        """
         found = self.unmade_requests(made)
         for spec, operation in self.unmade_operations(catalog, made):
             if operation.method in WRITE_METHODS and not operation.action:
@@ -68,7 +71,7 @@ class Mentions:
 
 
 def mentions_in(code: str, tool: str) -> Mentions:
-    """`code` is that of the tool and its helpers."""
+    """The writes that some code spells out. `code` is that of a tool and its helpers."""
     try:
         nodes = list(within(parse(code.encode())))
     except HostError:  # too large to parse
@@ -154,7 +157,10 @@ def _holder_of(node: Node) -> tuple[Node, bool]:
 
 
 def _is_in_unused_method(node: Node, members: set[str]) -> bool:
-    """An object of helpers is cut out whole, though a tool that only reads never calls its `post`."""
+    """Whether a node is in a method that the tool's code never names.
+
+    An object of helpers is cut out whole, though a tool that only reads never calls its `post`.
+    """
     while node.parent:
         inner, node = node, node.parent
         is_method = node.type == "method_definition" or (node.type == "pair" and "function" in inner.type)
@@ -167,7 +173,7 @@ def _is_in_unused_method(node: Node, members: set[str]) -> bool:
 
 
 def _path_in(call: Node, values: dict[str, list[Node]]) -> str:
-    """That of the first argument that looks like a URL."""
+    """The path in the first of a call's arguments that looks like a URL."""
     arguments = call.child_by_field_name("arguments")
     for argument in arguments.named_children if arguments else ():
         url = re.sub(r"^\w+://[^/]*|\?.*", "", _text(argument, values), flags=re.DOTALL)
