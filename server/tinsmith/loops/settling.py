@@ -33,7 +33,6 @@ from tinsmith.workspace.workspaces import Workspace
 START_SECONDS = 60
 """A run that was claimed this long ago and never stored died with its process."""
 LEFTOVER_SECONDS = 300
-_LOADED = time.time()
 _SUMMARY_CHARACTERS = 300
 _NOT_ITS_FAULT = ("daily_budget", "interrupted", "shutting_down")
 _OPEN = history.c.status.in_(UNFINISHED)
@@ -101,7 +100,7 @@ async def _look_for_drift(home: Home, loop: Loop) -> None:
 def _died_unstored(home: Home, entry: HistoryEntry) -> bool:
     """The only server of a database need not wait to know that the one before it is gone."""
     alone = home.serving and not home.database.shared
-    return (alone and entry.time < _LOADED) or abs(time.time() - entry.time) > START_SECONDS
+    return (alone and entry.time < home.runner.began) or abs(time.time() - entry.time) > START_SECONDS
 
 
 def _entry(begun: HistoryEntry, run: Run, verified: Verified | None) -> HistoryEntry:

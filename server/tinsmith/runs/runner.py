@@ -43,6 +43,7 @@ class Stopped(TinsmithError):
 class Runner:
     def __init__(self, run_store: RunStore, drive: Driver) -> None:
         self.run_store = run_store
+        self.began = time.time()
         self._drive = drive
         self._tasks: dict[str, asyncio.Task[Run]] = {}
         self._driving: dict[str, Run] = {}
