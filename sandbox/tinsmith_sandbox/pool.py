@@ -4,8 +4,9 @@ import asyncio
 import os
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from pathlib import Path
+from typing import Any
 from weakref import WeakValueDictionary
 
 from tinsmith_sandbox import room
@@ -45,9 +46,9 @@ class Pool:
         )
         self._turns = Turns(first_size, self._grow_soon)
         self._growth: asyncio.TimerHandle | None = None
-        self._evicted: deque[str] = deque(maxlen=1000)
+        self._evicted: deque[Hashable] = deque(maxlen=1000)
         """The owners whose idle processes lately had to make room."""
-        self._lines: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._lines: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
         self._held_back = 0
         self._warm_target = warm
         self._warm_memory_mb = Limits().memory_mb
@@ -83,7 +84,7 @@ class Pool:
         job: Job,
         host: Host,
         *,
-        owner: str,
+        owner: Hashable,
         limits: Limits,
         fresh: bool = False,
         depth: int = 0,
@@ -108,14 +109,14 @@ class Pool:
         finally:
             self._turns.give_back(depth, party)
 
-    def drop(self, owner: str) -> None:
+    def drop(self, owner: Hashable) -> None:
         """Ends the owner's processes; one that is in a call finishes it first."""
         self.drop_where(lambda each: each == owner)
 
-    def drop_where(self, is_gone: Callable[[str], bool]) -> None:
-        self._disowned.update(process for process in self._busy if is_gone(process.owner or ""))
+    def drop_where(self, is_gone: Callable[[Any], bool]) -> None:
+        self._disowned.update(process for process in self._busy if is_gone(process.owner))
         for process in self._idle:
-            if is_gone(process.owner or ""):
+            if is_gone(process.owner):
                 process.kill()
         self._forget_dead()
 
@@ -137,7 +138,7 @@ class Pool:
         self._launcher = self._launcher or Launcher(self._cache_dir)
         return self._launcher
 
-    async def _wait_in_line(self, owner: str) -> None:
+    async def _wait_in_line(self, owner: Hashable) -> None:
         """Lets an owner's calls begin one by one, so that a burst starts no more processes than it can use.
 
         Each lets the event loop go round, and waits while the owner's processes fill the cores. That is
@@ -152,7 +153,7 @@ class Pool:
         finally:
             self._held_back -= 1
 
-    def _lease(self, owner: str, memory_mb: int, fresh: bool) -> Process:
+    def _lease(self, owner: Hashable, memory_mb: int, fresh: bool) -> Process:
         process = None if fresh else self._take_idle(owner, memory_mb)
         if not process and owner in self._evicted:  # more owners are active than there are places
             self._evicted.remove(owner)
@@ -162,7 +163,7 @@ class Pool:
         self._busy.add(process)
         return process
 
-    def _take_idle(self, owner: str, memory_mb: int) -> Process | None:
+    def _take_idle(self, owner: Hashable, memory_mb: int) -> Process | None:
         for process in reversed(self._idle):
             if process.owner == owner and process.memory_mb == memory_mb and process.alive:
                 self._idle.remove(process)

@@ -6,6 +6,7 @@ import signal
 import socket
 import time
 from collections import deque
+from collections.abc import Hashable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +37,7 @@ class Process:
 
     def __init__(self, launcher: Launcher, memory_mb: int, *, rehearse: bool = False) -> None:
         self.memory_mb = memory_mb
-        self.owner = ""
+        self.owner: Hashable = None
         self.calls = 0
         self.last_used = time.monotonic()
         self.sources: dict[str, str] = {}

@@ -3,8 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from tinsmith.errors import Invalid, TinsmithError
-from tinsmith.files.folder import Folder
+from tinsmith.errors import Invalid
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.workspace.editing import add_rule, editing, table
@@ -42,14 +41,10 @@ async def create_workspace(
     caller.require("admin")
     _checked(home, allow, secrets)
     source = None if example is None else find_example(example)
-    home.workspaces.create(workspace_id)
-    try:
+    with home.workspaces.creating(workspace_id):
         if source:
             await asyncio.to_thread(copy_example, source, home.workspaces.folder(workspace_id))
         grant(home, caller, workspace_id, allow, secrets)
-    except TinsmithError:
-        Folder(home.workspaces.root).remove(workspace_id)  # or the next try would find it there, half made
-        raise
     return await home.workspaces.state(workspace_id)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import asdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from tinsmith.egress.notes import note_scrubbed
 from tinsmith.errors import Busy, TinsmithError
@@ -52,17 +52,24 @@ def end_processes(context: Context, purposes: Iterable[str]) -> None:
 
 def end_processes_under(home: Home, layer: str) -> None:
     """End the processes of every session that used a layer, once that layer is gone."""
-    home.pool.drop_where(lambda owner: layer in owner)
+    home.pool.drop_where(lambda owner: layer in owner.layers)
 
 
-def _owner(context: Context, purpose: str) -> str:
+class _Owner(NamedTuple):
+    layers: tuple[str, ...]
+    rest: str
+
+
+def _owner(context: Context, purpose: str) -> _Owner:
     """The key of the processes that a job may use: its session, version, purpose and grants."""
     workspace = context.workspace
     grants = context.seen if context.seen is None else sorted(context.seen)
     if context.call.tool in workspace.settings.tools and grants is not None:
         grants.append(context.call.tool)
     version = workspace.release and workspace.release.release
-    return repr((workspace.id, version, context.session, workspace.layers, context.writes, purpose, grants))
+    return _Owner(
+        workspace.layers, repr((workspace.id, version, context.session, context.writes, purpose, grants))
+    )
 
 
 def value_of(context: Context, outcome: Outcome) -> Any:

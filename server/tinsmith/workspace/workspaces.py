@@ -2,7 +2,8 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -69,6 +70,12 @@ class Workspaces:
         return sorted(folders | self.mounted.keys())
 
     def create(self, workspace_id: str) -> WorkspaceState:
+        with self.creating(workspace_id):
+            return WorkspaceState(id=workspace_id)
+
+    @contextmanager
+    def creating(self, workspace_id: str) -> Iterator[None]:
+        """Make a workspace for the block to fill. If that fails, the workspace is removed."""
         if not ID.fullmatch(workspace_id):
             hint = (
                 "Use up to 64 letters, digits, dots, dashes and underscores, starting with a letter or digit."
@@ -79,10 +86,10 @@ class Workspaces:
         Folder(self.root).mkdir(workspace_id)
         try:
             self.folder(workspace_id).write(".gitignore", _GITIGNORE)
+            yield
         except TinsmithError:
             Folder(self.root).remove(workspace_id)  # or the next try would find it there, half made
             raise
-        return WorkspaceState(id=workspace_id)
 
     def mount(self, folder: Path) -> str:
         """Serve a folder from outside the home, read-only. Its id is its name."""
