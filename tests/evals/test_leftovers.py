@@ -1,4 +1,4 @@
-from tests.evals.support import agent, run_js
+from tests.evals.support import agent, an_eval, run_js
 from tests.support.server import Server
 from tinsmith.app import open_home
 from tinsmith.config import Config
@@ -17,3 +17,12 @@ async def test_a_trial_that_has_ended_holds_no_process(tmp_path, models):
 
         assert [(await home.run_store.get(trial.run)).output for trial in report.trials] == ["42", "42"]
         assert home.pool.process_count == 0
+
+
+def test_one_process_checks_several_trials(server):
+    workspace = server.workspace(
+        an_eval(check="export default () => { throw new Error(Deno.pid); }", solution=None)
+    )
+    workspace.model.respond = agent()
+    trials = workspace.post("/evals", {"trials": 4, "at_once": 1})["trials"]
+    assert len({trial["reasons"][0] for trial in trials}) < len(trials) == 4

@@ -67,9 +67,10 @@ def _owner(context: Context, purpose: str) -> _Owner:
     if context.call.tool in workspace.settings.tools and grants is not None:
         grants.append(context.call.tool)
     version = workspace.release and workspace.release.release
-    return _Owner(
-        workspace.layers, repr((workspace.id, version, context.session, context.writes, purpose, grants))
-    )
+    # An operator's script serves every trial, or each trial would cost two starts of Deno.
+    shared = context.access.judge and not context.look_ahead
+    layers = () if shared else (*context.run.terms.layers, *workspace.layers)
+    return _Owner(layers, repr((workspace.id, version, context.session, context.writes, purpose, grants)))
 
 
 def value_of(context: Context, outcome: Outcome) -> Any:
