@@ -74,7 +74,7 @@ def said_by(report, method, url):
 @pytest.mark.parametrize("rounds", [12, pytest.param(100, marks=pytest.mark.stress)])
 def test_a_release_does_what_its_report_says(server, api, rounds):
     either = ("await send(input.method ?? 'DELETE', input.path ?? '/issues/7'); return 1;", "1")
-    reading = ("await send(input.method ?? 'GET', '/issues'); return 1;", "1")
+    reading = ("await send('GET', '/issues'); return 1;", "1")
     workspace, chance, met = (
         workspace_for(server, api, any=either, read=reading),
         random.Random(rounds),
