@@ -51,6 +51,8 @@ RULES = {
     "GET /healthz": Rule(PUBLIC),
     "GET /openapi.json": Rule(SIGNED_IN),
     "GET /metrics": Rule(APPROVERS),
+    "POST /doctor": Rule(ADMIN),
+    "POST /workspaces/{id}/rules": Rule(ADMIN, {"rule": "a.test"}, path="/workspaces/$spare/rules"),
     # Pages
     "GET /": Rule(SIGNED_IN),
     "GET /ui/login": Rule(PUBLIC),

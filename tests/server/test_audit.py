@@ -49,6 +49,13 @@ def test_one_search_says_who_changed_a_record(audited):
     assert len(search(workspace, decided_by=grace.name)) == 2
 
 
+def test_a_granted_write_names_its_rule(server, audited):
+    workspace, _ = audited
+    rows = server.http.get("/audit", params={"workspace": workspace.id}).json()
+    named = {(row["decision"], row["rule"]) for row in rows if row["rule"] or row["decision"] == "granted"}
+    assert named == {("granted", f"PUT {rows[0]['host']}/records/*")}
+
+
 def test_the_text_of_a_search_is_taken_as_typed(audited):
     workspace, _ = audited
     for text in ("ada lovelace", "/1_3"):
@@ -84,6 +91,7 @@ def test_a_rehearsed_write_is_not_among_the_writes(server, workspace, api):
 
     assert search(workspace, writes=True) == []
     assert search(workspace, decision="rehearsed") == [("PUT", "rehearsed", None, None)]
+    assert server.http.get("/audit", params={"workspace": workspace.id}).json()[0]["status"] is None
 
 
 def test_a_person_who_denies_a_plan_is_told_once_what_came_of_it(server, workspace, api):

@@ -174,6 +174,14 @@ def test_doctor_tries_the_model_and_the_settings(tmp_path, models):
     assert len(model.requests) == 1
 
 
+def test_doctor_examines_the_running_server_and_not_the_shell(tmp_path):
+    with Server(tmp_path / "home", NL_KEY="only-the-server-has-it") as server:
+        server.workspace(secrets={"NL_KEY": ["a.test"], "NL_NONE": ["a.test"]})
+        token = server.variables["TINSMITH_TOKEN"]
+        done = run_cli(server.home, "doctor", TINSMITH_TOKEN=token, NL_NONE="only-the-shell-has-it")
+    assert "not set on the server: NL_NONE\n" in done.stdout
+
+
 def test_a_generated_token_is_kept_private_and_printed_as_a_link(tmp_path):
     with Server(tmp_path / "home", TINSMITH_TOKEN="") as server:
         path = server.home / ".tinsmith/token"

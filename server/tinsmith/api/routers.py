@@ -3,9 +3,11 @@
 from tinsmith.api import (
     calls,
     conversations,
+    doctor,
     evals,
     exports,
     files,
+    granting,
     improve,
     loops,
     notify,
@@ -28,6 +30,7 @@ ROUTERS = [
     conversations.router,
     releases.router,
     workspaces.router,
+    granting.router,
     files.router,
     runs.router,
     tools.router,
@@ -40,4 +43,5 @@ ROUTERS = [
     loops.router,
     notify.router,
     improve.router,
+    doctor.router,
 ]

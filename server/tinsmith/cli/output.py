@@ -42,7 +42,7 @@ def write_output(path: Path | None, content: bytes, hint: str | None = None) -> 
 
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, empty: str = "None.") -> None:
-    """A column that is empty in every row is left out."""
+    """A column that is empty in every row is left out. In a pipe no row is folded, so `grep` finds it."""
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -55,7 +55,7 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, emp
     for row in cells:
         table.add_row(*(Text(row[column]) for column in used))
     if table.row_count:
-        Console(width=None if sys.stdout.isatty() else 200).print(table)
+        Console(width=None if sys.stdout.isatty() else 100_000).print(table)
     else:
         say(empty)
 

@@ -28,16 +28,24 @@ def show_evidence(release: Shape) -> None:
     """`release` is a report, or a verified bundle, which has no settings to be set against."""
     tools = release["tools"]
     tested = sum(tool["tested"] for tool in tools)
-    say(f"digest {release['digest']}")
     _heading(
         f"{counted(len(tools), 'tool')}, {tested} tested; {counted(len(release['tests']), 'test')} passed"
     )
     for tool in tools:
         _show_tool(tool, release)
-    _section("Any tool may read (a host alone means any path of it)", release.get("may_read", []))
+    places = release.get("may_read", [])
+    _section(
+        "Any tool may read from",
+        [each if "/" in each.removeprefix("http://") else f"{each}, at any path" for each in places],
+    )
     _section("Workflows", release["workflows"])
     _section("Needs", list(_need_lines(release["needs"])))
-    _section(counted(len(release["files"]), "file"), _file_lines(release["files"]))
+    files = f"{counted(len(release['files']), 'file')}, whose contents have the digest {release['digest']}"
+    _section(files, _file_lines(release["files"]))
+    show_cautions(release)
+
+
+def show_cautions(release: Shape) -> None:
     _section("Before you deploy it", list(_cautions(release)), fg="yellow")
 
 
@@ -47,9 +55,13 @@ def show_preview(preview: Shape) -> None:
     _offer_mapping(preview)
 
 
-def show_missing(report: Shape) -> None:
+def show_moves(report: Shape) -> None:
+    """Say where the requests of a release go, if it was built elsewhere."""
     if report["imported_from"] or any(each["host"] != each["goes_to"] for each in report["destinations"]):
         _show_destinations(report["destinations"])
+
+
+def show_missing(report: Shape) -> None:
     lines = list(_need_lines(report["missing"]))
     _section("The settings do not give it these, so it may fail or ask", lines, fg="yellow")
     if lines and report["imported_from"]:
@@ -148,6 +160,8 @@ def _responses(release: Shape) -> Iterator[str]:
         yield f"Its recordings hold {counted(count, 'real response')} from {host}."
     if private := ", ".join(f"{kind} ({count})" for kind, count in release.get("private", {}).items()):
         yield f"They hold private values in clear: {private}."
+    if release["responses"]:
+        yield "Whoever gets the bundle can read them. To leave a field out, name it under `mask`."
 
 
 def _need_lines(needs: Shape) -> Iterator[str]:

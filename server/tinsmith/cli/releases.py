@@ -13,9 +13,11 @@ from tinsmith.cli.client import connect, route
 from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_json, show_table, write_output
 from tinsmith.cli.release_report import (
     Mappings,
+    show_cautions,
     show_changes,
     show_evidence,
     show_missing,
+    show_moves,
     show_preview,
     show_responses,
     show_warnings,
@@ -51,7 +53,7 @@ def unfreeze(workspace: WorkspaceId, as_json: Json = False) -> None:
 @app.command()
 def verify(
     bundle: Annotated[Path, typer.Argument(metavar="BUNDLE|FOLDER")],
-    sha256: Annotated[str | None, typer.Option(help="The digest that the file must have.")] = None,
+    sha256: Annotated[str | None, typer.Option(help="The SHA-256 that the bundle must have.")] = None,
     as_json: Json = False,
 ) -> None:
     """Replay the tests of a bundle or a workspace's folder. It needs no home, model, network or secret."""
@@ -68,11 +70,9 @@ def verify(
     if as_json:
         show_json({"ok": True, "bundle_sha256": digest, **manifest})
     else:
-        found = (
-            "its tests replay" if bundle.is_dir() else "the digests match, and its tests replay as it says"
-        )
+        found = "its tests pass" if bundle.is_dir() else "its files are intact, and its tests pass"
         say(f"Verified {manifest['workspace']}: {found}.", fg="green")
-        say(f"The bundle's own SHA-256 is {digest}.")
+        say(f"To pin this bundle, use --sha256 {digest}")
         show_evidence(manifest)
 
 
@@ -139,6 +139,7 @@ def activate(workspace: WorkspaceId, number: Number = None, as_json: Json = Fals
         show_json(report)
     else:
         say(f"{report['workspace']}@{report['release']} is active.")
+        show_moves(report)
         show_missing(report)
 
 
@@ -207,7 +208,13 @@ def import_bundle(
         if accept and not as_json:
             mappings = _agreed_mappings(foresee, mappings)
         report = client.send("POST", path, content=packed, params={"accept": accept, "map": mappings}).json()
-    _show_report("Imported", report, as_json)
+    if accept and not as_json:  # where its requests go has just been shown
+        name = f"{report['workspace']}@{report['release']}"
+        say(f"Imported {name}. `tinsmith release show {name}` has its report.")
+        show_cautions(report)
+        show_missing(report)
+    else:
+        _show_report("Imported", report, as_json)
 
 
 def _agreed_mappings(foresee: Callable[[list[str]], Any], mappings: list[str]) -> list[str]:
@@ -249,4 +256,5 @@ def _show_report(verb: str, report: dict[str, Any], as_json: bool) -> None:
     else:
         say(f"{verb} {report['workspace']}@{report['release']}.")
         show_evidence(report)
+        show_moves(report)
         show_missing(report)

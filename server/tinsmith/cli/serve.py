@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from tinsmith.cli.output import say
-from tinsmith.cli.release_report import Mappings, show_missing
+from tinsmith.cli.release_report import Mappings, show_missing, show_moves
 
 if TYPE_CHECKING:
     from tinsmith.config import Config
@@ -41,7 +41,8 @@ def serve(
 
             report = await serve_frozen(opened, frozen, accept=accept, mappings=mappings or ())
             say(f"Serving {report.workspace}@{report.release}, read-only.")
-            show_missing(report.model_dump())
+            show_moves(shown := report.model_dump())
+            show_missing(shown)
         announce(opened.config, url)
         gc.freeze()  # what has been imported need never be scanned
         gc.enable()

@@ -25,7 +25,9 @@ app.add_typer(spec, name="spec")
 def add(
     workspace: WorkspaceId,
     source: Annotated[str, typer.Argument(metavar="FILE|URL")],
-    name: Annotated[str | None, typer.Option(help="The spec's name (default: the file's).")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="The spec's name (default: the file's, or the API's title).")
+    ] = None,
     header: Headers = None,
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace the earlier version, or the spec that --name names.")

@@ -7,7 +7,7 @@ import typer
 
 from tinsmith.cli.client import Client, connect, route
 from tinsmith.cli.drift import check_live, repair_tools
-from tinsmith.cli.output import Json, WorkspaceId, counted, say, show_diff, show_json, show_table
+from tinsmith.cli.output import Json, WorkspaceId, counted, note_if_cut, say, show_diff, show_json, show_table
 from tinsmith.cli.watching import RunPrinter, Shape, conclude
 from tinsmith.wording import local_time
 
@@ -48,7 +48,7 @@ def run_tests(
         report = client.post(route("workspaces", workspace, "test"), options)
         if report["approval"]:
             report |= _once_answered(client, report["run"], as_json) | {"approval": None}
-    show_json(report) if as_json else show_report(report)
+    show_json(report) if as_json else show_report(report, send_writes)
     raise typer.Exit(1 if report["failed"] else 0)
 
 
@@ -61,13 +61,13 @@ def _once_answered(client: Client, run_id: str, as_json: bool) -> Shape:
     return report
 
 
-def show_report(report: Shape) -> None:
+def show_report(report: Shape, send_writes: bool) -> None:
     for test in report["tests"]:
         say("ok      " if test["ok"] else "FAILED  ", newline=False, fg="green" if test["ok"] else "red")
         say(test["name"] + " (recorded)" * test["recorded"] + " (from a real call)" * bool(test["real_call"]))
         for write in test["writes"]:
-            kind = "rehearsed" if write["rehearsed"] else "real"
-            say(f"{_MARGIN}{kind}: {write['method']} {write['url']}", dim=True)
+            fate = _fate(write, sent=send_writes and test["recorded"])
+            say(f"{_MARGIN}{fate}: {write['method']} {write['url']}", dim=True)
         for line in test["logs"]:
             say(indent(line, _MARGIN), dim=True)
         if error := test["error"]:
@@ -86,6 +86,12 @@ def show_report(report: Shape) -> None:
         f"{sum(tool['tested'] for tool in report['tools'])} of {counted(len(report['tools']), 'tool')} tested"
     )
     say(f"\n{report['passed']} passed, {report['failed']} failed{ignored}; {tested}.")
+
+
+def _fate(write: Shape, *, sent: bool) -> str:
+    if write["rehearsed"]:
+        return "rehearsed, not sent"
+    return "sent for real, and recorded" if sent else "replayed, not sent"
 
 
 def _verdict(tool: Shape) -> str:
@@ -169,6 +175,7 @@ def list_changes(
         for c in found
     ]
     show_json(found) if as_json else show_table(("NUMBER", "TIME", "FILE", "BY", "RUN"), rows)
+    note_if_cut(found, limit)
 
 
 @history.command("show")

@@ -105,7 +105,10 @@ class RequestAttempt:
         via.issued.touch(revealed.used)
         if not (write or revealed.misplaced or asked):
             return await self._sender.read(revealed)
-        granted = not write or via.policy.grants(write, request.target, self._call.tool, scope.seen)
+        granting = (
+            via.policy.granting_rule(write, request.target, self._call.tool, scope.seen) if write else None
+        )
+        granted = not write or bool(granting)
         tool = None if scope.seen is None else self._call.tool
         rule = None if granted else self._hop.rule(request.target)
         unseen = bool(write and tool and not granted and via.policy.grants(write, request.target, tool, None))
@@ -121,7 +124,9 @@ class RequestAttempt:
         warning = warning_about(request, revealed)
         listing = await plans.find_to_send(request, self._hop.key, warning) if plans else None
         granted = granted and not revealed.misplaced
-        return await self._once(revealed, question, granted=granted, asked=bool(asked), listing=listing)
+        return await self._once(
+            revealed, question, granted=granted, rule=granting, asked=bool(asked), listing=listing
+        )
 
     def _plan(self, ahead: LookAhead) -> Exchange | None:
         """A write's made-up answer. None for what is read, or refused, as it would be at any other time."""
@@ -176,10 +181,11 @@ class RequestAttempt:
         question: Question,
         *,
         granted: bool,
+        rule: str | None = None,
         asked: bool = False,
         listing: Listing | None = None,
     ) -> Exchange:
-        row = self._hop.row("granted" if self._hop.write else "read")
+        row = self._hop.row("granted" if self._hop.write else "read", rule=rule)
         exchange, throttle = self._hop.exchange(), None
         if revealed and (granted or asked or (listing and listing.step)):
             throttle = await self._sender.wait_turn(revealed, row)

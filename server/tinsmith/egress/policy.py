@@ -159,10 +159,24 @@ class Policy:
         return any(rule.matches(method, target) and not rule.fields for rule in self.reads)
 
     def grants(self, write: Write, target: Target, tool: str, seen: frozenset[str] | None) -> bool:
-        return any(
-            all(grants(rules, write.method, target, write.fields, write.calls) for rules in lists)
-            for lists in self.grounds(tool, seen)
-        )
+        return bool(self.granting_rule(write, target, tool, seen))
+
+    def granting_rule(
+        self, write: Write, target: Target, tool: str, seen: frozenset[str] | None
+    ) -> str | None:
+        """The rule that lets a write pass, or the rules if each of its fields has its own."""
+
+        def pass_it(rules: Iterable[Rule]) -> bool:
+            return grants(rules, write.method, target, write.fields, write.calls)
+
+        for settings_rules, *others in self.grounds(tool, seen):
+            if pass_it(settings_rules) and all(map(pass_it, others)):
+                matching = [
+                    rule for rule in settings_rules if rule.method and rule.matches(write.method, target)
+                ]
+                alone = next(([rule] for rule in matching if pass_it([rule])), None)
+                return "; ".join(map(spelled, alone or matching))
+        return None
 
     def grounds(self, tool: str, seen: frozenset[str] | None) -> list[list[Sequence[Rule]]]:
         """The ways to grant a write. Each is some lists of rules, all of which must name it."""

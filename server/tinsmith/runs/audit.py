@@ -29,6 +29,7 @@ class AuditRow(BaseModel):
     decision: str
     decided_by: str | None = Field(description="The person who approved or denied it")
     answer: str | None = Field(description="The approval's decision, such as once, always or deny")
+    rule: str | None = Field(description="The rule that granted it")
     status: int | None
     error: str | None
 

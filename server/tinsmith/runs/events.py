@@ -71,6 +71,7 @@ class Requested(Event):
     decision: Literal["read", "granted", "approved", "asked", "denied", "refused", "rehearsed"]
     decided_by: str | None = Field(None, description="The person who approved or denied it")
     answer: str | None = Field(None, description="The approval's decision, such as once, always or deny")
+    rule: str | None = Field(None, description="The rule of the settings that grants this write, if one does")
     status: int | None = None
     error: str | None = None
     error_in_body: bool = Field(False, description="Of a write: its body says that it failed")

@@ -89,7 +89,8 @@ class RunLog:
             decision=request.decision,
             decided_by=request.decided_by,
             answer=request.answer,
-            status=request.status,
+            rule=request.rule if request.decision == "granted" else None,
+            status=None if request.decision == "rehearsed" else request.status,  # no API gave that one
             error=request.error,
         )
 

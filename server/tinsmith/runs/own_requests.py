@@ -39,6 +39,7 @@ def audit_own_request(
         decision=decision,
         decided_by=None,
         answer=None,
+        rule=None,
         status=status,
         error=error,
     )

@@ -153,8 +153,17 @@ async def _models(home: Home) -> AsyncIterator[Diagnosis]:
                 checked.append(setup)
                 async for finding in _model(home, name, settings):
                     yield finding
-    if no_model:
-        yield Diagnosis(check="model", status="warning", detail=f"{no_model.message} {no_model.hint}")
+    if no_model and await _serves_only_releases(home):
+        yield Diagnosis(
+            check="model", detail="none is set. Tools run without one; a chat or `llm()` needs one"
+        )
+    elif no_model:
+        yield Diagnosis(check="model", status="warning", detail=no_model.with_hint)
+
+
+async def _serves_only_releases(home: Home) -> bool:
+    states = [await home.workspaces.state(name) for name in home.workspaces.ids()]
+    return bool(states) and all(state.frozen for state in states)
 
 
 async def _model(home: Home, name: str, settings: Settings) -> AsyncIterator[Diagnosis]:

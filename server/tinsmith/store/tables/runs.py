@@ -76,6 +76,7 @@ audit = sa.Table(
     sa.Column("error", Label),
     sa.Column("decided_by", Label),
     sa.Column("answer", Label),
+    sa.Column("rule", Label),
     sa.Index(None, "hostname", "id"),
     sa.Index(None, "workspace", "id"),
     info={"logged_if_lost": True},
