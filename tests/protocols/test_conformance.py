@@ -1,4 +1,4 @@
-"""MCP's own conformance suite. Every scenario passes, or is in docs/clients.md with the reason."""
+"""MCP's own conformance suite. Every scenario passes, or is in not_applying.md with the reason."""
 
 import json
 import re
@@ -13,7 +13,7 @@ from tests.support.loopback import LoopbackServer
 from tests.support.server import TOKEN, environment
 
 PACKAGE = "@modelcontextprotocol/conformance"
-DOCS = Path(__file__).resolve().parents[2] / "docs" / "clients.md"
+NOT_APPLYING = Path(__file__).with_name("not_applying.md")
 # The tools that the scenarios call by name.
 TOOLS = """
 export const test_simple_text = () => "Some text";
@@ -72,7 +72,7 @@ def checks(suite, url, revision, folder):
 def test_every_scenario_passes_or_is_listed_as_not_applying(server, installed, tmp_path):
     suite = installed(f"node_modules/{PACKAGE}", f"npm install --prefix .tools {PACKAGE}@0.2.0-alpha.12")
     workspace = server.workspace({"tools.js": TOOLS})
-    table = DOCS.read_text().partition("### Conformance")[2].partition("\n## ")[0]
+    table = NOT_APPLYING.read_text()
     listed = {
         name for cell in re.findall(r"^\|(.*?)\|", table, re.M) for name in re.findall(r"`(.*?)`", cell)
     }

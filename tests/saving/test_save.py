@@ -98,7 +98,8 @@ def names_tested(workspace):
 def test_one_call_writes_runs_saves_and_tests_a_tool(server, api):
     workspace = open_shop(server, api)
     answer = save(workspace, NAMES)
-    assert notes(answer) == {"saved": "Saved and tested: petNames({ kind, limit })."}
+    checked = "Its test replays this call offline, and expects the same result."
+    assert notes(answer) == {"saved": f"Saved and tested: petNames({{ kind, limit }}). {checked}"}
     assert answer["result"] == ["Tom", "and more"]
     assert workspace.read("tools.js") == SAVED
     assert workspace.read("tools.test.js") == TESTED

@@ -23,6 +23,7 @@ from tinsmith.workspace.release import Tool
 
 _REASON_CHARS = 400
 _NOTHING = "Nothing was saved, since the code exports no function. Write `export async function name({ … })`."
+_WHAT_IS_TESTED = "Its test replays this call offline, and expects the same result."
 _NOT_CALLED = "The code did not call it, or it threw."
 _POSITIONAL = "It has no `parameters`, so clients cannot call it: let it take one object, as `{ a, b }`."
 
@@ -106,6 +107,8 @@ def _verdict(tool: Tool, evidence: ToolEvidence, tests: SavedTests, unmade: list
         reasons.append(
             f"No call came to its {', '.join(unmade)}. Tell the user, and send no write to test it."
         )
+    if code == "saved" and any(test.tool == tool.name for test in tests.added):
+        reasons.insert(0, _WHAT_IS_TESTED)
     return code, " ".join([f"{start}: {signature(tool)}.", *reasons])
 
 

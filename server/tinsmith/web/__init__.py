@@ -1,4 +1,12 @@
-"""The browser client. Pages are rendered here, from the same functions that the API calls."""
+"""The browser client. Pages are rendered here, from the same functions that the API calls.
+
+There is no build step. The server renders all HTML from `templates/`, that of a streaming answer too.
+`static/` has one style sheet and a few ES modules. A form with `data-send` posts JSON (see `forms.js`),
+a region with `data-load` is fetched when it is first unfolded, and a page with `data-poll` refreshes itself.
+`remedies.py` names the button that takes the place of an error's hint.
+
+`pytest tests/web` needs `chromium` on the PATH, and `npm install --prefix .tools axe-core`.
+"""
 
 from tinsmith.web import (
     approvals,
