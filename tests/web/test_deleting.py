@@ -111,6 +111,11 @@ def test_a_file_is_renamed_and_replaces_no_other(tab, server):
     assert [workspace.read(path) for path in ("docs/plan #1.md", "taken.md")] == ["Mine", "Theirs"]
     assert not (workspace.folder / "notes.md").exists()
 
+    workspace.write({"docs/plan #1.md": "Somebody's newer work"})
+    tab.press("Delete")
+    tab.sees("so it was kept")
+    tab.was_refused(412)
+
 
 def test_the_rules_that_always_allow_adds_are_removed(tab, server):
     rules = {"tools": {"ask": {"allow": ["POST a.test/pets"]}}, "reads": ["POST a.test/search"]}

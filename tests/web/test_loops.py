@@ -67,6 +67,7 @@ def test_a_tools_loop_is_changed_and_deleted_while_frozen_but_not_over_anothers_
     settings = workspace.get("/loops/job")["settings"]
     assert (settings["daily_runs"], settings["attempts"]) == (7, 2)
     assert settings["arguments"] == {"id": 2**53 + 1, "text": "<'>"}
+    tab.page.goto("about:blank")  # the loop's page would ask for it again
     assert server.cli("loop", "remove", workspace.id, "job").stdout == "job is removed.\n"
     assert workspace.get("/loops") == []
 
@@ -85,6 +86,7 @@ def test_a_loop_made_again_has_neither_the_old_schedule_nor_the_old_keys(tab, se
     tab.sees("It has not ticked yet")
     loop = workspace.get("/loops/job")
     assert (loop["schedule"], loop["next_tick"], loop["settings"]["daily_cost"]) == ("by hand", None, 10)
+    workspace.write({TRIGGER: ONE_ITEM})
     assert [item["key"] for item in tick(workspace)["output"]["items"]] == ["first"]
 
 

@@ -40,8 +40,9 @@ async def rename_file(request: Request, id: str, path: str, to: Annotated[str, B
 
 
 @router.delete("/{path:path}", status_code=204)
-async def delete_file(request: Request, id: str, path: str) -> None:
-    await files.delete_file(*asker(request), id, path)
+async def delete_file(request: Request, id: str, path: str, version: str | None = None) -> None:
+    """With `version`, a file that has changed since that ETag is kept."""
+    await files.delete_file(*asker(request), id, path, version)
 
 
 def download(entry: Entry, chunks: Iterator[bytes]) -> Response:

@@ -117,12 +117,15 @@ def _names_a_folder(typed: str) -> Invalid:
     return Invalid("bad_path", f"{typed[:200]!r} names a folder.", hint)
 
 
-async def delete_file(home: Home, caller: Caller, ref: str, path: str) -> None:
+async def delete_file(home: Home, caller: Caller, ref: str, path: str, version: str | None = None) -> None:
+    """With `version`, it refuses to delete a file that has changed since that version was read."""
     path = clean(path)
     folder = await editable(home, caller, ref, path)
     if not path or (_existing(folder, path).is_dir and folder.entries(path)):
         raise is_a_directory(path)
     async with history.changing(home, ref, [path], caller.name):
+        if version not in (None, _existing(folder, path).version):
+            raise Stale("stale_form", f"{path!r} has changed since you read it, so it was kept.")
         folder.remove(path)
 
 
@@ -135,10 +138,11 @@ async def rename_file(home: Home, caller: Caller, ref: str, path: str, to: str) 
     if (to := _file_path(to.strip())) == path:
         return entry
     renamed = await write_file(home, caller, ref, to, iterate_in_threadpool(chunks), version="")
-    if _existing(folder, path).version != entry.version:
+    try:
+        await delete_file(home, caller, ref, path, entry.version)
+    except Stale:
         await delete_file(home, caller, ref, to)
-        raise _stale(path, entry.version)
-    await delete_file(home, caller, ref, path)
+        raise
     return renamed
 
 
