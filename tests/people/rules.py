@@ -203,7 +203,7 @@ RULES = {
     "GET /workspaces/{id}/deletion": Rule(ADMIN),
     "DELETE /workspaces/{id}": Rule(ADMIN),
     "DELETE /workspaces/{id}/releases/{n}": Rule(ADMIN),
-    "DELETE /workspaces/{id}/library/{name}": Rule(ADMIN),
+    "DELETE /workspaces/{id}/pins/{name}": Rule(ADMIN),
     "PATCH /workspaces/{id}/conversations/{conversation}": Rule(OWNER, {"title": "$private"}),
     "DELETE /workspaces/{id}/conversations/{conversation}": Rule(
         SIGNED_IN, path="/workspaces/$workspace@live/conversations/absent"

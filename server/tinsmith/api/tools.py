@@ -40,7 +40,7 @@ async def update_pins(request: Request, id: str, name: str | None = None) -> lis
     return await tools.update_pins(*asker(request), id, name)
 
 
-@router.delete("/library/{name}", status_code=204)
+@router.delete("/pins/{name}", status_code=204)
 async def remove_pin(request: Request, id: str, name: str) -> None:
     """Remove the workspace's copy of a library tool. 409 while its code imports it."""
     await tools.remove_pin(*asker(request), id, name)

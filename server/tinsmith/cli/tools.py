@@ -150,7 +150,7 @@ def update_pins(
 def remove_pin(workspace: WorkspaceId, name: str) -> None:
     """Remove the copy of a tool that a workspace no longer imports."""
     with connect() as client:
-        client.send("DELETE", route("workspaces", workspace, "library", name))
+        client.send("DELETE", route("workspaces", workspace, "pins", name))
     say(f"{workspace} no longer has a copy of {name}.")
 
 

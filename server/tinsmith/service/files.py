@@ -131,7 +131,7 @@ async def delete_file(home: Home, caller: Caller, ref: str, path: str, version: 
 
 async def rename_file(home: Home, caller: Caller, ref: str, path: str, to: str) -> Entry:
     """Save a file under a new path, with all of a save's checks, and delete the old. It replaces nothing."""
-    folder = await editable(home, caller, ref, path := clean(path))
+    await editable(home, caller, ref, path := clean(path))
     if path == SETTINGS_FILE:
         raise Forbidden("protected", "The workspace's settings must keep this name.")
     entry, chunks = await read_file(home, caller, ref, path)
