@@ -49,7 +49,7 @@ class ModelCaller:
             async with self._affordable(messages):
                 return (await self._call(messages, question, schema=schema)).reply
 
-        async with self._room:
+        async with self._at_once:
             return await ask(reply, prompt, schema)
 
     async def llm(self, call: Call, prompt: str, schema: Json | None) -> Any:
@@ -81,7 +81,7 @@ class ModelCaller:
         return (await workspace_of(self._home, self._log.run)).settings
 
     @cached_property
-    def _room(self) -> asyncio.Semaphore:
+    def _at_once(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(QUESTIONS_AT_ONCE)
 
     @asynccontextmanager

@@ -30,10 +30,10 @@ async def call_tools(
     home: Home, log: RunLog, step: ModelReplied, model_caller: ModelCaller, mounts: Mapping[str, Files]
 ) -> None:
     """Make the step's calls that have no result yet: together, but file changes keep their order."""
-    room = asyncio.Semaphore(CALLS_AT_ONCE)
+    at_once = asyncio.Semaphore(CALLS_AT_ONCE)
 
     async def make(call_id: str, call: ToolCall) -> None:
-        async with room:
+        async with at_once:
             context = await open_context(home, log, call_id, call.name, model_caller.llm)
             context = replace(context, mounts={**context.mounts, **mounts})
             if workflows := with_workflows(context):

@@ -35,7 +35,7 @@ class ChildRuns:
         self.eval = given.eval
         self.budget = ImproveBudget(home, log, self.plan)
         self._trials = trials
-        self._room = asyncio.Semaphore(self.plan.at_once)
+        self._at_once = asyncio.Semaphore(self.plan.at_once)
         self._lost = {
             (each.result.arm, each.result.seed) for each in log.of(TrialEnded) if each.result.cause in APART
         }
@@ -94,7 +94,7 @@ class ChildRuns:
         """
         names = chain([arm.name], (f"{arm.name}, try {number}" for number in count(2)))
         name = next(name for name in names if (name, seed) not in self._lost)
-        async with self._room:
+        async with self._at_once:
             result = self._trials.ended(eval_, seed, name)
             if result is None:
                 terms = arm.terms.model_copy(update={"limits": self.budget.allowance(sharing)})
