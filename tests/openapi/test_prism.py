@@ -105,6 +105,7 @@ def through_api(spec, operation):
     }
 
 
+@pytest.mark.stress
 @pytest.mark.parametrize("version", SPREADS)
 def test_requests_built_from_cards_are_accepted(shared, tmp_path, version):
     mock = {"openapi": "3.0.3"} if version == "OpenAPI 3" else {"swagger": "2.0"}

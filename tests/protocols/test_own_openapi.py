@@ -1,5 +1,6 @@
 import subprocess
 
+import pytest
 from openapi_spec_validator import validate
 
 from tests.support.server import TOKEN, Server, environment
@@ -30,6 +31,7 @@ def test_the_document_names_the_token_and_our_errors(server):
     assert [name for name, each in guarded.items() if "4XX" not in each["responses"]] == []
 
 
+@pytest.mark.stress
 def test_schemathesis_finds_nothing(tmp_path, installed, api):
     schemathesis = installed("schemathesis/bin/schemathesis", INSTALL)
     (tmp_path / "schemathesis.toml").write_text(SETTINGS)

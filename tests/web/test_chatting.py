@@ -138,7 +138,7 @@ def test_a_link_to_a_file_downloads_it(open_tab, server, frozen):
     assert (download.value.suggested_filename, download.value.path().read_text()) == ("my report.csv", "a,b")
 
 
-def test_the_server_stops_cleanly_while_a_waiting_chat_is_open(tmp_path, models, api, open_tab):
+def test_the_server_stops_at_once_while_a_waiting_chat_is_open(tmp_path, models, api, open_tab):
     with Server(tmp_path / "home", models) as server:
         workspace = server.workspace(allow=[api.host])
         workspace.model.script(call("execute_code", code=f"await fetch('{api.url}', {{ method: 'POST' }})"))
@@ -150,3 +150,4 @@ def test_the_server_stops_cleanly_while_a_waiting_chat_is_open(tmp_path, models,
     tab.page.close()
     tab.faults.clear()  # the browser logs each attempt to connect
     assert "Traceback" not in server.log, server.log
+    assert "graceful shutdown exceeded" not in server.log, server.log

@@ -3,11 +3,10 @@
 import pytest
 from playwright.sync_api import expect
 
-from tests.evals.support import READ, agent, an_eval, run_js
+from tests.evals.support import READ, agent, an_eval
 from tests.improve.support import CHECK, prepare
 from tests.support.model import say
-from tests.support.server import Server, eventually
-from tests.web.browser import Tab
+from tests.support.server import eventually
 
 
 def save(tab, text):
@@ -156,16 +155,3 @@ def test_a_token_is_given_another_workspace_and_a_budget(tab, server):
 
         tab.sees(f"{second.id} · $2.00 a day")
         assert holder.get("/me").json()["workspaces"] == [second.id]
-
-
-@pytest.mark.stress
-def test_the_server_stops_at_once_while_a_chat_waits(browser, tmp_path, models, api):
-    with Server(tmp_path / "home", models) as server:
-        workspace = server.workspace(allow=[api.host])
-        workspace.model.script(run_js(f"await fetch('{api.url}/pets', {{ method: 'POST' }})"))
-        tab = Tab(browser, server).log_in(path=f"/ui/w/{workspace.id}")
-        tab.say("Add a pet.")
-        tab.sees("Deny")
-    tab.context.close()
-    assert "Traceback" not in server.log, server.log
-    assert "graceful shutdown exceeded" not in server.log, server.log
