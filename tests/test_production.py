@@ -24,7 +24,7 @@ class Terminals:
         self.places = {}
         self.hosts = hosts
         self._blocks = iter(self.guide.blocks("console"))
-        self._printed = ""
+        self.transcript = self._printed = ""
 
     def next_block(self, *, last_status=0):
         steps = re.findall(r"^(\w*)\$ (.*)\n((?:(?!\w*\$ ).*\n)*)", self.here(next(self._blocks)), re.M)
@@ -33,6 +33,7 @@ class Terminals:
                 command = command.replace("APPROVAL", re.search(r"ask_\w+", self._printed)[0])
             status = last_status if number == len(steps) else 0
             self._printed = self.places[place].type(f"set +e; {command} 2>&1; [ $? = {status} ]")
+            self.transcript += self._printed
             assert says(self._printed, shown), f"{command}\n{self._printed}"
         return self._printed
 
@@ -93,6 +94,7 @@ def test_a_tool_goes_from_staging_to_production_and_someone_is_told(tmp_path, pr
         terminals.places["production"] = production.reader
         for _ in ("preview", "import", "schedule"):
             terminals.next_block()
+        assert terminals.transcript.count("Where its requests go") == 2
 
         triage = Workspace(server, "triage")
         triage.post("/loops/nightly/tick")
@@ -142,6 +144,8 @@ def test_a_job_runs_unattended(production):
     eventually(lambda: {entry["status"] for entry in tidy.get("/loops/merged/history")} == {"succeeded"})
     terminals.next_block()
     assert branches() == {"main"}
+    models = [each for each in server.http.post("/doctor").json() if each["check"] == "model"]
+    assert [each["status"] for each in models] == ["ok"], "a server with only releases needs no model"
 
     acme.delete("/repos/acme/monorepo").raise_for_status()
     tick(tidy)

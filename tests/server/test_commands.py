@@ -130,7 +130,7 @@ def test_a_chat_at_the_prompt_tells_of_an_unknown_price_once(server, workspace):
 def test_chat_asks_at_the_prompt(server, workspace, api):
     api.route("POST", "/pets", json={})
     code = f"await fetch('{api.url}/pets', {{ method: 'POST', body: 'Rex' }})"
-    workspace.model.script(call("execute_code", code=code), say("Added."))
+    workspace.model.script(call("execute_code", save=False, code=code), say("Added."))
     keyboard, terminal = pty.openpty()
     os.write(keyboard, b"a\n\n")
 
@@ -139,6 +139,7 @@ def test_chat_asks_at_the_prompt(server, workspace, api):
     os.close(keyboard)
     os.close(terminal)
 
+    assert "> execute_code await fetch(" in done.stderr
     assert f"POST {api.url}/pets" in done.stderr
     assert (done.returncode, done.stdout.strip()) == (0, "Added.")
     assert [write.body for write in api.writes] == [b"Rex"]

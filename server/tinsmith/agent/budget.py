@@ -78,7 +78,7 @@ class Budget:
         usage.cost = None if usage.cost is None or reply.cost is None else usage.cost + reply.cost
         if reply.cost is None:
             message = (
-                f"{reply.model} has no known price, so only limits.tokens bounds its calls. "
+                f"{reply.model} has no known price, so a run is limited by its tokens and not by its cost. "
                 f'Set input_price and output_price under [models."{reply.model}"] in tinsmith.toml.'
             )
             self._log.note(Note(code="unknown_price", message=message))

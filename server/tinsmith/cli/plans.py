@@ -34,7 +34,9 @@ def show_approval(approval: Approval, *, whole: bool = False) -> None:
                 _show_changes(write)
     if whole:
         say(
-            f"\nFor the code, and what it has read: tinsmith runs {approval.run} --full", aside=True, dim=True
+            f"\nFor the code and its requests so far: tinsmith runs {approval.run} --full",
+            aside=True,
+            dim=True,
         )
     if approval.plan_stopped:
         say(f"The plan stops here. {approval.plan_stopped}", aside=True, fg="yellow")

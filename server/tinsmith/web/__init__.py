@@ -3,7 +3,8 @@
 There is no build step. The server renders all HTML from `templates/`, that of a streaming answer too.
 `static/` has one style sheet and a few ES modules. A form with `data-send` posts JSON (see `forms.js`),
 a region with `data-load` is fetched when it is first unfolded, and a page with `data-poll` refreshes itself.
-`remedies.py` names the button that takes the place of an error's hint.
+A form that changes something holds `parts.version` of it.
+`remedies.py` words an error's hint for a page: it leaves out commands, and adds a button.
 
 `pytest tests/web` needs `chromium` on the PATH, and `npm install --prefix .tools axe-core`.
 """
