@@ -363,6 +363,6 @@ def test_the_command_reports_and_fails_when_a_test_does(server, shop):
     done = server.cli("test", shop.id)
 
     assert done.returncode == 1
-    assert "ok      adds (recorded)\n          rehearsed: POST" in done.stdout
+    assert "ok      adds (recorded)\n          rehearsed, not sent: POST" in done.stdout
     assert "1 passed, 1 failed; 1 of 2 tools tested." in done.stdout
     assert 'import { listPets } from "./tools.js"' in done.stdout

@@ -19,7 +19,7 @@ def test_another_api_is_added_and_a_new_version_replaces_after_a_question(tab, w
         tab.page.locator("#upload input").set_input_files(file)
         tab.sees(shown)
 
-    assert counts(workspace) == {"mail": 1, "openapi": 2}
+    assert counts(workspace) == {"mail": 1, "shop": 2}
     assert len(asked) == 1 and "Replace it with openapi (1).json?" in asked[0]
     tab.refusals.remove(409)
 
@@ -32,7 +32,7 @@ def test_commands_are_pasted_and_a_url_is_added_and_updated(tab, workspace, api)
     tab.sees("1 operation")
 
     api.route("GET", "/openapi.json", json=described("Shop", "/orders", "/carts"))
-    tab.page.get_by_role("button", name="Update openapi").click()
+    tab.page.get_by_role("button", name="Update shop").click()
     tab.sees("The operation was added.")
 
     tab.page.get_by_text("The API has no spec").click()
@@ -40,4 +40,4 @@ def test_commands_are_pasted_and_a_url_is_added_and_updated(tab, workspace, api)
     tab.page.get_by_label("A name for the API").fill("mail")
     tab.page.get_by_role("button", name="Add the commands").click()
     tab.sees("1 warning")
-    assert counts(workspace) == {"mail": 2, "openapi": 2}
+    assert counts(workspace) == {"mail": 2, "shop": 2}

@@ -1,4 +1,4 @@
-"""An audit row names the rule that granted its write. A rehearsed write has no status."""
+"""An audit row names the rule that granted its write."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -11,4 +11,3 @@ down_revision = "0009"
 
 def upgrade() -> None:
     op.add_column("audit", sa.Column("rule", Label()))
-    op.execute("UPDATE audit SET status = NULL WHERE decision = 'rehearsed'")
