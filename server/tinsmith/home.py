@@ -21,6 +21,7 @@ from tinsmith.runs.handover import SWEEP_SECONDS, hand_over
 from tinsmith.runs.holds import COMMAND, name_node
 from tinsmith.runs.kinds import Driver
 from tinsmith.runs.log import RunLog
+from tinsmith.runs.place import Place
 from tinsmith.runs.run_store import RunStore
 from tinsmith.runs.runner import Runner
 from tinsmith.runs.shapes import Run
@@ -54,8 +55,8 @@ class Home:
     """By workspace and name: the loops that may need their timers set again."""
     trial_keeps: dict[str, Callable[[Run], None]]
     """By a trial's id: what to call before its layer goes."""
-    trial_places: dict[str, Callable[[], None]]
-    """By a trial's id: what to call once its worker is done, so that the next may begin."""
+    trial_places: dict[str, Place]
+    """By a trial's id, on the replica that has its eval."""
     sizes: "Sizes"
     described: "ModuleCache"
     remembered: "TranscriptCache"

@@ -1,4 +1,4 @@
-from tests.evals.support import agent, an_eval, run_js
+from tests.evals.support import READ, agent, an_eval, run_js
 from tests.support.server import Server
 from tinsmith.app import open_home
 from tinsmith.config import Config
@@ -23,6 +23,6 @@ def test_one_process_checks_several_trials(server):
     workspace = server.workspace(
         an_eval(check="export default () => { throw new Error(Deno.pid); }", solution=None)
     )
-    workspace.model.respond = agent()
+    workspace.model.respond = agent(READ)
     trials = workspace.post("/evals", {"trials": 4, "at_once": 1})["trials"]
     assert len({trial["reasons"][0] for trial in trials}) < len(trials) == 4

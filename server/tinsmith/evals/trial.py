@@ -51,12 +51,14 @@ async def drive(workers: Mapping[str, Worker], home: Home, log: RunLog, given: T
             api = await stack.enter_async_context(serving(generated.api, before))
             run.terms = run.terms.model_copy(update={"allow": (f"* {api}",)})
         task = Task(given, with_address(given.eval.task, api), api)
+        if place := home.trial_places.get(run.id):
+            await place.work()
         if log.calls_begun <= {GENERATE} and not run.usage.steps:
             run.created = time.time()  # neither its inputs nor its wait in the queue count against it
         run.output = await workers[given.worker](home, log, task)
         # A live trial's check may read what the next one would write.
-        if run.terms.writes != "send" and (leave := home.trial_places.pop(run.id, None)):
-            leave()
+        if place and run.terms.writes != "send":
+            place.leave()
         # A worker's own gates do not decide a trial.
         run.verdict = "unchecked"
         if "check.js" in given.eval.scripts and run.error is None:

@@ -30,6 +30,7 @@ from tinsmith.evals.trial import discard, inputs_of
 from tinsmith.home import Home
 from tinsmith.runs.events import Requested
 from tinsmith.runs.log import RunLog
+from tinsmith.runs.place import Place
 from tinsmith.runs.shapes import Note, Run
 from tinsmith.store.tables.runs import runs
 
@@ -193,12 +194,22 @@ class Trials:
 
     async def _see_through(self, run: Run, *, begun: bool) -> None:
         home, log = self._home, RunLog(self._home.run_store, run)
-        async with self._preparing:
-            # A live trial's inputs are made in its turn, since they may read what other trials write.
-            if not begun and run.terms.writes != "send":
+        place = home.trial_places[run.id] = Place(self._preparing, self._working)
+        # A live trial's inputs are made in its turn, since they may read what other trials write.
+        early = not begun and run.terms.writes != "send"
+        try:
+            await place.prepare()
+            if early:
                 await self._prepare(log)
-            await self._working.acquire()
-        home.trial_places[run.id] = self._working.release
+            # A trial that can only run here waits for its turn itself, with the queue already behind it.
+            if not early or home.database.shared:
+                await place.work()
+            await self._run_to_end(log, begun=begun)
+        finally:
+            home.trial_places.pop(run.id).leave()
+
+    async def _run_to_end(self, log: RunLog, *, begun: bool) -> None:
+        home, run = self._home, log.run
         try:
             if not begun:
                 await self._prepare(log)
@@ -211,9 +222,6 @@ class Trials:
                 with suppress(Unavailable, NotFound):
                     await home.runner.cancel(run.id)
             raise
-        finally:
-            if leave := home.trial_places.pop(run.id, None):
-                leave()
 
     async def _prepare(self, log: RunLog) -> None:
         """Make a trial's inputs on this replica, so that all its peers meet the same.
