@@ -77,7 +77,7 @@ def open_registry(server, api):
     return shop
 
 
-def test_a_written_test_replays_without_them_and_the_release_counts_what_is_left(server, api):
+def test_a_written_test_replays_without_them_and_the_release_counts_what_is_left(server, api, tmp_path):
     shop = open_registry(server, api)
 
     report = run(shop, city="assert.equal((await tools.owner()).city, 'Oslo')")
@@ -95,6 +95,8 @@ def test_a_written_test_replays_without_them_and_the_release_counts_what_is_left
     assert "`unmask`" in error_of(run(shop, **tests))["hint"]
     shop.configure(unmask=["phone"])
     assert shop.freeze()["private"] == {"email": 1, "phone": 1}
+    assert "email (1), phone (1)" in server.http.get(f"/ui/w/{shop.id}/releases/2").text
+    assert "email (1), phone (1)" in server.cli("release", "export", shop.id, "-o", tmp_path).stderr
 
 
 def test_a_saved_test_has_none_and_can_still_be_recorded_again_and_checked_live(server, api):
