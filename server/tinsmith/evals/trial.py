@@ -19,7 +19,7 @@ from tinsmith.home import Home
 from tinsmith.runs.log import RunLog
 from tinsmith.runs.shapes import Run
 from tinsmith.tools.context import open_context
-from tinsmith.tools.sandbox import end_processes_under
+from tinsmith.tools.sandbox import discard_layer
 
 
 @dataclass(frozen=True)
@@ -38,8 +38,7 @@ def discard(home: Home, run: Run) -> None:
     """Discard the layer and the processes of a trial that has ended."""
     if keep := home.trial_keeps.pop(run.id, None):
         keep(run)
-    home.workspaces.layer(run.workspace, run.id, home.workspaces.shared_specs).discard()
-    end_processes_under(home, run.id)
+    discard_layer(home, run.workspace, run.id)
 
 
 async def drive(workers: Mapping[str, Worker], home: Home, log: RunLog, given: TrialInput) -> object:

@@ -6,14 +6,13 @@ from tinsmith.files.layer import Layer
 from tinsmith.home import Home
 from tinsmith.releases.contents import Edits, own_files, spec_paths, write_edits
 from tinsmith.runs.shapes import Run
-from tinsmith.tools.sandbox import end_processes_under
+from tinsmith.tools.sandbox import discard_layer
 
 
 def discard_proposal_layers(home: Home, run: Run) -> None:
     """Discard the layers and processes of a repair or an evolve run that has ended."""
     for name in run.terms.layers:
-        home.workspaces.layer(run.workspace, name, home.workspaces.shared_specs).discard()
-        end_processes_under(home, name)
+        discard_layer(home, run.workspace, name)
 
 
 async def open_proposal_layer(home: Home, run: Run) -> Layer:

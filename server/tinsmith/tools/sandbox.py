@@ -60,6 +60,13 @@ class _Owner(NamedTuple):
     rest: str
 
 
+def discard_layer(home: Home, workspace_id: str, name: str) -> None:
+    """Discard a layer, and end the processes that used it."""
+    workspaces = home.workspaces
+    workspaces.layer(workspace_id, name, workspaces.shared_specs).discard()  # any base will do
+    end_processes_under(home, name)
+
+
 def _owner(context: Context, purpose: str) -> _Owner:
     """The key of the processes that a job may use: its session, version, purpose and grants."""
     workspace = context.workspace
