@@ -69,4 +69,6 @@ def test_a_flag_is_true_or_false_and_a_405_names_every_method(server, workspace)
     coerced = server.http.post(f"{workspace.path}/chat", json={"message": "Hello", "rehearse": "no"})
 
     assert (coerced.status_code, coerced.json()["error"]["message"][:9]) == (422, "rehearse:")
-    assert server.http.patch(f"{workspace.path}/files/a.md").headers["allow"] == "GET, HEAD, PUT, DELETE"
+    assert (
+        server.http.post(f"{workspace.path}/files/a.md").headers["allow"] == "GET, HEAD, PUT, PATCH, DELETE"
+    )

@@ -28,7 +28,7 @@ def test_from_an_empty_home_to_a_frozen_agent(tmp_path, models, api, open_tab):
         page = tab.page
         [cookie] = tab.context.cookies()
         assert (page.url, cookie["httpOnly"], cookie["sameSite"]) == (f"{server.url}/", True, "Lax")
-        tab.sees("export TINSMITH_MODEL=")
+        tab.sees("No model is set.")
         assert tab.barriers() == []
 
         page.keyboard.type("issues\n")

@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from fastapi import Body, Query, Request, Response
+from fastapi import Query, Request, Response
+from pydantic import BaseModel
 
 from tinsmith.api.files import download
 from tinsmith.api.paging import Page
@@ -14,6 +15,10 @@ router = new_router("conversations", "/workspaces/{id}/conversations")
 Owner = Annotated[
     str | None, Query(alias="caller", description="Whose conversation, for an admin, if several have this id")
 ]
+
+
+class NewTitle(BaseModel):
+    title: str
 
 
 @router.get("")
@@ -28,9 +33,9 @@ async def list_conversations(
 
 @router.patch("/{conversation}", status_code=204)
 async def rename_conversation(
-    request: Request, id: str, conversation: str, title: Annotated[str, Body(embed=True)], owner: Owner = None
+    request: Request, id: str, conversation: str, body: NewTitle, owner: Owner = None
 ) -> None:
-    await conversations.rename(*asker(request), id, conversation, title, owner)
+    await conversations.rename(*asker(request), id, conversation, body.title, owner)
 
 
 @router.delete("/{conversation}", status_code=204)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Annotated
 
-from fastapi import Body, Header, Request, Response
+from fastapi import Header, Request, Response
 from fastapi.responses import StreamingResponse
+from pydantic import BaseModel
 
 from tinsmith.api.paging import Page
 from tinsmith.api.routing import BYTES, asker, new_router
@@ -12,6 +13,10 @@ from tinsmith.files.base import Entry
 from tinsmith.service import files
 
 router = new_router("files", "/workspaces/{id}/files")
+
+
+class NewPath(BaseModel):
+    to: str
 
 
 @router.get("")
@@ -34,9 +39,9 @@ async def write_file(
 
 
 @router.patch("/{path:path}")
-async def rename_file(request: Request, id: str, path: str, to: Annotated[str, Body(embed=True)]) -> Entry:
+async def rename_file(request: Request, id: str, path: str, body: NewPath) -> Entry:
     """Give a file another path. If a file is there already, the answer is 412."""
-    return await files.rename_file(*asker(request), id, path, to)
+    return await files.rename_file(*asker(request), id, path, body.to)
 
 
 @router.delete("/{path:path}", status_code=204)
