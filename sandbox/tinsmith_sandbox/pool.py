@@ -245,8 +245,8 @@ class Pool:
     async def _keep_up(self) -> None:
         self._warm_up()
         await asyncio.sleep(SWEEP_SECONDS)  # priming would compete with the server's own start
-        if self._warm_target:
-            await self._open_launcher().prime(self._warm_memory_mb)
+        if self._launcher:  # also in a long command, which keeps no process warm
+            await self._launcher.prime(self._warm_memory_mb)
         while True:
             self._sweep()
             if self._elastic:

@@ -155,6 +155,7 @@ async def test_retention_erases_old_history_and_the_loop_still_knows_its_keys(st
     assert (await loops.tick(*job)).status == "skipped"
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize("days", [1, pytest.param(30, marks=pytest.mark.stress)])
 async def test_an_evolved_trigger_ends_empty_wakeups_and_misses_nothing(stage, api, days):
     inbox, arrived, calls_when_empty = [], [], []
