@@ -1,11 +1,12 @@
 """`python -m bench._soak [MINUTES]`: mixed work at a fixed pace, during which the server must stay flat."""
 
 import json
+import sqlite3
 import statistics
 import sys
 import tempfile
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from bench.harness import proportional_megabytes
 from tests.releases import tracker
 from tests.support.api import MockApi
 from tests.support.model import ModelServer, Step, call, say
-from tests.support.server import Server, events_of
+from tests.support.server import Server, events_of, eventually
 
 ROUND_SECONDS = 2
 ROUNDS_PER_CONVERSATION = 10
@@ -26,13 +27,17 @@ class Sample(NamedTuple):
     descriptors: float
     threads: float
     processes: float
+    dbos_rows: float
 
 
 # How far the last quarter of the soak may lie above the second. The first fills the pool and the caches.
-SLACK = Sample(server_mb=8, with_sandboxes_mb=40, descriptors=8, threads=4, processes=2)
+SLACK = Sample(server_mb=8, with_sandboxes_mb=40, descriptors=8, threads=4, processes=2, dbos_rows=100)
 
 
-def sample(pid: int) -> Sample:
+def sample(server: Server) -> Sample:
+    pid = server.process.pid
+    with closing(sqlite3.connect(server.home / ".tinsmith/engine.db")) as database:
+        (dbos_rows,) = database.execute("SELECT count(*) FROM workflow_status").fetchone()
     process = Path(f"/proc/{pid}")
     status = dict(line.split(":", 1) for line in (process / "status").read_text().splitlines())
     return Sample(
@@ -41,6 +46,7 @@ def sample(pid: int) -> Sample:
         descriptors=len(list((process / "fd").iterdir())),
         threads=int(status["Threads"]),
         processes=sum(len(path.read_text().split()) for path in process.glob("task/*/children")),
+        dbos_rows=dbos_rows,
     )
 
 
@@ -58,6 +64,9 @@ class Work:
             tracker.workspace_for(server, api, "titles", "count") for _ in range(3)
         )
         self.draft.model.respond = self.frozen.model.respond = count_then_answer
+        self.frozen.configure(loops={"counter": {"every": f"{ROUND_SECONDS}s", "run": "count"}})
+        self.draft.configure(notify=f"{api.url}/notices")
+        api.route("POST", "/notices", json={})
         self.frozen.freeze()
         self.changing.freeze()
         self.conversation = None
@@ -66,6 +75,7 @@ class Work:
         self._chat(number)
         self._call_frozen()
         self._approve(number)
+        self._plan()
         self._change_files(number)
         if number % ROUNDS_PER_RELEASE == 0:
             self._release(number)
@@ -97,6 +107,13 @@ class Work:
         else:
             run = self.server.decide(approval, "once" if number % 3 == 1 else "deny")
             assert (run["output"] == 200) == (number % 3 == 1), run
+
+    def _plan(self) -> None:
+        code = "for (const number of [1, 2, 3]) await api.tracker.deleteIssue({ number })"
+        approval = self.draft.execute(code)["approval"]
+        assert len(approval["plan"]) == 3, approval
+        eventually(lambda: any(approval["id"].encode() in notice.body for notice in self.api.writes))
+        assert self.server.decide(approval, "plan")["status"] == "succeeded"
 
     def _change_files(self, number: int) -> None:
         note = f"note {number}"
@@ -131,10 +148,13 @@ def soak(minutes: float) -> list[Sample]:
             work.round(number)
             time.sleep(max(0.1, began + (number + 1) * ROUND_SECONDS - time.monotonic()))
             with suppress(FileNotFoundError, ProcessLookupError):  # a sandbox ended while it was measured
-                samples.append(sample(server.process.pid))
+                samples.append(sample(server))
             if samples and number % 30 == 0:
                 figures = (f"{name} {value:.0f}" for name, value in samples[-1]._asdict().items())
                 print(f"{time.monotonic() - began:5.0f} s", *figures, sep=", ", flush=True)
+        ticks = work.frozen.get("/loops/counter/history", limit=10)
+        assert all(tick["status"] == "succeeded" for tick in ticks[1:]), ticks
+        assert ticks[0]["time"] > time.time() - 10 * ROUND_SECONDS, "the loop has stopped ticking"
         assert "Traceback" not in server.log, server.log
     return samples
 
