@@ -64,7 +64,7 @@ class RunningJob:
         self._deadline = asyncio.timeout(limits.seconds)
         self._seconds_left = 0.0
         self._pauses = 0
-        self._log_room = limits.log_bytes
+        self._log_bytes_left = limits.log_bytes
         self._requests: dict[int, _OpenRequest] = {}
         self._counts: Counter[str] = Counter()
         self._fetches: dict[int, str] = {}
@@ -160,9 +160,9 @@ class RunningJob:
 
     def _log(self, line: str, cut: bool) -> None:
         size = len(line.encode())
-        if self._outcome.logs_cut or size > self._log_room or not (self._log_room or cut):
+        if self._outcome.logs_cut or size > self._log_bytes_left or not (self._log_bytes_left or cut):
             raise BadFrame("logs past their limit")
-        self._log_room = max(0, self._log_room - size - 1)
+        self._log_bytes_left = max(0, self._log_bytes_left - size - 1)
         self._outcome.logs_cut = cut
         if line or not cut:
             self._outcome.logs.append(line)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
-from tinsmith_sandbox import room
+from tinsmith_sandbox import capacity
 from tinsmith_sandbox.call import RunningJob
 from tinsmith_sandbox.confinement import Launcher
 from tinsmith_sandbox.deliveries import Deliveries
 from tinsmith_sandbox.host import Host
 from tinsmith_sandbox.jobs import Job, Limits, Outcome
 from tinsmith_sandbox.process import Process
-from tinsmith_sandbox.turns import Party, Turns
+from tinsmith_sandbox.turns import Requester, Turns
 
 USUAL_SIZE, LEAST_SIZE = 32, 8
 GROWTH_SECONDS = 0.05
@@ -42,7 +42,7 @@ class Pool:
         self._cache_dir = cache_dir
         self._elastic = size is None
         first_size = (
-            max(LEAST_SIZE, min(USUAL_SIZE, room.spare_processes())) if size is None else max(size, 4)
+            max(LEAST_SIZE, min(USUAL_SIZE, capacity.spare_processes())) if size is None else max(size, 4)
         )
         self._turns = Turns(first_size, self._grow_soon)
         self._growth: asyncio.TimerHandle | None = None
@@ -97,8 +97,8 @@ class Pool:
         `depth` counts the calls that this one is made from. Calls that must wait take turns by `group`,
         and within it by `caller`.
         """
-        party = Party(group, caller)
-        await self._turns.take(depth, party)
+        requester = Requester(group, caller)
+        await self._turns.take(depth, requester)
         try:
             await self._wait_in_line(owner)
             process = self._lease(owner, limits.memory_mb, fresh)
@@ -107,7 +107,7 @@ class Pool:
             finally:
                 self._take_back(process)
         finally:
-            self._turns.give_back(depth, party)
+            self._turns.give_back(depth, requester)
 
     def drop(self, owner: Hashable) -> None:
         """Ends the owner's processes; one that is in a call finishes it first."""
@@ -219,12 +219,12 @@ class Pool:
         if self._elastic:
             size = self._turns.size
             # Places that have no process yet will take memory too.
-            fitting = min(self.process_count + room.spare_processes(), room.most_processes())
+            fitting = min(self.process_count + capacity.spare_processes(), capacity.most_processes())
             self._turns.resize(max(size, min(size + places, fitting)))
 
     def _shrink(self) -> None:
         """Give memory back if it is short, and give up the places that are no longer used."""
-        spare, alive = room.spare_processes(), self.process_count
+        spare, alive = capacity.spare_processes(), self.process_count
         unused_since = time.monotonic() - SURPLUS_IDLE_SECONDS
         surplus = sum(each.last_used < unused_since for each in self._idle[: max(0, alive - USUAL_SIZE)])
         for process in self._idle[: max(surplus, -spare)]:

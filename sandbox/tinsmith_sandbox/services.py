@@ -13,7 +13,7 @@ MAX_OPEN_FILES = 256
 MAX_MODULES = 1000
 STATUS_TEXTS = {status.value: status.phrase for status in HTTPStatus}
 
-Answer = tuple[Any, bytes]
+ValueAndBody = tuple[Any, bytes]
 
 
 def refusal(error: HostError) -> dict[str, str | None]:
@@ -50,7 +50,7 @@ class Services:
                 changes.append([path, None, refusal(error)])
         return changes
 
-    async def serve(self, frame: Frame) -> Answer:
+    async def serve(self, frame: Frame) -> ValueAndBody:
         host, arguments = self._host, frame.arguments
         value: Any = None
         match frame.operation:
@@ -122,7 +122,7 @@ class Services:
         self._sources[path] = source
         return module
 
-    async def _fetch(self, frame: Frame) -> Answer:
+    async def _fetch(self, frame: Frame) -> ValueAndBody:
         if len(frame.body) > self._limits.request_bytes:
             raise BadFrame("a request past its limit")
         self._claim(frame.id)
@@ -167,7 +167,7 @@ class Services:
             raise BadFrame("an id used twice")
         self._opened.add(handle)
 
-    async def _use_handle(self, frame: Frame) -> Answer:
+    async def _use_handle(self, frame: Frame) -> ValueAndBody:
         [handle] = frame.arguments
         if handle in self._in_use:
             if frame.operation == "release":  # its pull was cancelled, and is still closing the body
@@ -182,7 +182,7 @@ class Services:
         finally:
             self._in_use.remove(handle)
 
-    async def _use_body(self, handle: int, operation: str) -> Answer:
+    async def _use_body(self, handle: int, operation: str) -> ValueAndBody:
         """Answers whether there was more."""
         if body := self._bodies.get(handle):
             if operation == "pull" and (chunk := await anext(body, None)) is not None:

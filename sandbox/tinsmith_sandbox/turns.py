@@ -18,7 +18,7 @@ class PoolBusy(Exception):
     """Too many calls of the caller, or of its group, are already waiting for a process."""
 
 
-class Party(NamedTuple):
+class Requester(NamedTuple):
     """Whose call it is."""
 
     group: str = ""
@@ -37,7 +37,7 @@ class Turns:
         self._on_wait = on_wait
         self._queues: list[dict[str, dict[str, Queue]]] = [{} for _ in range(MAX_DEPTH + 1)]
         self._running = [0] * (MAX_DEPTH + 1)
-        self._held: Counter[Party | str] = Counter()
+        self._held: Counter[Requester | str] = Counter()
         self.resize(size)
 
     def resize(self, size: int) -> None:
@@ -51,14 +51,14 @@ class Turns:
     def waiting(self) -> int:
         return sum(_count(callers) for groups in self._queues for callers in groups.values())
 
-    async def take(self, depth: int, party: Party) -> None:
+    async def take(self, depth: int, requester: Requester) -> None:
         if not 0 <= depth <= MAX_DEPTH:
             raise ValueError(f"depth must be from 0 to {MAX_DEPTH}, not {depth}")
-        if self._has_room(depth, party):
-            self._seat(depth, party)
+        if self._has_room(depth, requester):
+            self._count_running(depth, requester)
             return
-        callers = self._queues[depth].setdefault(party.group, {})
-        queue = callers.setdefault(party.caller, deque())
+        callers = self._queues[depth].setdefault(requester.group, {})
+        queue = callers.setdefault(requester.caller, deque())
         longest = min(WAITING_PER_PLACE * self.size, MAX_WAITING)
         if depth == 0 and (len(queue) >= longest or _count(callers) >= FULL_QUEUES_PER_GROUP * longest):
             raise PoolBusy(f"{_count(callers):,} calls are already waiting for the sandbox.")
@@ -72,12 +72,12 @@ class Turns:
                 with suppress(ValueError):
                     queue.remove(turn)
             else:
-                self.give_back(depth, party)
+                self.give_back(depth, requester)
             raise
 
-    def give_back(self, depth: int, party: Party) -> None:
+    def give_back(self, depth: int, requester: Requester) -> None:
         self._running[depth] -= 1
-        for holder in (party, party.group):
+        for holder in (requester, requester.group):
             self._held[holder] -= 1
             if not self._held[holder]:
                 del self._held[holder]
@@ -86,34 +86,36 @@ class Turns:
     def _admit(self) -> None:
         for depth in range(MAX_DEPTH, -1, -1):
             groups = self._queues[depth]
-            while party := self._next(depth):
+            while requester := self._next(depth):
                 # Both go to the back of their lines.
-                callers = groups.pop(party.group)
-                queue = callers.pop(party.caller)
+                callers = groups.pop(requester.group)
+                queue = callers.pop(requester.caller)
                 if queue and not (turn := queue.popleft()).cancelled():
-                    self._seat(depth, party)
+                    self._count_running(depth, requester)
                     turn.set_result(None)
                 if queue:
-                    callers[party.caller] = queue
+                    callers[requester.caller] = queue
                 if callers:
-                    groups[party.group] = callers
+                    groups[requester.group] = callers
 
-    def _next(self, depth: int) -> Party | None:
-        waiting = (Party(group, each) for group, callers in self._queues[depth].items() for each in callers)
-        return next((party for party in waiting if self._has_room(depth, party)), None)
+    def _next(self, depth: int) -> Requester | None:
+        waiting = (
+            Requester(group, each) for group, callers in self._queues[depth].items() for each in callers
+        )
+        return next((requester for requester in waiting if self._has_room(depth, requester)), None)
 
-    def _has_room(self, depth: int, party: Party) -> bool:
+    def _has_room(self, depth: int, requester: Requester) -> bool:
         if depth:
             # After the pool has shrunk, its outermost calls may be too many, and still need to nest.
             ceiling = max(self._outermost, self._running[0]) + self._nested + depth - 1
         else:
-            kept = round(self._outermost / 20) * ((party in self._held) + (party.group in self._held))
+            kept = round(self._outermost / 20) * ((requester in self._held) + (requester.group in self._held))
             ceiling = self._outermost - kept
         return sum(self._running) < ceiling
 
-    def _seat(self, depth: int, party: Party) -> None:
+    def _count_running(self, depth: int, requester: Requester) -> None:
         self._running[depth] += 1
-        self._held.update((party, party.group))
+        self._held.update((requester, requester.group))
 
 
 def _count(callers: dict[str, Queue]) -> int:

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, urlsplit
 
 import pytest
 
-from tinsmith.sources.paging.pages import Page, Step
+from tinsmith.sources.paging.pages import Page, PageRequest
 
 URL = "https://api.test/wiki/things"
 THINGS = [{"id": number + 1} for number in range(7)]
@@ -71,7 +71,7 @@ def fetch(api, step, seen=0):
 
 @pytest.mark.parametrize("api", styles())
 def test_following_next_reads_every_item_once(api):
-    items, step = [], Step()
+    items, step = [], PageRequest()
     for _ in range(PAGES + (api == "silent")):
         page = fetch(api, step, len(items))
         items, step = items + page.items, page.next
@@ -80,7 +80,7 @@ def test_following_next_reads_every_item_once(api):
 
 @pytest.mark.parametrize("api", styles())
 def test_pages_can_be_asked_for_at_once_where_they_are_numbered_and_counted(api):
-    first = fetch(api, Step())
+    first = fetch(api, PageRequest())
     rest = first.rest()
     counted = ("WordPress", "Forgejo", "Django", "TMDB", "Spring", "Hetzner", "Jira", "SCIM")
     assert (rest is not None) == (api in counted)

@@ -11,7 +11,7 @@ from tests.support.providers import Anthropic
 from tinsmith.models import history
 from tinsmith.models.assembler import END, Assembler
 from tinsmith.models.catalog import ModelFacts
-from tinsmith.models.shapes import Request
+from tinsmith.models.shapes import ModelRequest
 from tinsmith.workspace.settings import Settings
 
 TOOLS = [{"type": "function", "function": {"name": "tree", "parameters": {"type": "object"}}}]
@@ -64,7 +64,7 @@ async def test_refused_thinking_is_dropped_once_and_for_good(claude, go_on):
 
 def reply_to(model, *deltas):
     facts = ModelFacts.of(model, Settings())
-    assembler = Assembler(Request(facts, [], (), None, watched=True))
+    assembler = Assembler(ModelRequest(facts, [], (), None, watched=True))
     for chunk in (*({"choices": [{"delta": delta}]} for delta in deltas), END):
         assembler.add(chunk)
     return assembler.reply(facts)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.sandbox.memory_host import MemoryHost
-from tinsmith_sandbox import Limits, Pool, PoolBusy, Snippet, room
+from tinsmith_sandbox import Limits, Pool, PoolBusy, Snippet, capacity
 from tinsmith_sandbox.turns import Party, Turns
 
 SERVER = """
@@ -188,9 +188,9 @@ async def test_the_pool_grows_as_far_as_memory_allows_and_shrinks_when_idle(monk
     fitting, answering = 8, asyncio.Event()
     for name, value in {"USUAL_SIZE": 2, "LEAST_SIZE": 4, "SWEEP_SECONDS": 0.05}.items():
         monkeypatch.setattr(f"tinsmith_sandbox.pool.{name}", value)
-    monkeypatch.setattr(room, "spare_processes", lambda: 0)
+    monkeypatch.setattr(capacity, "spare_processes", lambda: 0)
     pool, answer = Pool(cache_dir, warm=0), host.answer
-    monkeypatch.setattr(room, "spare_processes", lambda: fitting - pool.process_count)
+    monkeypatch.setattr(capacity, "spare_processes", lambda: fitting - pool.process_count)
 
     async def slow(request):
         await answering.wait()
@@ -234,11 +234,11 @@ def test_a_quarter_of_a_containers_memory_is_kept_free(monkeypatch, tmp_path, ow
     for name, content in files.items():
         (tmp_path / folder / name).write_text(f"{content}\n")
     (tmp_path / "own").write_text(own)
-    monkeypatch.setattr(room, "CGROUPS", tmp_path)
-    monkeypatch.setattr(room, "OWN_CGROUPS", tmp_path / "own")
+    monkeypatch.setattr(capacity, "CGROUPS", tmp_path)
+    monkeypatch.setattr(capacity, "OWN_CGROUPS", tmp_path / "own")
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=8 << 30, available=7 << 30))
 
-    assert room.spare_processes() == 5
+    assert capacity.spare_processes() == 5
 
 
 async def test_cancelling_kills_the_process(call, host):

@@ -8,7 +8,7 @@ import httpx
 from tinsmith.errors import Unavailable
 from tinsmith.sources.asking import ask_for_description
 from tinsmith.sources.kinds import Router
-from tinsmith.sources.messages import Answer, Headers, Message, Reply, Unanswered
+from tinsmith.sources.messages import Headers, Message, StreamedResponse, Unanswered, WholeResponse
 from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.urls import shown
@@ -25,13 +25,13 @@ def ask_directly(url: str, headers: httpx.Headers) -> tuple[str, bytes]:
 
 
 async def _asked(url: str, given: httpx.Headers) -> tuple[str, bytes]:
-    async def send(method: str, to: str, headers: Headers, body: bytes) -> Reply:
+    async def send(method: str, to: str, headers: Headers, body: bytes) -> StreamedResponse:
         chunks = _exchange(http, http.build_request(method, to, headers=headers, content=body), responses)
         await anext(chunks)
         response = responses.pop()
-        return Reply(response.status_code, response.headers.multi_items(), chunks)
+        return StreamedResponse(response.status_code, response.headers.multi_items(), chunks)
 
-    async def ask(spec: Spec, message: Message) -> Answer:
+    async def ask(spec: Spec, message: Message) -> WholeResponse:
         match = Router([spec]).match(message)
         if match and match.invoked and match.invoked.session:
             return await match.invoked.session.deliver(message.url, message.body, send)

@@ -13,7 +13,7 @@ from tinsmith.errors import Forbidden, Invalid, NotFound, Unavailable
 if TYPE_CHECKING:
     import httpx
 
-    from tinsmith.sources.messages import Answer
+    from tinsmith.sources.messages import WholeResponse
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ def _from_url(url: str, lines: Sequence[str]) -> SpecArgument:
 
     headers = [parse_header(each) for each in lines]
 
-    def get(target: str) -> Answer:
+    def get(target: str) -> WholeResponse:
         return _download(http, target, headers if same_origin(target, url) else [])
 
     try:
@@ -76,7 +76,7 @@ def _from_url(url: str, lines: Sequence[str]) -> SpecArgument:
     return SpecArgument(found.file_name, found.content, found.url, found.source)
 
 
-def _download(http: httpx.Client, url: str, headers: list[tuple[str, str]]) -> Answer:
+def _download(http: httpx.Client, url: str, headers: list[tuple[str, str]]) -> WholeResponse:
     import httpx
 
     from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large

@@ -179,9 +179,9 @@ def diff(
     as_json: Json = False,
 ) -> None:
     """List the operations added, removed and changed, the breaking changes first."""
-    from tinsmith.sources.kinds import diff_files
+    from tinsmith.sources.kinds import diff_descriptions
 
-    changes = diff_files(old, new)
+    changes = diff_descriptions(old, new)
     if as_json:
         show_json([change.model_dump() for change in changes])
     else:

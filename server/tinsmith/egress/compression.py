@@ -20,12 +20,12 @@ _DECOMPRESSORS = _BY_AIOHTTP | {"x-gzip": _BY_AIOHTTP["gzip"]}
 _NO_CODING = ("", "identity", "utf-8", "none")
 
 
-class Content(Protocol):
+class ByteStream(Protocol):
     async def readany(self) -> bytes: ...
     def at_eof(self) -> bool: ...
 
 
-def decompressed(content: Content, header_lines: list[str]) -> Content | None:
+def decompressed(content: ByteStream, header_lines: list[str]) -> ByteStream | None:
     """None if it has a coding that we do not know."""
     # aiohttp has undone the last line that names just one of its codings.
     done = [at for at, line in enumerate(header_lines) if line.lower() in _BY_AIOHTTP][-1:]
@@ -43,7 +43,7 @@ def decompressed(content: Content, header_lines: list[str]) -> Content | None:
 class _Decompressed:
     """A piece at a time, so that a small body cannot fill the memory."""
 
-    def __init__(self, source: Content, coding: str) -> None:
+    def __init__(self, source: ByteStream, coding: str) -> None:
         self._source = source
         self._coding = coding
         self._decompressor = _DECOMPRESSORS[coding]()

@@ -15,7 +15,6 @@ from yarl import URL
 from tinsmith.egress.attempt import RequestAttempt
 from tinsmith.egress.bindings import SecretBindings, basic_login
 from tinsmith.egress.exchange import Exchange
-from tinsmith.egress.hop import Hop
 from tinsmith.egress.issued import IssuedCredentials
 from tinsmith.egress.issued_store import IssuedStore
 from tinsmith.egress.outgoing import Outgoing, header, prepare
@@ -25,6 +24,7 @@ from tinsmith.egress.scope import Scope
 from tinsmith.egress.scrub import PLACEHOLDER, Scrubber, placeholder
 from tinsmith.egress.signing.signer import Signer
 from tinsmith.egress.target import parse_target
+from tinsmith.egress.tracked_request import TrackedRequest
 from tinsmith.egress.transport import Transport
 from tinsmith.errors import Invalid, TinsmithError, Unavailable
 from tinsmith.net.pacing import Pacer
@@ -64,10 +64,10 @@ class Gate:
         self._pacer = pacer or Pacer()
         self._signer = Signer(self._transport)
         self._policies: FIFOCache[Hashable, Policy] = FIFOCache(256)
-        self._vaults: FIFOCache[Hashable, SecretBindings] = FIFOCache(1024)
-        self._jars: WeakValueDictionary[tuple[str, str], IssuedCredentials] = WeakValueDictionary()
-        self._filled_jars: LRUCache[IssuedCredentials, None] = LRUCache(10_000)
-        """Keeps them alive. An empty one, as most are, lasts only while a request uses it."""
+        self._known_bindings: FIFOCache[Hashable, SecretBindings] = FIFOCache(1024)
+        self._issued: WeakValueDictionary[tuple[str, str], IssuedCredentials] = WeakValueDictionary()
+        self._issued_in_use: LRUCache[IssuedCredentials, None] = LRUCache(10_000)
+        """Keeps alive the sessions that hold a credential. The others last only as long as a request."""
         self._issued_store = IssuedStore()
         self._traffic: WeakKeyDictionary[Tape, Traffic] = WeakKeyDictionary()
 
@@ -76,7 +76,7 @@ class Gate:
 
     def env(self, scope: Scope, call: Call | None = None) -> Mapping[str, str]:
         """The `NL_*` that code sees. Given its call, they stay the same when it resumes."""
-        env = self._vault(scope).env
+        env = self._bindings(scope).env
         if call is None or not env:
             return env
         # "Always" may mark a variable plain while the call waits, and the code would then go another way.
@@ -89,7 +89,7 @@ class Gate:
     def check(self, settings: Settings) -> None:
         """Raises Invalid for settings that would not do what they say."""
         self.policy(settings)
-        self._vault(Scope("", "", settings)).check(settings.secrets)
+        self._bindings(Scope("", "", settings)).check(settings.secrets)
         for name, host in settings.hosts.items():
             paths = [path for path in (host.client_cert, host.client_key) if path]
             if paths and not (host.client_cert and all(Path(p).expanduser().is_absolute() for p in paths)):
@@ -102,17 +102,17 @@ class Gate:
         return self.scrubber(scope).scrub_text(text)
 
     def scrubber(self, scope: Scope) -> Scrubber:
-        return self.issued(scope).scrubber(self._vault(scope).scrubber)
+        return self.issued(scope).scrubber(self._bindings(scope).scrubber)
 
     def issued(self, scope: Scope) -> IssuedCredentials:
-        issued = self._jars.get(owner := (scope.workspace, scope.session))
+        issued = self._issued.get(owner := (scope.workspace, scope.session))
         if issued is None:
-            issued = self._jars[owner] = IssuedCredentials()
+            issued = self._issued[owner] = IssuedCredentials()
         return issued
 
     def file_scrubber(self, scope: Scope) -> Scrubber:
         """The scrubber for files. It omits issued values, so a file reads the same in each conversation."""
-        return self._vault(scope).scrubber
+        return self._bindings(scope).scrubber
 
     def client(self, settings: Settings) -> "httpx.AsyncClient":
         """An HTTP client for the server's own requests. It raises TinsmithError, and need not be closed."""
@@ -144,24 +144,24 @@ class Gate:
         for redirects in range(MAX_REDIRECTS + 1):
             await _require_audit(call)
             try:
-                hop = Hop(outgoing, context)
-                exchange = await _answer(hop, context)
+                tracked = TrackedRequest(outgoing, context)
+                exchange = await _answer(tracked, context)
                 written = exchange if exchange.write and not exchange.rehearsed else written
                 location = exchange.status in _REDIRECTS and header(exchange.headers, "location")
                 if not location or request.redirect == "manual":
                     status, headers, body = exchange.status, exchange.headers, exchange.body
                     return Response(
-                        status, exchange.url, headers, body, hop.rest, redirects > 0, exchange.time
+                        status, exchange.url, headers, body, tracked.rest, redirects > 0, exchange.time
                     )
-                if hop.rest:
-                    await hop.rest.aclose()
-                _require_following(hop.request, request.redirect, redirects)
+                if tracked.rest:
+                    await tracked.rest.aclose()
+                _require_following(tracked.request, request.redirect, redirects)
                 outgoing = outgoing.redirected(exchange.status, location, context.policy.send_to.target)
             except TinsmithError as error:
                 raise _after(written, error) from None
             finally:
                 if context.issued.credentials:
-                    self._filled_jars[context.issued] = None
+                    self._issued_in_use[context.issued] = None
         raise AssertionError("the last redirect is refused")
 
     def finish(self, call: Call) -> None:
@@ -173,9 +173,9 @@ class Gate:
         traffic = self._traffic.get(call.tape)
         if traffic is None:
             traffic = self._traffic[call.tape] = Traffic()
-        policy, vault, issued = self.policy(scope.settings), self._vault(scope), self.issued(scope)
+        policy, bindings, issued = self.policy(scope.settings), self._bindings(scope), self.issued(scope)
         return RequestContext(
-            self._transport, self._pacer, self._signer, policy, vault, issued, scope, call, traffic
+            self._transport, self._pacer, self._signer, policy, bindings, issued, scope, call, traffic
         )
 
     def policy(self, settings: Settings) -> Policy:
@@ -183,10 +183,10 @@ class Gate:
             self._policies[key] = Policy(settings, self._ceiling)
         return self._policies[key]
 
-    def _vault(self, scope: Scope) -> SecretBindings:
-        if (key := (scope.settings.model_dump_json(), *scope.values.items())) not in self._vaults:
-            self._vaults[key] = SecretBindings(scope.settings, self._values, scope.values)
-        return self._vaults[key]
+    def _bindings(self, scope: Scope) -> SecretBindings:
+        if (key := (scope.settings.model_dump_json(), *scope.values.items())) not in self._known_bindings:
+            self._known_bindings[key] = SecretBindings(scope.settings, self._values, scope.values)
+        return self._known_bindings[key]
 
 
 def placeholders_in(request: Request) -> set[str]:
@@ -206,7 +206,7 @@ async def _require_audit(call: Call) -> None:
 
 
 def _prepare(request: Request, context: RequestContext) -> Outgoing:
-    url, headers, body = context.vault.disguise(request.url, request.headers, request.body)
+    url, headers, body = context.bindings.disguise(request.url, request.headers, request.body)
     try:
         return prepare(request.method, url, headers, body)
     except TinsmithError as error:
@@ -223,14 +223,16 @@ def _prepare(request: Request, context: RequestContext) -> Outgoing:
         raise
 
 
-async def _answer(hop: Hop, context: RequestContext) -> Exchange:
-    observer, request = context.traffic.observer, hop.request
+async def _answer(tracked: TrackedRequest, context: RequestContext) -> Exchange:
+    observer, request = context.traffic.observer, tracked.request
     try:
-        exchange = await RequestAttempt(hop, context).take()
+        exchange = await RequestAttempt(tracked, context).take()
         if exchange.failure:
             raise TinsmithError(**exchange.failure)
     except TinsmithError as error:
-        observer.failed(hop.key, f"{request.method} {request.target.url[:300]}", f"failed: {error.message}")
+        observer.failed(
+            tracked.key, f"{request.method} {request.target.url[:300]}", f"failed: {error.message}"
+        )
         raise
     observer.saw(request, exchange, context.call, context.scope.catalog)
     return exchange

@@ -20,13 +20,13 @@ if TYPE_CHECKING:
     from tinsmith.workspace.catalog import Catalog
 
 MAX_ADVISED = 3
-_MAX_VISIT_BYTES = 16_384
+_MAX_KEPT_BODY_BYTES = 16_384
 _MALFORMED = (400, 401, 404, 405, 406, 415, 422)
 
 
 class Observer:
     def __init__(self) -> None:
-        self._visits: list[FetchedPage] = []
+        self._fetched: list[FetchedPage] = []
         self._next_pages: list[tuple[int, NextPage]] = []
         self._totals = Totals()
         self._failures: dict[str, str] = {}
@@ -79,17 +79,17 @@ class Observer:
 
     def _read(self, exchange: Exchange, document: Any) -> None:
         if not exchange.write or exchange.method == "POST":  # a search that the settings do not name
-            visit = FetchedPage(exchange.url, exchange.request_body[-_MAX_VISIT_BYTES:])
-            self._visits.append(visit)
-            page = Page(visit.url, exchange.headers, document, sent=visit.fields)
-            self._totals.saw(visit, page)
+            fetched = FetchedPage(exchange.url, exchange.request_body[-_MAX_KEPT_BODY_BYTES:])
+            self._fetched.append(fetched)
+            page = Page(fetched.url, exchange.headers, document, sent=fetched.fields)
+            self._totals.saw(fetched, page)
             if page.pointer:
-                self._next_pages.append((len(self._visits), NextPage(visit, page.pointer)))
+                self._next_pages.append((len(self._fetched), NextPage(fetched, page.pointer)))
 
     def _was_fetched(self, page: NextPage, at: int) -> bool:
         # The next request is the likeliest. Pages fetched at once can come in any order, if they are named.
-        order = chain(range(at, len(self._visits)), range(at - 2, -1, -1) if page.cursor else ())
-        return any(page.is_fetched_by(self._visits[index]) for index in order)
+        order = chain(range(at, len(self._fetched)), range(at - 2, -1, -1) if page.cursor else ())
+        return any(page.is_fetched_by(self._fetched[index]) for index in order)
 
 
 def note_scrubbed(call: Call, names: list[str] | set[str]) -> None:

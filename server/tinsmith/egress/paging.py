@@ -55,28 +55,28 @@ class NextPage:
         value, step = self.pointer.value, self.pointer.step
         return str(value) if type(value) in (str, int) and not (step and step.headers) else None
 
-    def is_fetched_by(self, visit: FetchedPage) -> bool:
-        if visit == self.after:  # a cursor in a header does not show
+    def is_fetched_by(self, fetched: FetchedPage) -> bool:
+        if fetched == self.after:  # a cursor in a header does not show
             return bool(self.pointer.step and self.pointer.step.headers)
         if self._link is not None:
             # Links often spell the path another way, and add parameters that were left to their defaults.
             turned = self._link.parameters - self.after.parameters
-            if visit.path == self._link.path and visit.parameters >= self._link.parameters:
+            if fetched.path == self._link.path and fetched.parameters >= self._link.parameters:
                 return True
-            return self._continues(visit) and bool(turned & visit.parameters)
+            return self._continues(fetched) and bool(turned & fetched.parameters)
         if self.cursor is None:
-            return self._continues(visit)
-        if any(value == self.cursor for _, value in visit.parameters - self.after.parameters):
-            return self._continues(visit)
-        in_body = visit.body != self.after.body and self.cursor.encode() in visit.body
-        return in_body and visit.path.startswith(self.after.path)
+            return self._continues(fetched)
+        if any(value == self.cursor for _, value in fetched.parameters - self.after.parameters):
+            return self._continues(fetched)
+        in_body = fetched.body != self.after.body and self.cursor.encode() in fetched.body
+        return in_body and fetched.path.startswith(self.after.path)
 
     @cached_property
     def _link(self) -> FetchedPage | None:
         step = self.pointer.step
         return FetchedPage(step.url, b"") if step and step.url else None
 
-    def _continues(self, visit: FetchedPage) -> bool:
+    def _continues(self, fetched: FetchedPage) -> bool:
         """The same listing: of the parameters that it had, only the page's may change."""
-        changed = {name for name, _ in self.after.parameters - visit.parameters}
-        return visit.path == self.after.path and all(map(turns_pages, changed))
+        changed = {name for name, _ in self.after.parameters - fetched.parameters}
+        return fetched.path == self.after.path and all(map(turns_pages, changed))

@@ -27,13 +27,13 @@ class Traffic:
 
 @dataclass(slots=True)
 class RequestContext:
-    """All that a hop needs."""
+    """The long-lived parts, the settings and the call that a request is judged and sent with."""
 
     transport: Transport
     pacer: Pacer
     signer: Signer
     policy: Policy
-    vault: SecretBindings
+    bindings: SecretBindings
     issued: IssuedCredentials
     scope: Scope
     call: Call

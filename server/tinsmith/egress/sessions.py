@@ -13,7 +13,7 @@ from tinsmith.egress.scrub import Scrubber
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.egress.transport import NoAnswer
 from tinsmith.errors import Forbidden
-from tinsmith.sources.messages import Reply, Session, Unanswered
+from tinsmith.sources.messages import Session, StreamedResponse, Unanswered
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +45,7 @@ async def send_in_session(
     """Raises as `send_one` does. The source sees no secret but those in the body."""
     hidden = Scrubber.of((name, each.value) for name, each in revealed.used.items() if name in target.url)
 
-    async def send(method: str, url: str, headers: Headers, body: bytes) -> Reply:
+    async def send(method: str, url: str, headers: Headers, body: bytes) -> StreamedResponse:
         step = parse_target(hidden.scrub_text(url))  # a redirect spells out a secret in the path
         # Rules and secrets were checked for this one address. Frameworks add or drop its last slash.
         if step.origin + step.path.rstrip("/") != target.origin + target.path.rstrip("/"):
@@ -66,7 +66,7 @@ async def send_in_session(
             raise Unanswered(str(error)) from None
         chunks = _chunks(response)
         await anext(chunks)  # a generator that never began would skip its `finally` when closed
-        return Reply(response.status, response.headers, chunks)
+        return StreamedResponse(response.status, response.headers, chunks)
 
     try:
         return WholeBody(*await session.deliver(target.url, revealed.body, send))

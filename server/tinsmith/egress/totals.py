@@ -8,7 +8,7 @@ from tinsmith.sources.paging.pages import Page, size_parameter
 
 
 @dataclass(slots=True)
-class Listing:
+class _CountedListing:
     url: str
     total: int
     pages: dict[FetchedPage, int] = field(default_factory=dict)
@@ -17,16 +17,16 @@ class Listing:
 
 class Totals:
     def __init__(self) -> None:
-        self._listings: dict[object, Listing] = {}
+        self._listings: dict[object, _CountedListing] = {}
 
-    def saw(self, visit: FetchedPage, page: Page) -> None:
+    def saw(self, fetched: FetchedPage, page: Page) -> None:
         if page.items is None:
             return
-        key = _listing_of(visit)
+        key = _listing_of(fetched)
         if page.total is not None:
-            self._listings.setdefault(key, Listing(visit.url, page.total))
+            self._listings.setdefault(key, _CountedListing(fetched.url, page.total))
         if listing := self._listings.get(key):
-            listing.pages[visit] = len(page.items)
+            listing.pages[fetched] = len(page.items)
 
     def unfinished(self, noted: list[FetchedPage]) -> Iterator[tuple[str, str]]:
         """Each one's URL, and how much was fetched. `noted` are pages whose listings have a note already."""
@@ -38,6 +38,6 @@ class Totals:
                 yield listing.url[:300], f"has {listing.total} items, of which {sum(counts)} were fetched."
 
 
-def _listing_of(visit: FetchedPage) -> object:
-    filters = (pair for pair in visit.parameters if not (turns_pages(pair[0]) or size_parameter(pair[:1])))
-    return visit.url.partition("?")[0], frozenset(filters)
+def _listing_of(fetched: FetchedPage) -> object:
+    filters = (pair for pair in fetched.parameters if not (turns_pages(pair[0]) or size_parameter(pair[:1])))
+    return fetched.url.partition("?")[0], frozenset(filters)

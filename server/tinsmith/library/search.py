@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from tinsmith.sources.openapi.words import INTENTS, STOP, Query, terms, understand
+from tinsmith.sources.openapi.words import INTENTS, STOP, SearchQuery, terms, understand
 from tinsmith.workspace.release import Tool
 
 CLOSE = 0.5
@@ -25,7 +25,7 @@ def rank(text: str, tools: Mapping[str, Tool]) -> list[tuple[str, float]]:
     )
 
 
-def _score(query: Query, tool: Tool) -> float:
+def _score(query: SearchQuery, tool: Tool) -> float:
     name = terms(tool.name)
     if name and name == query.words:
         return 1

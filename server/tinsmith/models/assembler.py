@@ -8,7 +8,7 @@ from typing import Any
 
 from tinsmith.models import failures, history
 from tinsmith.models.catalog import ModelFacts
-from tinsmith.models.shapes import Json, Reply, Request, ToolCall, encode, is_json_object
+from tinsmith.models.shapes import Json, ModelRequest, Reply, ToolCall, encode, is_json_object
 
 # What a provider yields when the server has said that the reply is whole.
 END: Json = {"choices": []}
@@ -39,7 +39,7 @@ class _PartialToolCall:
 
 
 class Assembler:
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: ModelRequest) -> None:
         self.reported_model = ""
         self._request = request
         self._order: list[list[Any]] = []

@@ -16,7 +16,7 @@ from tinsmith.models import failures, history, via_litellm
 from tinsmith.models.assembler import Assembler
 from tinsmith.models.catalog import ModelFacts, Price
 from tinsmith.models.failures import Failure
-from tinsmith.models.shapes import Extra, Json, Provider, Reply, Request
+from tinsmith.models.shapes import Extra, Json, ModelRequest, Provider, Reply
 from tinsmith.models.watcher import TextRelay
 from tinsmith.net.pacing import Pacer, Paused
 from tinsmith.workspace.settings import Settings
@@ -141,7 +141,7 @@ class Models:
         for position, name in enumerate(names, 1):
             facts = self.facts(name, settings)
             prepared = history.prepare(messages, name, tools, sees=facts.sees)
-            request = Request(
+            request = ModelRequest(
                 facts,
                 prepared,
                 tools,
@@ -171,7 +171,7 @@ class Models:
                 await provider.close()
         self._direct = self._litellm = None
 
-    async def _persist(self, request: Request, call: _ReplyAttempts, *, has_fallback: bool) -> Reply:
+    async def _persist(self, request: ModelRequest, call: _ReplyAttempts, *, has_fallback: bool) -> Reply:
         """The retry loop, for one model."""
         patience = self._patience.waiting_with_fallback if has_fallback else self._patience.waiting
         retried: Counter[str] = Counter()
@@ -193,7 +193,9 @@ class Models:
                 pause = asyncio.sleep(wait, result=wait)
                 await (call.throttle(pause) if failure.throttled else pause)
 
-    def _asked_another_way(self, request: Request, refusal: Failure, call: _ReplyAttempts) -> Request | None:
+    def _asked_another_way(
+        self, request: ModelRequest, refusal: Failure, call: _ReplyAttempts
+    ) -> ModelRequest | None:
         """A request that avoids what the model refused, if there is one. Each way is tried once."""
         name = request.model
         if (
@@ -227,7 +229,7 @@ class Models:
         backoff = min(self._patience.backoff * 2.0**retried, 30) * random.uniform(0.5, 1)
         return backoff if failure.retry_after is None else failure.retry_after + backoff / 4
 
-    async def _attempt(self, request: Request, call: _ReplyAttempts) -> Reply:
+    async def _attempt(self, request: ModelRequest, call: _ReplyAttempts) -> Reply:
         provider = await self._provider(request.model)
         assembler, watcher = Assembler(request), call.watcher
         call.attempts += 1

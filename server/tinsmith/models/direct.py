@@ -13,7 +13,7 @@ from yarl import URL
 from tinsmith.models import failures
 from tinsmith.models.assembler import END
 from tinsmith.models.failures import Failure
-from tinsmith.models.shapes import Json, Request, encode
+from tinsmith.models.shapes import Json, ModelRequest, encode
 from tinsmith.net.certificates import Certificates
 from tinsmith.net.proxies import Proxies
 from tinsmith.net.transport import ProxiedTransport
@@ -44,7 +44,7 @@ class DirectProvider:
         self._unstreamed: set[str] = set()
         self._turns = asyncio.Lock()
 
-    async def chunks(self, request: Request) -> AsyncGenerator[Json, None]:
+    async def chunks(self, request: ModelRequest) -> AsyncGenerator[Json, None]:
         streaming = self._streaming(request.model)
         response = await self._send(request, streaming)
         try:
@@ -94,7 +94,7 @@ class DirectProvider:
             self._unstreamed.add(model)
             refusal.retries = 2  # one may have gone on stream_options
 
-    async def _send(self, request: Request, streaming: Json) -> httpx.Response:
+    async def _send(self, request: ModelRequest, streaming: Json) -> httpx.Response:
         body = {
             "model": request.model.removeprefix("openai/"),
             **request.facts.own.params,

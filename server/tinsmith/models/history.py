@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from tinsmith.models.media import KINDS, Media
-from tinsmith.models.shapes import Extra, Json, Request, encode, is_json_object
+from tinsmith.models.shapes import Extra, Json, ModelRequest, encode, is_json_object
 
 # Fields of a stored message that are ours, and never sent.
 AUTHOR = "written_by"
@@ -43,7 +43,7 @@ class _Prefix:
         return digest.hexdigest()[:32]
 
 
-def signed(message: Json, request: Request) -> Json:
+def signed(message: Json, request: ModelRequest) -> Json:
     """A reply as it is stored: with what `prepare` must know to send it back."""
     if request.without:
         message = {**message, WITHOUT: sorted(request.without)}

@@ -48,7 +48,7 @@ class Reply(BaseModel):
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     facts: ModelFacts
     messages: list[Json]
     tools: Sequence[Json]
@@ -74,7 +74,7 @@ class Request:
 
 
 class Provider(Protocol):
-    def chunks(self, request: Request) -> AsyncGenerator[Json, None]:
+    def chunks(self, request: ModelRequest) -> AsyncGenerator[Json, None]:
         """One attempt, as OpenAI's stream chunks or one whole completion. Raises `Failure`."""
 
     async def close(self) -> None: ...

@@ -14,7 +14,7 @@ import orjson
 from tinsmith.models import catalog, failures, litellm_changes
 from tinsmith.models.assembler import END
 from tinsmith.models.failures import Failure
-from tinsmith.models.shapes import Json, Request, encode
+from tinsmith.models.shapes import Json, ModelRequest, encode
 
 _CACHE_MARKS = ({"location": "message", "role": "system"}, {"location": "message", "index": -1})
 _UNWATCHED_SECONDS = 600
@@ -65,7 +65,7 @@ class LiteLLMProvider:
         litellm_changes.use_our_transport(litellm, environ)
         litellm_changes.keep_block_order_on_bedrock(litellm)
 
-    async def chunks(self, request: Request) -> AsyncGenerator[Json, None]:
+    async def chunks(self, request: ModelRequest) -> AsyncGenerator[Json, None]:
         arguments = self._arguments(request)
         try:
             response = await self._litellm.acompletion(**arguments)
@@ -91,7 +91,7 @@ class LiteLLMProvider:
     async def close(self) -> None:
         await self._litellm.close_litellm_async_clients()
 
-    def _arguments(self, request: Request) -> Json:
+    def _arguments(self, request: ModelRequest) -> Json:
         # A copy, because LiteLLM edits what it is given.
         arguments: Json = orjson.loads(encode(request.body()))
         arguments |= {"model": _route(request), "max_retries": 0, "timeout": _UNWATCHED_SECONDS}
@@ -128,14 +128,14 @@ class LiteLLMProvider:
         return failures.from_status(model, status, said, {name.lower(): headers[name] for name in headers})
 
 
-def _route(request: Request) -> str:
+def _route(request: ModelRequest) -> str:
     provider, _, model = request.model.partition("/")
     if provider == "ollama":  # that route only imitates tool calls, in the prompt
         return f"ollama_chat/{model}"
     return f"{provider}/responses/{model}" if request.responses_api else request.model
 
 
-def _parameters(request: Request) -> Json:
+def _parameters(request: ModelRequest) -> Json:
     """The settings' `params`, over what a provider needs to be told so as not to cut anything short."""
     facts, provider = request.facts, catalog.provider_of(request.model)
     params: Json = orjson.loads(encode(facts.own.params))
@@ -150,7 +150,7 @@ def _parameters(request: Request) -> Json:
     return {**arguments, "extra_body": params} if params else arguments
 
 
-def _as_json(response: Any, request: Request) -> Json:
+def _as_json(response: Any, request: ModelRequest) -> Json:
     answer: Json = response.model_dump(warnings=False)
     if request.watched:  # a chunk's own `model` is the name that was asked for
         answer["model"] = response.hidden_params.get("provider_response_model")

@@ -13,7 +13,7 @@ POLL_SECONDS = 0.05
 
 class Renewals:
     def __init__(self, home: Home, secrets: SecretStore) -> None:
-        self._keyring = secrets
+        self._secrets = secrets
         self._under_way: dict[SecretKey, asyncio.Task[StoredSecret | None]] = {}
         home.closing.push_async_callback(self._finish)
 
@@ -27,11 +27,11 @@ class Renewals:
 
     async def _take_turn(self, key: SecretKey, provider: OAuthProvider) -> StoredSecret | None:
         if key.caller == SERVER:
-            await self._keyring.reserve(key)
-        while (held := await self._keyring.latest(key)) and _is_due(key, held, provider):
-            if await self._keyring.lease(key, held, LEASE_SECONDS):
+            await self._secrets.reserve(key)
+        while (held := await self._secrets.latest(key)) and _is_due(key, held, provider):
+            if await self._secrets.lease(key, held, LEASE_SECONDS):
                 await self._ask_provider(key, held, provider)
-                return await self._keyring.latest(key)
+                return await self._secrets.latest(key)
             await asyncio.sleep(POLL_SECONDS)
         return held
 
@@ -48,7 +48,7 @@ class Renewals:
                 raise
             new = StoredSecret(issuer=held.issuer)
         finally:
-            await self._keyring.replace(key, held, new)
+            await self._secrets.replace(key, held, new)
 
     async def _finish(self) -> None:
         await asyncio.gather(*self._under_way.values(), return_exceptions=True)

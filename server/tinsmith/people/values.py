@@ -25,12 +25,12 @@ async def holdings(home: Home, workspace: Workspace, caller: str) -> Holdings:
     """The secrets that do not come from the server's environment for this caller, and what each holds."""
     found: Holdings = {}
     for name, secret in workspace.settings.bound_secrets.items():
-        keyring, key = home.people.secrets, SecretKey(caller, workspace.id, name)
-        held = (await keyring.of(caller, workspace.id)).get(name)
+        store, key = home.people.secrets, SecretKey(caller, workspace.id, name)
+        held = (await store.of(caller, workspace.id)).get(name)
         if held is None and uses_client_token(secret):
             # Named after the settings, so that a change of client or scopes gets a new token.
             key = SecretKey(SERVER, workspace.id, f"{name} {digest(secret.model_dump_json())[:16]}")
-            held = (await keyring.of(SERVER, workspace.id)).get(key.name)
+            held = (await store.of(SERVER, workspace.id)).get(key.name)
         if held or not secret.from_environment:
             found[name] = key, held
     return found

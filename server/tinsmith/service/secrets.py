@@ -52,10 +52,10 @@ async def remove_secret(home: Home, caller: Caller, ref: str, name: str) -> Secr
 async def forget_secrets(home: Home, caller: Caller, holder: str) -> int:
     """Remove all that someone has stored, in every workspace, as when they leave."""
     caller.require("admin")
-    keyring = home.people.secrets
-    keys = [] if holder == SERVER else await keyring.keys(holder)
+    store = home.people.secrets
+    keys = [] if holder == SERVER else await store.keys(holder)
     for key in keys:
-        await keyring.remove(key)
+        await store.remove(key)
     return len(keys)
 
 

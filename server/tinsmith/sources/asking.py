@@ -8,13 +8,13 @@ from urllib.parse import urlsplit
 from tinsmith.errors import Forbidden, Invalid
 from tinsmith.sources.kinds import INTROSPECTION, TOOL_LIST, load_description
 from tinsmith.sources.mcp.endpoint import rpc
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi.nodes import Node, clip, mapping, sequence, text
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.single_url import SingleUrlApi
 from tinsmith.sources.urls import require_no_token, shown
 
-Ask = Callable[[Spec, Message], Awaitable[Answer]]
+Ask = Callable[[Spec, Message], Awaitable[WholeResponse]]
 """Sends a message. The spec has no operations yet, but it knows how to judge and deliver that message."""
 
 _GENERAL_LABELS = {"api", "www", "app", "mcp", "graphql", "gql", "localhost"}

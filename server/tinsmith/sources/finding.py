@@ -17,13 +17,13 @@ from yarl import URL
 from tinsmith.errors import Forbidden, Invalid, NotFound, TinsmithError, Unavailable
 from tinsmith.sources.converted.formats import is_convertible
 from tinsmith.sources.kinds import may_be_description
-from tinsmith.sources.messages import Answer
+from tinsmith.sources.messages import WholeResponse
 from tinsmith.sources.openapi.packing import with_parts
 from tinsmith.sources.openapi.recognise import spec_name
 from tinsmith.sources.unsupported import refusal
 from tinsmith.sources.urls import is_token, require_no_token, shown, storable, without_credentials
 
-Get = Callable[[str], Answer]
+Get = Callable[[str], WholeResponse]
 """Sends one GET, and follows no redirect."""
 Describe = Callable[[str], tuple[str, bytes]]
 """Asks the API at a URL to describe itself."""

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from tinsmith.errors import Invalid
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi import advice, rehearsal
 from tinsmith.sources.openapi.diff import OperationChange
 from tinsmith.sources.openapi.document import ReadPart
@@ -94,7 +94,7 @@ def load_description(
         return GraphqlApi((from_sdl if suffix == SDL else from_introspection)(file, source), source)
 
 
-def diff_files(old: Path, new: Path) -> list[OperationChange]:
+def diff_descriptions(old: Path, new: Path) -> list[OperationChange]:
     before, after = (load_spec(path, load=load_description) for path in (old, new))
     return source_of(before).changes(after)
 
@@ -111,7 +111,7 @@ def url_from_origin(spec: Spec, origin: str) -> str | None:
     return origin if spec_name(file) == file or file == "graphql.json" else None
 
 
-def rehearse(match: Match | None, message: Message) -> Answer:
+def rehearse(match: Match | None, message: Message) -> WholeResponse:
     if match is None:
         return rehearsal.rehearse(None, message.body)
     return source_of(match.spec).rehearse(match.operation, message)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 Headers = list[tuple[str, str]]
-Answer = tuple[int, Headers, bytes]
+WholeResponse = tuple[int, Headers, bytes]
 """A status, headers and a whole body."""
 NamedCall = tuple[str, frozenset[str]]
 """An operation's name, and each of its arguments that a rule can require, as `name=value`."""
@@ -30,7 +30,7 @@ class Message:
 
 
 @dataclass(frozen=True, slots=True)
-class Reply:
+class StreamedResponse:
     """A response whose body is still to come. Closing `chunks` releases its connection."""
 
     status: int
@@ -38,9 +38,9 @@ class Reply:
     chunks: AsyncGenerator[bytes, None]
 
 
-Send = Callable[[str, str, Headers, bytes], Awaitable[Reply]]
+Send = Callable[[str, str, Headers, bytes], Awaitable[StreamedResponse]]
 """Sends one request, given its method, URL, headers and body. It adds the credentials."""
-Deliver = Callable[[str, bytes, Send], Awaitable[Answer]]
+Deliver = Callable[[str, bytes, Send], Awaitable[WholeResponse]]
 """Gets the answer to a body at a URL, in as many requests as the protocol takes."""
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from tinsmith.sources.endpoint import Endpoint
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi.diff import OperationChange
 from tinsmith.sources.openapi.model import Operation
 from tinsmith.sources.openapi.signatures import SignatureWriter
@@ -25,7 +25,7 @@ class Source(Protocol):
 
     def endpoint(self, operation: Operation) -> Endpoint: ...
 
-    def rehearse(self, operation: Operation, message: Message) -> Answer:
+    def rehearse(self, operation: Operation, message: Message) -> WholeResponse:
         """A made-up answer, always the same for one request."""
 
     def changes(self, new: Spec) -> list[OperationChange]:

@@ -18,7 +18,7 @@ from tinsmith.egress.target import Target, parse_target
 from tinsmith.errors import Invalid, NotFound
 from tinsmith.sources.endpoint import ApiRequest, Endpoint, Upload
 from tinsmith.sources.paging.listing import Listing
-from tinsmith.sources.paging.pages import Step
+from tinsmith.sources.paging.pages import PageRequest
 from tinsmith.tools.api_credentials import (
     Credential,
     choose_credentials,
@@ -122,10 +122,10 @@ class ApiClient:
         if question.action == "advise":
             return self._advise(call, question.status), b""
         if question.action == "request":
-            return self._requests(call, [Step()])
+            return self._requests(call, [PageRequest()])
         return self._open_listing(call)
 
-    def _requests(self, call: _OpenCall, steps: list[Step], **others: Any) -> Answer:
+    def _requests(self, call: _OpenCall, steps: list[PageRequest], **others: Any) -> Answer:
         """The answer that has the code send a request for each step. Its bytes are their bodies, in order."""
         requests = [self._request(call, step) for step in steps]
         heads = [
@@ -141,7 +141,7 @@ class ApiClient:
         ]
         return {"requests": heads, **others}, b"".join(each.body for each in requests)
 
-    def _request(self, call: _OpenCall, step: Step) -> ApiRequest:
+    def _request(self, call: _OpenCall, step: PageRequest) -> ApiRequest:
         request = call.endpoint.request(call.arguments, step.parameters)
         for doubt in request.doubts:
             self._context.call.note("spec_advice", doubt)
@@ -174,7 +174,7 @@ class ApiClient:
         return choose_credentials(secrets, call.spec, call.endpoint.credential_places)
 
     def _advise(self, call: _OpenCall, status: int) -> str:
-        request = self._request(call, Step())
+        request = self._request(call, PageRequest())
         advice = [*request.doubts, *call.endpoint.advise(request, status)]
         if status in (401, 403) and self.recorded is None:
             target = self._destination(request.server)
@@ -239,7 +239,7 @@ def _value_at(value: Any, path: Sequence[str | int]) -> Any:
     return value
 
 
-def _linked(request: ApiRequest, step: Step) -> ApiRequest:
+def _linked(request: ApiRequest, step: PageRequest) -> ApiRequest:
     """The request for the page that a link names, if the step has one."""
     if not step.url:
         return request

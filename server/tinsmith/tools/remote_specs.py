@@ -27,7 +27,7 @@ from tinsmith.runs.tape import Tape
 from tinsmith.sources.asking import ask_for_description, ask_for_listing
 from tinsmith.sources.endpoint import BEARER, ApiRequest
 from tinsmith.sources.finding import Found, find_description, parse_header, same_origin
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi.parsing import MAX_BYTES, too_large
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.urls import require_no_token
@@ -86,10 +86,10 @@ class _GivenHeader:
 
 def through_gate(
     home: Home, workspace: Workspace, caller: str, name: str, header: _GivenHeader | None = None
-) -> Callable[[Spec | None, Message], Awaitable[Answer]]:
+) -> Callable[[Spec | None, Message], Awaitable[WholeResponse]]:
     """A function that sends a message through the gate. `name` is the API's, which may choose the secret."""
 
-    async def ask(spec: Spec | None, message: Message) -> Answer:
+    async def ask(spec: Spec | None, message: Message) -> WholeResponse:
         settings, (server, _, query) = workspace.settings, message.url.partition("?")
         headers = {"accept": "application/json", "content-type": message.media_type} if spec else {}
         send_to = sent_elsewhere(settings)
@@ -149,7 +149,7 @@ async def find_through_gate(
     ask, loop = through_gate(home, workspace, caller, name, given), asyncio.get_running_loop()
     parse_target(url)  # it says what is wrong with one
 
-    async def get(target: str) -> Answer:
+    async def get(target: str) -> WholeResponse:
         return await ask(None, Message("GET", target))
 
     return await asyncio.to_thread(

@@ -12,18 +12,18 @@ _ROOT = _PACKAGE / "examples" if (_PACKAGE / "examples").is_dir() else _PACKAGE.
 
 
 @dataclass(frozen=True)
-class Example:
+class ExampleWorkspace:
     name: str
     title: str
     summary: str
 
 
-def list_examples() -> list[Example]:
+def list_examples() -> list[ExampleWorkspace]:
     """Each README begins with a title, and a paragraph that says what the example does."""
     examples = []
     for readme in sorted(_ROOT.glob("*/README.md")):
         title, _, rest = readme.read_text("utf-8").partition("\n\n")
-        examples.append(Example(readme.parent.name, title.lstrip("# "), rest.partition("\n\n")[0]))
+        examples.append(ExampleWorkspace(readme.parent.name, title.lstrip("# "), rest.partition("\n\n")[0]))
     return examples
 
 

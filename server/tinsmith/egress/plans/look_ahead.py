@@ -20,7 +20,7 @@ from tinsmith.errors import Forbidden
 from tinsmith.runs.consent import look_ahead_stopped
 from tinsmith.runs.shapes import PlannedWrite
 from tinsmith.runs.tape import Tape
-from tinsmith.sources.messages import Answer
+from tinsmith.sources.messages import WholeResponse
 from tinsmith.wording import counted
 from tinsmith.workspace.catalog import Catalog, Match
 
@@ -35,7 +35,7 @@ _BRANCH_NAMES = ("branch", "ref")
 _STRING_OR_REFERENCE = re.compile(r'"(?:[^"\\]|\\.)*+"|(⟨[^⟩]*⟩)')
 
 
-Precedents = Mapping[tuple[str, str | None], Answer]
+Precedents = Mapping[tuple[str, str | None], WholeResponse]
 """Real answers to imitate, by method and operation."""
 
 
@@ -96,7 +96,7 @@ class LookAhead:
         granted: bool,
         warning: str | None,
         sent: Scrubber,
-    ) -> Answer:
+    ) -> WholeResponse:
         """`identity` is its key and variant, and `sent` hides credentials from the person."""
         if identity == self._first:
             index, self._first = 0, None

@@ -16,7 +16,7 @@ from urllib.parse import quote
 from pydantic import BaseModel
 
 from tinsmith.sources import kinds
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi.matching import Match
 from tinsmith.sources.openapi.model import Operation
 from tinsmith.sources.openapi.rehearsal import PLAIN_SAMPLES, echo, rehearse
@@ -73,7 +73,7 @@ def _with_sent(sent: Any, answer: Any) -> Any:
 class _Template:
     """An operation's answer, for any step."""
 
-    answer: Answer
+    answer: WholeResponse
     text: str | None = None
     places: list[tuple[Path, tuple[str, str]]] = field(default_factory=list)
     only_samples: bool = False
@@ -87,7 +87,7 @@ class MadeUpAnswers:
         self._templates: dict[Operation | None, _Template] = {}
         self._given: dict[int, _Template] = {}
 
-    def answer(self, step: int, match: Match | None, message: Message) -> Answer:
+    def answer(self, step: int, match: Match | None, message: Message) -> WholeResponse:
         operation = match.operation if match else None
         if match and match.invoked:  # the request chooses the fields of its answer
             template = _Template(kinds.rehearse(match, message), only_samples=True)
@@ -99,7 +99,7 @@ class MadeUpAnswers:
         self._given[step] = template
         return self._filled(step, template, message.body, _with_sent if operation else _with_all_sent)
 
-    def answer_like(self, step: int, real: Answer, message: Message) -> Answer:
+    def answer_like(self, step: int, real: WholeResponse, message: Message) -> WholeResponse:
         """A real answer to the same operation, but for what was sent now, and what names the record."""
         template = self._given[step] = _Template(real)
         with suppress(ValueError, RecursionError):
@@ -111,7 +111,7 @@ class MadeUpAnswers:
 
     def _filled(
         self, step: int, template: _Template, body: bytes, merge: Callable[[Any, Any], Any]
-    ) -> Answer:
+    ) -> WholeResponse:
         if template.text is None:
             return template.answer
         value = json.loads(template.text.replace(self._own + _ANY_STEP, f"{self._own}{step:04}"))

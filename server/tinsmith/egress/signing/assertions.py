@@ -16,7 +16,7 @@ _LIFE_SECONDS = 540
 
 
 @dataclass(frozen=True, slots=True)
-class TokenRequest:
+class AssertionRequest:
     assertion: str = field(repr=False)
     headers: dict[str, str] = field(default_factory=dict, repr=False)
     form: dict[str, str] | None = field(default=None, repr=False)
@@ -35,7 +35,7 @@ def token_url(settings: TokenSigning, target: Target) -> str:
     return f"{api}/app/installations/{settings.installation_id}/access_tokens"
 
 
-def token_request(key: SigningKey, settings: TokenSigning) -> TokenRequest:
+def token_request(key: SigningKey, settings: TokenSigning) -> AssertionRequest:
     from joserfc.errors import JoseError
 
     is_google = isinstance(settings, GoogleSigning)
@@ -48,17 +48,17 @@ def token_request(key: SigningKey, settings: TokenSigning) -> TokenRequest:
         wanted = "a service account's JSON key file" if is_google else "the app's PEM private key file"
         raise key.unusable(f"the text of {wanted}") from None
     headers = {"authorization": f"Bearer {assertion}", "accept": "application/vnd.github+json"}
-    return TokenRequest(assertion, headers)
+    return AssertionRequest(assertion, headers)
 
 
-def _as_service_account(account: dict[str, str], settings: GoogleSigning) -> TokenRequest:
+def _as_service_account(account: dict[str, str], settings: GoogleSigning) -> AssertionRequest:
     claims = {"iss": account["client_email"], "scope": " ".join(settings.scopes), "aud": settings.token_url}
     if settings.subject:
         claims["sub"] = settings.subject
     header = {"kid": account["private_key_id"]} if "private_key_id" in account else {}
     assertion = _jwt(account["private_key"], header, claims)
     grant = "urn:ietf:params:oauth:grant-type:jwt-bearer"
-    return TokenRequest(assertion, form={"grant_type": grant, "assertion": assertion})
+    return AssertionRequest(assertion, form={"grant_type": grant, "assertion": assertion})
 
 
 def _jwt(pem: str, header: dict[str, Any], claims: dict[str, Any]) -> str:

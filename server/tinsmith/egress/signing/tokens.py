@@ -12,7 +12,7 @@ from pydantic import AliasChoices, BaseModel, Field, ValidationError
 from tinsmith.egress.keys import SigningKey
 from tinsmith.egress.policy import Policy
 from tinsmith.egress.scrub import Scrubber
-from tinsmith.egress.signing.assertions import TokenRequest, TokenSigning, token_request, token_url
+from tinsmith.egress.signing.assertions import AssertionRequest, TokenSigning, token_request, token_url
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.egress.transport import Transport
 from tinsmith.errors import Forbidden, TinsmithError, Unavailable
@@ -65,7 +65,7 @@ class EarnedTokens:
         return bool(found)
 
     async def _ask_audited(
-        self, name: str, url: str, request: TokenRequest, policy: Policy, audit: Audit
+        self, name: str, url: str, request: AssertionRequest, policy: Policy, audit: Audit
     ) -> _Answer:
         """It needs nobody's consent and changes none of the API's data, so its row is a read's."""
         real = policy.send_to.target(parse_target(url))
@@ -81,7 +81,7 @@ class EarnedTokens:
             audit(row)
 
     async def _ask(
-        self, name: str, url: str, request: TokenRequest, policy: Policy, row: Requested
+        self, name: str, url: str, request: AssertionRequest, policy: Policy, row: Requested
     ) -> _Answer:
         import httpx
 

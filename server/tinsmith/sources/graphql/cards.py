@@ -22,17 +22,17 @@ from tinsmith.sources.openapi.outline import listed
 from tinsmith.sources.openapi.priority import rank
 
 # In characters, about four to a token.
-_ARGUMENTS_ROOM = 1100
-_RESULT_ROOM = 900
-_SIGNATURE_ROOM = 390
-_INNER_ROOM = 180
+_ARGUMENTS_CHARS = 1100
+_RESULT_CHARS = 900
+_SIGNATURE_CHARS = 390
+_INNER_CHARS = 180
 _INPUT_DEPTH = 3
 _TURNING = ("first", "after", "last", "before")
 
 
 def signature(schema: GraphQLSchema, call: str, root: Root, is_asked: Callable[[str], bool]) -> str:
     field = root.field
-    shape = _shape(schema, node_type(field.type) or named(field.type), _SIGNATURE_ROOM, is_asked)
+    shape = _shape(schema, node_type(field.type) or named(field.type), _SIGNATURE_CHARS, is_asked)
     call += "[.all]" if node_type(field.type) else ""
     return f"{_call(call, root, _inline_inputs(field.args, 1))} -> {_result(field)} {shape}".rstrip()
 
@@ -49,7 +49,7 @@ def card(schema: GraphQLSchema, call: str, root: Root, pages: str, *, full: bool
         prose(field.description or "", 10_000 if full else 280),
         "" if field.deprecation_reason is None else f"Deprecated. {prose(field.deprecation_reason, 160)}",
         *_arguments(field.args, full=full),
-        f"Returns {_result(field)} {_shape(schema, result, 100_000 if full else _RESULT_ROOM)}".rstrip(),
+        f"Returns {_result(field)} {_shape(schema, result, 100_000 if full else _RESULT_CHARS)}".rstrip(),
     ]
     if node_type(field.type):
         lines.append(f"A connection: select the fields of {result.name}. `.all` gives every page.")
@@ -93,8 +93,8 @@ def _members(schema: GraphQLSchema, type_: Any) -> list[str]:
     return [each.name for each in schema.get_possible_types(type_)] if is_abstract_type(type_) else []
 
 
-def _about(member: Any, room: int) -> str:
-    words = prose(member.description or "", room) if room else ""
+def _about(member: Any, chars: int) -> str:
+    words = prose(member.description or "", chars) if chars else ""
     return (", deprecated" if member.deprecation_reason is not None else "") + (words and f". {words}")
 
 
@@ -112,7 +112,7 @@ def _inline_inputs(inputs: Mapping[str, Any], depth: int) -> str:
         elif isinstance(core, GraphQLEnumType) and len(core.values) <= 6:
             written = written.replace(core.name, "|".join(f'"{value}"' for value in core.values))
         entries.append(f"{name}{'' if is_required_argument(each) else '?'}: {written.replace('!', '')}")
-    return listed(entries, _SIGNATURE_ROOM * (1 + depth))
+    return listed(entries, _SIGNATURE_CHARS * (1 + depth))
 
 
 def _arguments(arguments: Mapping[str, Any], *, full: bool) -> list[str]:
@@ -120,7 +120,7 @@ def _arguments(arguments: Mapping[str, Any], *, full: bool) -> list[str]:
     levels = [(1000, _INPUT_DEPTH)] if full else [(100, _INPUT_DEPTH), (60, 2), (0, 2), (0, 1), (0, 0)]
     for words, depth in levels:
         lines = list(_input_lines(arguments, words, depth, 0))
-        if sum(map(len, lines)) <= _ARGUMENTS_ROOM:
+        if sum(map(len, lines)) <= _ARGUMENTS_CHARS:
             break
     return ["Arguments (! is required):", *lines] if lines else []
 
@@ -141,12 +141,12 @@ def _input_lines(
 def _shape(
     schema: GraphQLSchema,
     type_: GraphQLNamedType,
-    room: int,
+    chars: int,
     is_asked: Callable[[str], bool] = lambda _: False,
 ) -> str:
     """The likeliest fields: scalars, other objects and connections. One with no type is a string or an id."""
     if isinstance(type_, GraphQLEnumType):
-        return f"({listed(list(type_.values), room)})"
+        return f"({listed(list(type_.values), chars)})"
     fields = {
         name: field
         for name, field in fields_of(type_).items()
@@ -159,14 +159,14 @@ def _shape(
         name for name in names if not (is_leaf_type(named(fields[name].type)) or node_type(fields[name].type))
     ]
     entries = [_entry(name, fields[name]) for name in objects]
-    if objects and not scalars and room > _INNER_ROOM:  # a payload, which only wraps what matters
-        inner = _shape(schema, named(fields[objects[0]].type), min(room // 2, _INNER_ROOM), is_asked)
+    if objects and not scalars and chars > _INNER_CHARS:  # a payload, which only wraps what matters
+        inner = _shape(schema, named(fields[objects[0]].type), min(chars // 2, _INNER_CHARS), is_asked)
         entries[0] += f" {inner}"
     groups = [group for group in (scalars, entries, connections) if group]
     sizes = sorted(sum(len(each) + 2 for each in group) for group in groups)
-    share = max(((room - sum(sizes[:at])) // (len(sizes) - at) for at in range(len(sizes))), default=0)
+    share = max(((chars - sum(sizes[:at])) // (len(sizes) - at) for at in range(len(sizes))), default=0)
     parts = [f"{'connections: ' * (group is connections)}{listed(group, share)}" for group in groups]
-    members = listed(_members(schema, type_), room // 3 if parts else room)
+    members = listed(_members(schema, type_), chars // 3 if parts else chars)
     return " ".join(
         filter(None, [f"{{ {'; '.join(parts)} }}" * bool(parts), members and f"one of {members}"])
     )

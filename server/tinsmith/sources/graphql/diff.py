@@ -20,21 +20,21 @@ from tinsmith.sources.graphql.schema import fields_of
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class SchemaChange:
     used: str
     """The coordinate that a query must use to be touched. For a new requirement, that is its owner."""
     sentence: str
     breaking: bool
 
 
-def diff_schemas(old: GraphQLSchema, new: GraphQLSchema) -> Iterator[Change]:
+def diff_schemas(old: GraphQLSchema, new: GraphQLSchema) -> Iterator[SchemaChange]:
     for name, before in old.type_map.items():
         after = new.type_map.get(name)
         if name.startswith("__"):
             continue
         if type(after) is not type(before):
             # Its members go with it, and a query may use those without naming the type.
-            yield Change(
+            yield SchemaChange(
                 name, f"The type `{name}` {'is now of another kind' if after else 'was removed'}.", True
             )
             if after:
@@ -43,57 +43,57 @@ def diff_schemas(old: GraphQLSchema, new: GraphQLSchema) -> Iterator[Change]:
             yield from _members(name, before, after)
 
 
-def _members(owner: str, before: GraphQLNamedType, after: GraphQLNamedType) -> Iterator[Change]:
+def _members(owner: str, before: GraphQLNamedType, after: GraphQLNamedType) -> Iterator[SchemaChange]:
     if isinstance(before, GraphQLInputObjectType) and isinstance(after, GraphQLInputObjectType):
         yield from _inputs("input field", owner, f"{owner}.{{}}", before.fields, after.fields)
     elif isinstance(before, GraphQLEnumType) and isinstance(after, GraphQLEnumType):
         for value in before.values | after.values:
             if value not in after.values:
-                yield Change(f"{owner}.{value}", f"`{owner}` can no longer be {value}.", True)
+                yield SchemaChange(f"{owner}.{value}", f"`{owner}` can no longer be {value}.", True)
             elif value not in before.values:
-                yield Change(owner, f"`{owner}` can now also be {value}.", False)
+                yield SchemaChange(owner, f"`{owner}` can now also be {value}.", False)
     elif isinstance(before, GraphQLUnionType) and isinstance(after, GraphQLUnionType):
         for gone in sorted({each.name for each in before.types} - {each.name for each in after.types}):
-            yield Change(gone, f"`{owner}` can no longer be a {gone}.", True)
+            yield SchemaChange(gone, f"`{owner}` can no longer be a {gone}.", True)
     else:
         yield from _fields(owner, fields_of(before), fields_of(after))
 
 
-def _fields(owner: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[Change]:
+def _fields(owner: str, old: Mapping[str, Any], new: Mapping[str, Any]) -> Iterator[SchemaChange]:
     for name in {**old, **new}:
         before, after, at = old.get(name), new.get(name), f"{owner}.{name}"
         if not (before and after):
-            yield Change(at, f"The field `{at}` was {'removed' if before else 'added'}.", bool(before))
+            yield SchemaChange(at, f"The field `{at}` was {'removed' if before else 'added'}.", bool(before))
             continue
         if str(before.type) != str(after.type):
             sentence = f"The field `{at}` changed type from {before.type} to {after.type}."
-            yield Change(at, sentence, not _holds(before.type, after.type))
+            yield SchemaChange(at, sentence, not _holds(before.type, after.type))
         if after.deprecation_reason is not None and before.deprecation_reason is None:
-            yield Change(at, f"The field `{at}` is now deprecated.", False)
+            yield SchemaChange(at, f"The field `{at}` is now deprecated.", False)
         yield from _inputs("argument", at, f"{at}({{}}:)", before.args, after.args)
 
 
 def _inputs(
     noun: str, owner: str, spelling: str, old: Mapping[str, Any], new: Mapping[str, Any]
-) -> Iterator[Change]:
+) -> Iterator[SchemaChange]:
     for name in {**old, **new}:
         before, after, at = old.get(name), new.get(name), spelling.format(name)
         title = f"The {noun} `{at}`"
         if not after:
-            yield Change(at, f"{title} was removed.", True)
+            yield SchemaChange(at, f"{title} was removed.", True)
         elif not before:
             required = is_required_argument(after)
-            yield Change(
+            yield SchemaChange(
                 owner if required else at, f"{title} was added{', and is required' * required}.", required
             )
         else:
             if is_required_argument(after) and not is_required_argument(before):
-                yield Change(owner, f"{title} is now required.", True)
+                yield SchemaChange(owner, f"{title} is now required.", True)
             elif str(before.type) != str(after.type):
                 sentence = f"{title} changed type from {before.type} to {after.type}."
-                yield Change(at, sentence, not _holds(after.type, before.type))
+                yield SchemaChange(at, sentence, not _holds(after.type, before.type))
             if (default := default_of(after)) and default != default_of(before):
-                yield Change(owner, f"{title} now defaults to {default}.", False)
+                yield SchemaChange(owner, f"{title} now defaults to {default}.", False)
 
 
 def _holds(wide: Any, narrow: Any) -> bool:

@@ -13,9 +13,9 @@ from graphql import (
     is_non_null_type,
 )
 
-from tinsmith.sources.graphql.requests import Query, queries_in
+from tinsmith.sources.graphql.requests import GraphqlQuery, queries_in
 from tinsmith.sources.graphql.schema import is_list, named
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.openapi.rehearsal import REHEARSED
 
 _SAMPLES: dict[str, Any] = {"Int": 1, "Float": 1.0, "Boolean": True, "DateTime": "2030-01-01T00:00:00Z"}
@@ -23,13 +23,13 @@ _JSON_TYPES: dict[str, Any] = {"Int": int, "Float": int | float, "Boolean": bool
 _MAX_FIELDS = 20_000
 
 
-def rehearse(schema: GraphQLSchema, message: Message) -> Answer:
+def rehearse(schema: GraphQLSchema, message: Message) -> WholeResponse:
     results = [_result(schema, query) for query in queries_in(message) or ()]
     document: Any = results[0] if len(results) == 1 else results or {"data": {}}
     return 200, [("content-type", "application/json"), REHEARSED], json.dumps(document).encode()
 
 
-def _result(schema: GraphQLSchema, query: Query) -> dict[str, Any]:
+def _result(schema: GraphQLSchema, query: GraphqlQuery) -> dict[str, Any]:
     """It has no errors, since the schema may be out of date and the real API may accept the request."""
     made = 0
 

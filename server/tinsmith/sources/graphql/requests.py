@@ -17,7 +17,7 @@ _KNOWN_KEYS = {"query", "variables", "operationName"}
 
 
 @dataclass(frozen=True, slots=True)
-class Query:
+class GraphqlQuery:
     document: "DocumentNode"
     variables: dict[str, Any]
     operation_name: str | None
@@ -25,13 +25,13 @@ class Query:
     """False if the URL gives some too, which a server may prefer."""
 
 
-def queries_in(message: Message) -> list[Query] | None:
+def queries_in(message: Message) -> list[GraphqlQuery] | None:
     """None where we cannot tell what the server would run."""
     from graphql import GraphQLError, parse
 
     try:
         return [
-            Query(
+            GraphqlQuery(
                 parse(call["query"], no_location=True, max_tokens=MAX_TOKENS),
                 call["variables"] if isinstance(call.get("variables"), dict) else {},
                 call.get("operationName"),
@@ -43,7 +43,7 @@ def queries_in(message: Message) -> list[Query] | None:
         return None
 
 
-def invoked_by(queries: list[Query] | None) -> Invoked:
+def invoked_by(queries: list[GraphqlQuery] | None) -> Invoked:
     """Its mutations if it has any, and otherwise its queries."""
     found = [root_fields(query.document, "mutation") for query in queries or ()]
     calls = [
@@ -58,7 +58,7 @@ def invoked_by(queries: list[Query] | None) -> Invoked:
     return Invoked(tuple(dict.fromkeys(names)), writes, calls=frozenset(calls))
 
 
-def _call(field: "FieldNode", query: Query) -> NamedCall:
+def _call(field: "FieldNode", query: GraphqlQuery) -> NamedCall:
     try:
         given = _values(field.arguments or (), query.variables if query.has_sure_variables else {})
     except (ValueError, RecursionError):

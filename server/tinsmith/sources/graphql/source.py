@@ -12,7 +12,7 @@ from tinsmith.sources.graphql.diff import diff_schemas
 from tinsmith.sources.graphql.endpoint import GraphqlEndpoint
 from tinsmith.sources.graphql.requests import invoked_by, queries_in
 from tinsmith.sources.graphql.schema import Root, fields_of, is_list, named, node_type, roots_of
-from tinsmith.sources.messages import ANY_QUERY, Answer, Invoked, Message
+from tinsmith.sources.messages import ANY_QUERY, Invoked, Message, WholeResponse
 from tinsmith.sources.names import names_word
 from tinsmith.sources.openapi.diff import OperationChange, diff_specs
 from tinsmith.sources.openapi.model import Operation
@@ -93,7 +93,7 @@ class GraphqlSource:
     def endpoint(self, operation: Operation) -> GraphqlEndpoint:
         return GraphqlEndpoint(self._spec, operation, self._schema, self._roots[operation.id])
 
-    def rehearse(self, operation: Operation, message: Message) -> Answer:
+    def rehearse(self, operation: Operation, message: Message) -> WholeResponse:
         return rehearsal.rehearse(self._schema, message)
 
     def changes(self, new: Spec) -> list[OperationChange]:

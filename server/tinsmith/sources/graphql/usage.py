@@ -35,7 +35,7 @@ from graphql.language import (
 )
 
 from tinsmith.errors import did_you_mean
-from tinsmith.sources.graphql.requests import Query, queries_in
+from tinsmith.sources.graphql.requests import GraphqlQuery, queries_in
 from tinsmith.sources.graphql.schema import named
 from tinsmith.sources.messages import Message
 from tinsmith.sources.openapi.nodes import clip
@@ -126,7 +126,7 @@ def advise(schema: GraphQLSchema, message: Message) -> list[str]:
     return [f"By the schema: {clip(each, 300)}" for each in dict.fromkeys(found)][:_MAX_ADVICE]
 
 
-def _unknown_in_variables(schema: GraphQLSchema, query: Query) -> Iterator[str]:
+def _unknown_in_variables(schema: GraphQLSchema, query: GraphqlQuery) -> Iterator[str]:
     operations = (each for each in query.document.definitions if isinstance(each, OperationDefinitionNode))
     for definition in (each for operation in operations for each in operation.variable_definitions or ()):
         type_ = type_from_ast(schema, definition.type)

@@ -16,7 +16,7 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types import Implementation
 
 from tinsmith.errors import TinsmithError, TooLarge, Unavailable
-from tinsmith.sources.messages import Answer, Reply, Send, Unanswered
+from tinsmith.sources.messages import Send, StreamedResponse, Unanswered, WholeResponse
 from tinsmith.sources.openapi.nodes import Node, mapping
 
 MAX_TOOLS = 10_000
@@ -29,26 +29,26 @@ _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 logging.getLogger("mcp.client.streamable_http").setLevel(logging.CRITICAL)
 
 
-async def deliver(url: str, body: bytes, send: Send) -> Answer:
+async def deliver(url: str, body: bytes, send: Send) -> WholeResponse:
     """`body` is a `tools/call` or a `tools/list`. The answer is one JSON message, or the server's refusal.
 
     Raises `Unanswered` if the tool may have run, and `TinsmithError` if it has not.
     """
-    message, wire = json.loads(body), _Wire(send)
+    message, sender = json.loads(body), _SendTransport(send)
     answer: Node = {}
     try:
-        async with httpx2.AsyncClient(transport=wire, trust_env=False) as http:
+        async with httpx2.AsyncClient(transport=sender, trust_env=False) as http:
             transport = streamable_http_client(url, http_client=http, max_sse_event_size=None)
             async with Client(
                 transport, client_info=_CLIENT, validate_tool_results=False, cache=None
             ) as client:
                 answer = await _ask(client, message)
-    except Exception:  # the wire has the cause, and what fails after the answer has come does not matter
+    except Exception:  # `sender` has the cause, and what fails after the answer has come does not matter
         pass
-    if wire.refusal and "result" not in answer:
-        return wire.refusal
+    if sender.refusal and "result" not in answer:
+        return sender.refusal
     if not answer:
-        raise wire.cause()
+        raise sender.cause()
     content = json.dumps({"jsonrpc": "2.0", "id": message.get("id"), **answer}, ensure_ascii=False)
     return 200, [("content-type", "application/json")], content.encode(errors="replace")
 
@@ -100,14 +100,14 @@ def _structured(result: Node) -> Node:
     return {"content": result.get("content", [])}
 
 
-class _Wire(httpx2.AsyncBaseTransport):
+class _SendTransport(httpx2.AsyncBaseTransport):
     """Takes the client's requests to `send`. It remembers why they failed, which the client does not tell."""
 
     def __init__(self, send: Send) -> None:
         self._send = send
         self._was_called = False
         self._failure: Exception | None = None
-        self.refusal: Answer | None = None
+        self.refusal: WholeResponse | None = None
         """The last answer to a POST, if that was an error of HTTP and not of MCP."""
 
     def cause(self) -> Exception:
@@ -150,9 +150,9 @@ class _Wire(httpx2.AsyncBaseTransport):
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, reply: Reply, wire: _Wire) -> None:
+    def __init__(self, reply: StreamedResponse, sender: _SendTransport) -> None:
         self._chunks = reply.chunks
-        self._wire = wire
+        self._sender = sender
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         length = 0
@@ -165,7 +165,7 @@ class _Body(httpx2.AsyncByteStream):
                         )
                     yield chunk
         except TinsmithError as error:
-            raise self._wire.broke(error) from None
+            raise self._sender.broke(error) from None
 
     async def aclose(self) -> None:
         await self._chunks.aclose()

@@ -10,12 +10,12 @@ from typing import Any
 from tinsmith.digests import digest_of
 from tinsmith.sources.mcp.endpoint import McpEndpoint
 from tinsmith.sources.messages import (
-    Answer,
     Deliver,
     Invoked,
     Message,
     Send,
     Session,
+    WholeResponse,
     has_twin_keys,
     plain_arguments,
     unique_keys,
@@ -106,7 +106,7 @@ class McpApi(SingleUrlApi):
         return None, Invoked(writes=None)
 
 
-async def _deliver(url: str, body: bytes, send: Send) -> Answer:
+async def _deliver(url: str, body: bytes, send: Send) -> WholeResponse:
     deliver = await asyncio.to_thread(_client)
     return await deliver(url, body, send)
 
@@ -170,10 +170,10 @@ class McpSource:
 
     def card(self, operation: Operation, *, full: bool = False) -> str:
         spec, tool = self._spec, self._tools[operation.id]
-        for detail, room in _FULL if full else _LEVELS:
+        for detail, chars in _FULL if full else _LEVELS:
             outline = Outline({}, detail)
             arguments = list(outline.inside(tool.takes, 0, nested=False))
-            if sum(map(len, arguments)) <= room:
+            if sum(map(len, arguments)) <= chars:
                 break
         about = prose(operation.description, 10_000 if full else 600)
         was_cut = not full and (outline.was_cut or about != prose(operation.description, 10_000))
@@ -195,7 +195,7 @@ class McpSource:
     def endpoint(self, operation: Operation) -> McpEndpoint:
         return McpEndpoint(self._spec, operation, self._tools[operation.id].takes)
 
-    def rehearse(self, operation: Operation, message: Message) -> Answer:
+    def rehearse(self, operation: Operation, message: Message) -> WholeResponse:
         tool = self._tools.get(operation.id)
         value = rehearsal.Sampler().value(tool.gives) if tool and tool.gives else {"id": 1}
         if tool:
@@ -230,8 +230,8 @@ def _quoted(words: str) -> str:
     return json.dumps(clip(words, 10_000), ensure_ascii=False)
 
 
-def _returned(tool: _Tool, room: int) -> str:
-    return Outline({}, _BRIEF).inline(tool.gives, room) if tool.gives else "its text, parsed if that is JSON"
+def _returned(tool: _Tool, chars: int) -> str:
+    return Outline({}, _BRIEF).inline(tool.gives, chars) if tool.gives else "its text, parsed if that is JSON"
 
 
 def _reworded(before: _Tool, after: _Tool) -> Iterator[str]:

@@ -23,7 +23,7 @@ from tinsmith.sources.openapi.signatures import to_give
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.openapi.words import STOP, terms
 
-# A card takes the first level of detail that fits its room. Sizes are in bytes, about four to a token.
+# A card takes the first level of detail that fits its size. Sizes are in bytes, about four to a token.
 _LEVELS = [
     (Detail(depth=4, prose=240, inner_prose=120, choices=30), 1500),
     (Detail(depth=3, prose=120, inner_prose=70, choices=30), 2400),
@@ -37,8 +37,8 @@ _LEVELS = [
     (Detail(depth=-1, prose=0, inner_prose=0, choices=4, optional=2), 20_000),
 ]
 _RESPONSE = Detail(depth=0, prose=0, inner_prose=0, choices=6)
-_RESPONSE_ROOM = 750
-_MEANINGS_ROOM = 240
+_RESPONSE_CHARS = 750
+_MEANINGS_CHARS = 240
 _FULL_LEVELS = [
     (Detail(depth=6, prose=1000, inner_prose=300, choices=1000), 40_000),
     (Detail(depth=3, prose=1000, inner_prose=200, choices=1000), 40_000),
@@ -104,12 +104,12 @@ def _fit(
     spec: Spec, levels: list[tuple[Detail, int]], write: Callable[[Outline], Iterator[str]]
 ) -> tuple[list[str], Outline]:
     """Lines at the richest level that fits. Writing stops at the first line too many."""
-    for position, (detail, room) in enumerate(levels):
+    for position, (detail, bytes_left) in enumerate(levels):
         outline, lines = Outline(spec.api.schema_names, detail), []
         outline.was_cut = position > 1
         for line in write(outline):
-            room -= len(line.encode()) + 1
-            if room < 0:
+            bytes_left -= len(line.encode()) + 1
+            if bytes_left < 0:
                 break
             lines.append(line)
         else:
@@ -117,7 +117,7 @@ def _fit(
     return [*lines, "- …"], outline
 
 
-def _heading(spec: Spec, operation: Operation, room: int) -> Iterator[str]:
+def _heading(spec: Spec, operation: Operation, chars: int) -> Iterator[str]:
     yield f"# {prose(operation.id, 200)}" + (f": {operation.summary}" if operation.summary else "")
     yield clip(_call(spec, operation), 500)
     yield clip(f"{operation.method} {spec.url(operation)}", 500)
@@ -125,7 +125,7 @@ def _heading(spec: Spec, operation: Operation, room: int) -> Iterator[str]:
         yield spec.base_url_advice
     if operation.deprecated:
         yield "Deprecated."
-    description = prose(operation.description, room)
+    description = prose(operation.description, chars)
     if description.rstrip(".") != operation.summary.rstrip("."):
         yield from filter(None, [description])
     yield f"Auth: {usage.authentication(operation.contract, spec.security_schemes)}"
@@ -143,11 +143,11 @@ def _meanings(operation: Operation) -> Iterator[str]:
     """Of the result's fields, where a description says more than the name."""
     contents = (content for each in operation.contract.successes[:1] for content in each.contents[:1])
     fields = next((innermost(content.schema).fields(sending=False) for content in contents), {})
-    room = _MEANINGS_ROOM
+    chars = _MEANINGS_CHARS
     for name in sorted(fields, key=rank):
         words = prose(fields[name].description, 90)
         if len(set(terms(words)) - STOP - set(terms(f"{name} {operation.path} unique identifier"))) > 1:
-            if (room := room - len(name) - len(words)) < 0:
+            if (chars := chars - len(name) - len(words)) < 0:
                 return
             yield f"  {clip(name, 60)}: {words}"
 
@@ -224,11 +224,11 @@ def _returns(operation: Operation, outline: Outline) -> Iterator[str]:
             continue
         content = response.contents[0]
         kind = "" if content.media_type == "application/json" else f" ({clip(content.media_type, 80)})"
-        shape = outline.inline(content.schema, 100 if position else _RESPONSE_ROOM)
+        shape = outline.inline(content.schema, 100 if position else _RESPONSE_CHARS)
         if not has_structure(content.schema) and (examples := content.examples or content.schema.examples):
-            shape += f", e.g. {literal(examples[0], 100 if position else _RESPONSE_ROOM // 2)}"
+            shape += f", e.g. {literal(examples[0], 100 if position else _RESPONSE_CHARS // 2)}"
         shape = f"a stream of {shape}" if content.streamed else shape
-        yield f"Returns {status}{kind}: {clip(shape, 2 * _RESPONSE_ROOM)}"
+        yield f"Returns {status}{kind}: {clip(shape, 2 * _RESPONSE_CHARS)}"
 
 
 def _responses(operation: Operation, outline: Outline) -> Iterator[str]:

@@ -20,7 +20,7 @@ _BOUNDS = {
 _UNHELPFUL_FORMATS = ("", "int32", "int64", "float", "double", "string")
 _MAX_NESTING = 8
 _MAX_REQUIRED_NESTING = 16
-_NAMES_ROOM = 900
+_NAMES_CHARS = 900
 _REFERENCE = "to name an existing one"
 
 Notes = Callable[[str, Schema], list[str]]
@@ -115,11 +115,11 @@ class Outline:
     def line(
         self, name: str, schema: Schema, required: bool, notes: list[str], description: str, level: int = 0
     ) -> str:
-        room = self.detail.inner_prose if level else self.detail.prose
+        chars = self.detail.inner_prose if level else self.detail.prose
         facts = [self.label(schema) + ("|null" if schema.nullable else "")]
         facts += ["required"] if required else []
-        facts += dict.fromkeys([*self.constraints(schema, wordy=required or room > 0), *notes])
-        words = prose(description, room) if room else ""
+        facts += dict.fromkeys([*self.constraints(schema, wordy=required or chars > 0), *notes])
+        words = prose(description, chars) if chars else ""
         return f"{'  ' * level}- {clip(name, 200)}: {', '.join(facts)}{f'. {words}' if words else ''}"
 
     def constraints(self, schema: Schema, *, wordy: bool) -> Iterator[str]:
@@ -128,8 +128,8 @@ class Outline:
             yield f"default {literal(keywords['default'])}"
         for keyword, word in _BOUNDS.items():
             bound = keywords.get(keyword)
-            roomy = keyword == "maxLength" and isinstance(bound, int) and bound > 1000
-            if text(bound) and not roomy and (bound or keyword != "minItems"):
+            is_generous = keyword == "maxLength" and isinstance(bound, int) and bound > 1000
+            if text(bound) and not is_generous and (bound or keyword != "minItems"):
                 yield f"{word} {clip(text(bound), 30)}"
         if wordy and 0 < len(pattern := text(keywords.get("pattern"))) <= 60:
             yield f"matches {pattern}"
@@ -204,28 +204,28 @@ class Outline:
             return needed + optional, []
         self.was_cut = True
         kept = shortlist(optional, most)
-        room = _NAMES_ROOM // (1 + 3 * level)
+        chars = _NAMES_CHARS // (1 + 3 * level)
         summaries = {"Also": kept.named, "Lookups, as suffixes to some of these": kept.lookups}
-        lines = [f"{'  ' * level}{label}: {listed(each, room)}" for label, each in summaries.items() if each]
+        lines = [f"{'  ' * level}{label}: {listed(each, chars)}" for label, each in summaries.items() if each]
         return needed + kept.described, lines
 
-    def inline(self, schema: Schema, room: int, nesting: int = 0) -> str:
-        """A response's shape on one line of about `room` characters, shared among the objects inside it."""
+    def inline(self, schema: Schema, chars: int, nesting: int = 0) -> str:
+        """A response's shape on one line of about `chars` characters, shared among the objects inside it."""
         if not has_structure(schema):
             return self.brief(schema)
-        if room < 60 or nesting > _MAX_NESTING or self.name_of(schema) in self._opened:
+        if chars < 60 or nesting > _MAX_NESTING or self.name_of(schema) in self._opened:
             return self.brief(schema)
         if schema.properties:
-            return self.inline_object(schema, room, nesting)
+            return self.inline_object(schema, chars, nesting)
         if schema.variants:
             shown = schema.variants[:3]
-            share = room // max(1, sum(map(has_structure, shown)))
+            share = chars // max(1, sum(map(has_structure, shown)))
             shapes = [self.inline(variant, share, nesting + 1) for variant in shown]
             if len(schema.variants) > len(shown):
                 self.leave_out(schema)
                 shapes.append("…")
             return " | ".join(dict.fromkeys(shapes))
-        inner = self.inline(schema.items or schema.values or schema, room, nesting + 1)
+        inner = self.inline(schema.items or schema.values or schema, chars, nesting + 1)
         if not schema.items:
             return f"map of {inner}"
         return f"[{inner}]" if "{" in inner else _array_of(inner)
@@ -239,7 +239,7 @@ class Outline:
             return self.name_of(schema) or "|".join(schema.types[:3]) or "any"
         return "string" if schema.types == ["string"] and not schema.enum and not schema.is_file else label
 
-    def inline_object(self, schema: Schema, room: int, nesting: int) -> str:
+    def inline_object(self, schema: Schema, chars: int, nesting: int) -> str:
         if name := self.name_of(schema):
             self._opened.add(name)
         fields = schema.fields(sending=False)
@@ -249,23 +249,23 @@ class Outline:
         links = {*[key for key, field in fields.items() if field.format == "uri" or key.endswith("_url")][2:]}
         for key in sorted(fields, key=lambda key: (key in links, min(rank(key), 2))):
             entry = _entry(key, sizer.brief(fields[key]), fields[key])
-            if len(entry) + 2 > room:
+            if len(entry) + 2 > chars:
                 self.leave_out(schema)
                 break
             kept[key] = entry
-            room -= len(entry) + 2
+            chars -= len(entry) + 2
         # Arrays come first: in a page of results, they are the results.
         nested = sorted(
             (key for key in kept if has_structure(fields[key])), key=lambda key: not fields[key].items
         )
         for position, key in enumerate(nested):
             share = (
-                room
+                chars
                 if position == 0 and fields[key].items
-                else max(room // (len(nested) - position), room // 3)
+                else max(chars // (len(nested) - position), chars // 3)
             )
             entry = _entry(key, self.inline(fields[key], share, nesting + 1), fields[key])
-            room -= len(entry) - len(kept[key])
+            chars -= len(entry) - len(kept[key])
             kept[key] = entry
         for key in kept.keys() - nested:
             self.brief(fields[key])  # to note an enum that was cut
@@ -290,9 +290,9 @@ def fields_to_send(schema: Schema, *, nested: bool) -> dict[str, Schema]:
     )
 
 
-def listed(names: list[str], room: int) -> str:
+def listed(names: list[str], chars: int) -> str:
     lengths = accumulate(len(name) + 2 for name in names)
-    shown = sum(length <= room for length in lengths)
+    shown = sum(length <= chars for length in lengths)
     return ", ".join(names[:shown] + ([f"…{len(names) - shown} more"] if shown < len(names) else []))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 
-from tinsmith.sources.messages import Answer
+from tinsmith.sources.messages import WholeResponse
 from tinsmith.sources.openapi.model import Content, Operation, is_json
 from tinsmith.sources.openapi.schema import Schema
 
@@ -32,7 +32,7 @@ _STRINGS = {
 }
 
 
-def rehearse(operation: Operation | None, body: bytes) -> Answer:
+def rehearse(operation: Operation | None, body: bytes) -> WholeResponse:
     """The same request always gets the same answer."""
     response = next(iter(operation.contract.successes), None) if operation else None
     if response is None:

@@ -13,7 +13,7 @@ from itertools import pairwise
 from tinsmith.sources.openapi.index import Index, Profile
 from tinsmith.sources.openapi.model import Operation
 from tinsmith.sources.openapi.spec import Spec
-from tinsmith.sources.openapi.words import Concept, Phrase, Query, near_spellings, terms, understand
+from tinsmith.sources.openapi.words import Concept, Phrase, SearchQuery, near_spellings, terms, understand
 
 _SHORTLIST = 50
 _CLOSE = 0.3
@@ -69,7 +69,7 @@ def search(specs: Sequence[Spec], text: str, limit: int) -> list[Hit]:
 
 
 class _Ranking:
-    def __init__(self, query: Query, indexes: list[Index]) -> None:
+    def __init__(self, query: SearchQuery, indexes: list[Index]) -> None:
         self.indexes = indexes
         self.size = sum(len(index.profiles) for index in indexes)
         self.suits = _SUITS[query.intent]
@@ -99,7 +99,7 @@ class _Ranking:
             self.rarities[term] = math.log(2 + self.size / (count + 3))
         return self.rarities[term]
 
-    def readings(self, concept: Concept, query: Query) -> dict[Phrase, float]:
+    def readings(self, concept: Concept, query: SearchQuery) -> dict[Phrase, float]:
         """Those that some spec uses, with words that the query and the spec join or spell differently."""
         joined = {
             (a + b,): 1.0

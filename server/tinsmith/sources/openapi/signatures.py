@@ -20,9 +20,9 @@ from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.openapi.words import STOP, terms
 from tinsmith.sources.paging.styles import STYLES, word
 
-# In characters, about four to a token. What is required is written whatever room there is.
-_ARGUMENTS_ROOM, _BODY_ROOM, _RESULT_ROOM, _INNER_ROOM = 330, 380, 460, 170
-_COMMENTS_ROOM, _COMMENT_CHARS, _CHOICES_CHARS = 260, 80, 130
+# In characters, about four to a token. What is required is written however long it is.
+_ARGUMENTS_CHARS, _BODY_CHARS, _RESULT_CHARS, _INNER_CHARS = 330, 380, 460, 170
+_ALL_COMMENTS_CHARS, _COMMENT_CHARS, _CHOICES_CHARS = 260, 80, 130
 _MAX_DEPTH = 4
 _TYPES = {"integer": "int", "boolean": "bool", "array": "any[]"}
 _TELLING_FORMATS = ("date", "date-time", "byte")
@@ -60,19 +60,19 @@ class SignatureWriter:
         self._asked = set(terms(question[:4000])) - STOP
         self._spelled_out: set[tuple[str, str]] = set()
         self._evident: set[str] = set()
-        self._comments_room = 0
+        self._comment_chars_left = 0
         self._open: list[frozenset[int]] = []
 
     def call(self, spec: Spec, operation: Operation) -> str:
         self._evident = {*terms(f"{operation.path} {operation.summary}"), *STOP, *_FILLER}
-        self._comments_room = _COMMENTS_ROOM
+        self._comment_chars_left = _ALL_COMMENTS_CHARS
         contract = operation.contract
         fields = {
             name: _Field(each.schema, each.required, each.description, each.place == "path")
             for name, each in to_give(spec, operation).items()
         }
         body = self._body(operation)  # first, since its comments matter most
-        arguments = ", ".join(filter(None, [self._entries(fields, _ARGUMENTS_ROOM, 1), body]))
+        arguments = ", ".join(filter(None, [self._entries(fields, _ARGUMENTS_CHARS, 1), body]))
         name = spec.call_name(operation) + ("[.all]" if usage.paging(contract) else "")
         return f"{name}({arguments and f'{{{arguments}}}'}) -> {self._result(spec, operation)}"
 
@@ -83,7 +83,7 @@ class SignatureWriter:
         content = body.contents[0]
         is_raw = not is_json(content.media_type) and not has_structure(content.schema)
         shape = f"string|bytes /* {clip(content.media_type, 60)} */" if is_raw else None
-        return f"body: {shape or self._shape(content.schema, _BODY_ROOM, 0, sending=True)}"
+        return f"body: {shape or self._shape(content.schema, _BODY_CHARS, 0, sending=True)}"
 
     def _result(self, spec: Spec, operation: Operation) -> str:
         successes = operation.contract.successes
@@ -93,7 +93,7 @@ class SignatureWriter:
         schema = content.schema
         if not has_structure(schema):
             if content.examples and is_json(content.media_type) and schema.types != ["string"]:
-                return f"such as {literal(content.examples[0], _RESULT_ROOM)}"
+                return f"such as {literal(content.examples[0], _RESULT_CHARS)}"
             return self._shape(schema, 0, 0, sending=False)
         item = schema.items or schema
         name = spec.api.schema_names.get(item.ref or "", "")
@@ -101,62 +101,62 @@ class SignatureWriter:
         shape = (
             ""
             if (spec.name, name) in self._spelled_out
-            else self._shape(item, _RESULT_ROOM, 0, sending=False)
+            else self._shape(item, _RESULT_CHARS, 0, sending=False)
         )
         if name:
             self._spelled_out.add((spec.name, name))
         shape = name + shape if shape[:1] in ("", "{") else f"{name}({shape})"
         return f"{shape}[]" if schema.items else shape
 
-    def _shape(self, schema: Schema, room: int, depth: int, *, sending: bool) -> str:
+    def _shape(self, schema: Schema, chars: int, depth: int, *, sending: bool) -> str:
         if schema.enum:
             return _choices(map(literal, schema.enum))
         if schema.is_file:
             return "bytes"
         if depth <= _MAX_DEPTH and schema.items:
-            inner = self._shape(schema.items, room, depth + (not has_structure(schema)), sending=sending)
+            inner = self._shape(schema.items, chars, depth + (not has_structure(schema)), sending=sending)
             is_choice = "|" in inner and not schema.items.properties
             return f"({inner})[]" if is_choice else f"{inner}[]"
         if depth < _MAX_DEPTH and schema.properties:
             is_inside_itself = schema.identity in self._open
             self._open.append(schema.identity)
-            shape = "{…}" if is_inside_itself else self._object(schema, room, depth, sending=sending)
+            shape = "{…}" if is_inside_itself else self._object(schema, chars, depth, sending=sending)
             self._open.pop()
             return shape
         if depth < _MAX_DEPTH and schema.variants:
             shown = schema.variants[:3]
-            share = room // max(1, sum(map(has_structure, shown)))
+            share = chars // max(1, sum(map(has_structure, shown)))
             shapes = [self._shape(each, share, depth + 1, sending=sending) for each in shown]
             return "|".join(dict.fromkeys([*shapes, *["…"] * (len(schema.variants) > len(shown))]))
         if depth < _MAX_DEPTH and schema.values:
-            return f"{{[key]: {self._shape(schema.values, room, depth + 1, sending=sending)}}}"
+            return f"{{[key]: {self._shape(schema.values, chars, depth + 1, sending=sending)}}}"
         if sending and schema.format in _TELLING_FORMATS:
             return "base64" if schema.format == "byte" else schema.format
         return "|".join(_TYPES.get(name, name) for name in schema.types[:3]) or "any"
 
-    def _object(self, schema: Schema, room: int, depth: int, *, sending: bool) -> str:
+    def _object(self, schema: Schema, chars: int, depth: int, *, sending: bool) -> str:
         if sending:
             fields = {
                 name: _Field(each, name in schema.required, each.description)
                 for name, each in fields_to_send(schema, nested=depth > 0).items()
             }
-            return f"{{{self._entries(fields, room, depth + 1)}}}"
-        return f"{{{self._received(schema.fields(sending=False), room, depth + 1)}}}"
+            return f"{{{self._entries(fields, chars, depth + 1)}}}"
+        return f"{{{self._received(schema.fields(sending=False), chars, depth + 1)}}}"
 
-    def _entries(self, fields: Mapping[str, _Field], room: int, depth: int) -> str:
+    def _entries(self, fields: Mapping[str, _Field], chars: int, depth: int) -> str:
         """The fields of a request. All are named while there is room, and the likeliest are explained."""
         written: dict[str, str] = {}
         for name in sorted(fields, key=lambda name: (not fields[name].required, self._order(name))):
             field = fields[name]
-            if not field.required and (room <= 0 or flag(field.schema.keywords.get("deprecated"))):
+            if not field.required and (chars <= 0 or flag(field.schema.keywords.get("deprecated"))):
                 continue
-            inner_room = _INNER_ROOM // depth if field.required or self.is_asked(name) or depth == 1 else 0
-            shape = self._shape(field.schema, inner_room, depth, sending=True)
+            inner_chars = _INNER_CHARS // depth if field.required or self.is_asked(name) or depth == 1 else 0
+            shape = self._shape(field.schema, inner_chars, depth, sending=True)
             default = field.schema.keywords.get("default")
             shows_default = default is True or (field.schema.enum and default is not None)
             entry = _entry(name + "?" * (not field.required), shape)
             entry += f" = {literal(default, 30)}" if shows_default else ""
-            room -= 0 if field.required else len(entry) + 2
+            chars -= 0 if field.required else len(entry) + 2
             written[name] = entry
         for name in sorted(written, key=lambda name: not _OF_FORM.search(fields[name].description[:200])):
             written[name] += self._comment(name, fields[name])
@@ -175,30 +175,30 @@ class SignatureWriter:
             not (new and (tells or values))
             or is_paging
             or field.schema.enum
-            or len(words) > self._comments_room
+            or len(words) > self._comment_chars_left
         ):
             return ""
         if field.schema.format in _TELLING_FORMATS and not self.is_asked(name):
             return ""
-        self._comments_room -= len(words)
+        self._comment_chars_left -= len(words)
         return f" /* {words} */"
 
-    def _received(self, fields: Mapping[str, Schema], room: int, depth: int) -> str:
+    def _received(self, fields: Mapping[str, Schema], chars: int, depth: int) -> str:
         """The fields of a result. A list of objects among few fields is what the response is for."""
         lists = [name for name, each in fields.items() if each.items and has_structure(each)]
         objects = [name for name, each in fields.items() if has_structure(each)]
-        main = next(iter(lists or objects), None) if len(fields) <= 6 and room >= _INNER_ROOM else None
-        written = {main: _entry(main, self._shape(fields[main], room, depth, sending=False))} if main else {}
+        main = next(iter(lists or objects), None) if len(fields) <= 6 and chars >= _INNER_CHARS else None
+        written = {main: _entry(main, self._shape(fields[main], chars, depth, sending=False))} if main else {}
         for name in sorted((name for name in fields if name != main), key=self._order):
-            if room <= 0:
+            if chars <= 0:
                 break
-            inner_room = 0 if depth > 2 else 32 if self.is_asked(name) else 12
-            if has_structure(fields[name]) and ((depth > 1 and room < 40) or not inner_room):
+            inner_chars = 0 if depth > 2 else 32 if self.is_asked(name) else 12
+            if has_structure(fields[name]) and ((depth > 1 and chars < 40) or not inner_chars):
                 shape = "{…}[]" if fields[name].items else "{…}"
             else:
-                shape = self._shape(fields[name], inner_room, depth, sending=False)
+                shape = self._shape(fields[name], inner_chars, depth, sending=False)
             written[name] = _entry(name, shape)
-            room -= len(written[name]) + 2
+            chars -= len(written[name]) + 2
         return _listed(fields, written)
 
     def is_asked(self, name: str) -> bool:

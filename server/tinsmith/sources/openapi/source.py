@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial
 
-from tinsmith.sources.messages import Answer, Message
+from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.names import mentions_api, names_word
 from tinsmith.sources.openapi import cards
 from tinsmith.sources.openapi.diff import OperationChange, diff_specs
@@ -32,7 +32,7 @@ class OpenApiSource:
     def endpoint(self, operation: Operation) -> OpenApiEndpoint:
         return OpenApiEndpoint(self._spec, operation)
 
-    def rehearse(self, operation: Operation, message: Message) -> Answer:
+    def rehearse(self, operation: Operation, message: Message) -> WholeResponse:
         return rehearse(operation, message.body)
 
     def changes(self, new: Spec) -> list[OperationChange]:

@@ -78,13 +78,13 @@ class Concept:
 
 
 @dataclass(frozen=True, slots=True)
-class Query:
+class SearchQuery:
     words: Phrase
     concepts: list[Concept]
     intent: str | None
 
 
-def understand(query: str) -> Query:
+def understand(query: str) -> SearchQuery:
     words = terms(_PREAMBLE.sub("", query[:1000]))[:_MAX_QUERY_WORDS]
     concepts: dict[Phrase, Concept] = {}
     intent, weight = None, 1.0
@@ -99,7 +99,7 @@ def understand(query: str) -> Query:
             weight = _CONTEXT
         else:
             concepts.setdefault(phrase, Concept(_readings(phrase), weight))
-    return Query(words, [concept for concept in concepts.values() if concept.readings], intent)
+    return SearchQuery(words, [concept for concept in concepts.values() if concept.readings], intent)
 
 
 def _readings(phrase: Phrase) -> dict[Phrase, float]:

@@ -13,7 +13,7 @@ _MAX_FIELDS = 50
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class EnvelopePart:
     """A header, which has no path, or a field."""
 
     source: str
@@ -31,18 +31,18 @@ class Envelope:
         for name, value in headers:
             self._headers[name].append(value)
         self.document = document
-        self.fields: dict[str, list[Found]] = {}
+        self.fields: dict[str, list[EnvelopePart]] = {}
         """By the word for their names."""
-        self.lists = [Found("the body", document, (), {})] if isinstance(document, list) else []
+        self.lists = [EnvelopePart("the body", document, (), {})] if isinstance(document, list) else []
         for found in _fields(document, ()):
             self.fields.setdefault(word(found.path[-1]), []).append(found)
             if isinstance(found.value, list):
                 self.lists.append(found)
 
-    def named(self, names: Iterable[str]) -> list[Found]:
+    def named(self, names: Iterable[str]) -> list[EnvelopePart]:
         return [found for name in names for found in self.fields.get(word(name), ())]
 
-    def showing(self, signs: list[Sign]) -> list[tuple[Sign, Found]]:
+    def showing(self, signs: list[Sign]) -> list[tuple[Sign, EnvelopePart]]:
         """The signs that it has, in order, except that a field's exact spelling wins over a near one."""
         named = [sign for sign in signs if sign.header in self._headers or sign.words[-1] in self.fields]
         pairs = [(sign, found) for sign in named for found in self._find(sign)]
@@ -54,7 +54,7 @@ class Envelope:
         ]
         return [pair for pair in pairs if pair not in near] + near
 
-    def items(self) -> Found | None:
+    def items(self) -> EnvelopePart | None:
         """None if there is no list, or no telling which of several it is."""
         lists = [each for each in self.lists if not spelled(STYLES.not_items, each.path[-1:])] or self.lists
         if len(lists) > 1 and (name := spelled(STYLES.items, (each.path[-1] for each in lists))):
@@ -63,9 +63,9 @@ class Envelope:
         lists = [each for each in lists if each.value and isinstance(each.value[0], dict)] or lists
         return lists[0] if len(lists) == 1 else None
 
-    def _find(self, sign: Sign) -> Iterator[Found]:
+    def _find(self, sign: Sign) -> Iterator[EnvelopePart]:
         if sign.header in self._headers:
-            yield Found(f"{sign.header} header", ", ".join(self._headers[sign.header]), (), {})
+            yield EnvelopePart(f"{sign.header} header", ", ".join(self._headers[sign.header]), (), {})
         for found in self.fields.get(sign.words[-1], ()) if sign.field else ():
             needed = sign.beside or sign.current
             in_place = tuple(map(word, found.path[-len(sign.words) :])) == sign.words
@@ -73,8 +73,8 @@ class Envelope:
                 yield found
 
 
-def _fields(value: Any, path: tuple[str, ...]) -> Iterator[Found]:
+def _fields(value: Any, path: tuple[str, ...]) -> Iterator[EnvelopePart]:
     if isinstance(value, dict) and len(path) < _MAX_DEPTH and len(value) <= _MAX_FIELDS:
         for name, inner in value.items():
-            yield Found(f"field {name}", inner, (*path, name), value)
+            yield EnvelopePart(f"field {name}", inner, (*path, name), value)
             yield from _fields(inner, (*path, name))

@@ -11,7 +11,7 @@ import orjson
 
 from tinsmith.errors import Invalid, Unavailable
 from tinsmith.sources.endpoint import PagingFacts
-from tinsmith.sources.paging.pages import Page, Step, size_parameter
+from tinsmith.sources.paging.pages import Page, PageRequest, size_parameter
 from tinsmith.sources.paging.styles import STYLES, spelled, word
 
 PAGES_AT_ONCE = 8
@@ -36,14 +36,14 @@ class Listing:
             default = facts.defaults.get(self._size_name)
             usual = max(USUAL_SIZE, default) if type(default) is int else USUAL_SIZE
             self._size = {self._size_name: facts.largest_size or usual}
-        self._ahead: Iterator[Step] = iter([Step(parameters=self._size)])
-        self._asked: deque[Step] = deque()
-        self._last: tuple[Step, Page] | None = None
+        self._ahead: Iterator[PageRequest] = iter([PageRequest(parameters=self._size)])
+        self._asked: deque[PageRequest] = deque()
+        self._last: tuple[PageRequest, Page] | None = None
         self._digests: set[bytes] = set()
         self._count = 0
         self._was_pointed = False
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[PageRequest]:
         """Raises if the pages have ended and the list has not."""
         self._asked.extend(islice(self._ahead, PAGES_AT_ONCE))
         if not self._asked and self._last:
@@ -60,7 +60,7 @@ class Listing:
         """Whether to start again, because the API may have refused the size that we chose."""
         if self._last or not self._size or status not in (400, 422):
             return False
-        self._size, self._ahead = {}, iter([Step()])
+        self._size, self._ahead = {}, iter([PageRequest()])
         self._asked.clear()
         return True
 
@@ -130,9 +130,9 @@ class Listing:
         return Unavailable("incomplete_list", message, f"Narrow the query. Or: {_BY_HAND}")
 
 
-def _after(step: Step, following: Step) -> Step:
+def _after(step: PageRequest, following: PageRequest) -> PageRequest:
     """A link is complete in itself. Parameters add to those of the page before."""
     if following.url:
         return replace(following, headers=step.headers)
     parameters = step.parameters | following.parameters
-    return Step(step.url, parameters, step.headers | following.headers)
+    return PageRequest(step.url, parameters, step.headers | following.headers)

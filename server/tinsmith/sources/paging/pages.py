@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import parse_qsl, urljoin, urlsplit
 
-from tinsmith.sources.paging.envelope import Envelope, Found
+from tinsmith.sources.paging.envelope import Envelope, EnvelopePart
 from tinsmith.sources.paging.styles import STYLES, Position, Sign, spelled
 
 _NEXT_LINK = re.compile(r'<([^<>]*)>[^<]*?\brel="?(?:[\w-]+ )*next\b', re.IGNORECASE)
@@ -20,7 +20,7 @@ _OF_A_LISTING += ["skip", "start_at", "meta", "paging", "total_items"]
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class PageRequest:
     """How the request for another page differs: in its whole address, or in some parameters or headers."""
 
     url: str | None = None
@@ -37,7 +37,7 @@ class Pointer:
     """The header or field that says so."""
     value: Any = None
     """The address, cursor or number of that page."""
-    step: Step | None = None
+    step: PageRequest | None = None
 
 
 def size_parameter(declared: Iterable[str]) -> str | None:
@@ -109,7 +109,7 @@ class Page:
         return False if self._numbering or self._has_ended() else None
 
     @cached_property
-    def next(self) -> Step | None:
+    def next(self) -> PageRequest | None:
         """Where the response does not say, it is the page that would follow, until one is empty."""
         if self.more is False or (self._numbering and not self.pointer):
             return None
@@ -117,7 +117,7 @@ class Page:
             return self.pointer.step
         return (self._by_position(1) or self._after_last_item()) if self.items else None
 
-    def rest(self) -> Iterator[Step] | None:
+    def rest(self) -> Iterator[PageRequest] | None:
         """All the later pages, if they can be asked for at once. Ask it of the first page."""
         step, following = self._by_position(1), self.next
         if not (self.more and self.items and step and following):
@@ -135,13 +135,13 @@ class Page:
         return filter(None, map(self._by_position, range(1, count + 1)))
 
     @cached_property
-    def _flags(self) -> list[tuple[Found, bool]]:
+    def _flags(self) -> list[tuple[EnvelopePart, bool]]:
         """Each field that says yes or no, and whether it means that there is more."""
         more = [(found, found.value) for found in self._envelope.named(STYLES.more)]
         more += [(found, not found.value) for found in self._envelope.named(STYLES.last)]
         return [pair for pair in more if isinstance(pair[0].value, bool)] if self._envelope.lists else []
 
-    def _signs(self, signs: list[Sign]) -> Iterator[tuple[Sign, Found]]:
+    def _signs(self, signs: list[Sign]) -> Iterator[tuple[Sign, EnvelopePart]]:
         for sign, found in self._envelope.showing(signs):
             if found.value and (self._envelope.lists or not sign.vague):
                 yield sign, found
@@ -168,7 +168,7 @@ class Page:
             except ValueError:
                 yield Pointer(found.source)
             else:
-                yield Pointer(found.source, url, Step(url))
+                yield Pointer(found.source, url, PageRequest(url))
 
     def _cursors(self) -> Iterator[Pointer]:
         raised = [found.siblings for found, more in self._flags if more]
@@ -177,17 +177,17 @@ class Page:
             if not _is_cursor(sign, value) or (sign.flagged and not any(found.siblings is s for s in raised)):
                 continue
             if sign.spread:
-                yield Pointer(found.source, value, Step(parameters=value))
+                yield Pointer(found.source, value, PageRequest(parameters=value))
             elif not sign.parameters:
-                yield Pointer(found.source, value, Step(headers={sign.header: value}))
+                yield Pointer(found.source, value, PageRequest(headers={sign.header: value}))
             else:
                 name = spelled(sign.parameters, [*self._sent, *self._declared]) or sign.parameters[0]
                 if str(self._sent.get(name)) != str(value):
-                    yield Pointer(found.source, value, Step(parameters={name: value}))
+                    yield Pointer(found.source, value, PageRequest(parameters={name: value}))
                 elif not sign.repeats:  # asking again would only give this page
                     yield Pointer(found.source, value)
 
-    def _counts(self, signs: list[Sign]) -> Iterator[tuple[Sign, Found, int]]:
+    def _counts(self, signs: list[Sign]) -> Iterator[tuple[Sign, EnvelopePart, int]]:
         envelope = self._envelope
         is_listing = bool(envelope.named(_OF_A_LISTING)) or envelope.fields.keys() == {"items", "total"}
         for sign, found in envelope.showing(signs) if envelope.lists else ():
@@ -247,18 +247,20 @@ class Page:
                 return at - row.first
         return self._seen
 
-    def _by_position(self, pages_on: int) -> Step | None:
+    def _by_position(self, pages_on: int) -> PageRequest | None:
         if not self._position:
             return None
         row, name, at = self._position
         stride = 1 if row.counts == "pages" else len(self.items or ())
-        return Step(parameters={name: at + pages_on * stride})
+        return PageRequest(parameters={name: at + pages_on * stride})
 
-    def _after_last_item(self) -> Step | None:
+    def _after_last_item(self) -> PageRequest | None:
         name = spelled(STYLES.after_item, [*self._sent, *self._declared]) if self.more else None
         last = self.items[-1] if self.items else None
         return (
-            Step(parameters={name: last["id"]}) if name and isinstance(last, dict) and "id" in last else None
+            PageRequest(parameters={name: last["id"]})
+            if name and isinstance(last, dict) and "id" in last
+            else None
         )
 
 

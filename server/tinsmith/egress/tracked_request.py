@@ -1,4 +1,7 @@
-"""One request, and how the tape, the rules and the audit name it. A redirect is another hop."""
+"""One request, with the names that the tape, the rules and the audit know it by.
+
+Following a redirect makes another one.
+"""
 
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Any
@@ -10,12 +13,13 @@ from tinsmith.egress.request_context import RequestContext
 from tinsmith.egress.rules import spell_rule
 from tinsmith.egress.target import Target
 from tinsmith.runs.events import Requested
+from tinsmith.sources.messages import Invoked
 
 if TYPE_CHECKING:
     from tinsmith.workspace.catalog import Match
 
 
-class Hop:
+class TrackedRequest:
     def __init__(self, request: Outgoing, context: RequestContext) -> None:
         self.request = request if context.call.tape.sealed else context.policy.send_to.request(request)
         """At its real destination. The tape knows it by the address that the code spelled."""
@@ -26,7 +30,12 @@ class Hop:
         self.rest: AsyncGenerator[bytes, None] | None = None
         """The remainder of a streamed body."""
         self._spelled = request.target
-        self._via = context
+        self._context = context
+
+    @property
+    def invoked(self) -> Invoked | None:
+        """What its body runs, if it goes to an API whose operations share one URL."""
+        return self.match.invoked if self.match else None
 
     def rule(self, target: Target) -> str:
         write = self.write or Write(self.request.method, self.match.names if self.match else frozenset())
@@ -51,7 +60,7 @@ class Hop:
         target = self.request.target
         return Requested(
             method=self.request.method,
-            url=self._via.issued.sent_scrubber.scrub_text(target.url),
+            url=self._context.issued.sent_scrubber.scrub_text(target.url),
             host=target.authority,
             operation=self.match.operation.id if self.match else None,
             decision=decision,
