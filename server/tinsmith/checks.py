@@ -10,6 +10,7 @@ from typing import Any
 
 from tinsmith.runs.events import Requested
 from tinsmith.runs.shapes import Problem, Verdict
+from tinsmith.sources.messages import READ_METHODS
 
 MAX_REASON_CHARACTERS = 4000
 # An assertion, a throw, or a person's no to `tinsmith.confirm`.
@@ -18,7 +19,6 @@ _OUTAGES = (
     *("connection_failed", "no_answer", "response_broken", "model_unavailable", "model_throttled"),
     *("sandbox_died", "busy", "database_unavailable", "disk_error"),
 )
-_SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def _has_failed(request: Requested) -> bool:
     """A read that finds nothing, as with a 404, has had its answer."""
     status = request.status or 0
     if request.decision == "refused":
-        return request.method not in _SAFE_METHODS
+        return request.method not in READ_METHODS
     if request.decision == "read":
         return not status or status in (401, 403, 429) or status >= 500 or request.error in _OUTAGES
     return not status or status >= 400 or request.error_in_body

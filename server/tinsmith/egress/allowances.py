@@ -11,8 +11,9 @@ from functools import lru_cache, reduce
 
 from tinsmith.egress.overlap import common, fewest, sample, samples
 from tinsmith.egress.policy import Policy, Write
-from tinsmith.egress.rules import READ_METHODS, Rule
+from tinsmith.egress.rules import Rule
 from tinsmith.errors import Forbidden
+from tinsmith.sources.messages import READ_METHODS
 
 
 @lru_cache(maxsize=256)

@@ -6,13 +6,12 @@ from contextlib import suppress
 from typing import Protocol
 
 from tinsmith.egress.moves import Move, Moves, parse_base, sent_elsewhere, split_rule
+from tinsmith.egress.rules import PATH_VARIABLES
 from tinsmith.errors import Invalid
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.release import Needs, ReleasedTool
 from tinsmith.workspace.settings import Settings
-
-_VARIABLES = re.compile(r"(\{[^{}]*\})+")
 
 
 class SeenRequest(Protocol):
@@ -34,7 +33,7 @@ def api_move(catalog: Catalog, seen: SeenRequest, base_urls: Mapping[str, str] |
     if base_urls and not spec.base_url and spec.name in base_urls:
         spec = Spec(spec.name, spec.api, base_urls[spec.name])
     _, host, path, _ = split_rule(seen.rule)
-    own_path = _VARIABLES.sub("*", re.split("[?#]", operation.path)[0]).rstrip("/")
+    own_path = PATH_VARIABLES.sub("*", re.split("[?#]", operation.path)[0]).rstrip("/")
     server = spec.servers(operation)[0]
     if "://" in server and path.rstrip("/").endswith(own_path):
         return _move(host + path.rstrip("/").removesuffix(own_path), server)

@@ -16,6 +16,7 @@ from tinsmith.egress.rules import Rule
 from tinsmith.egress.scrub import KEPT_IN_PATH, MIN_SECRET_LENGTH, PLACEHOLDER, Scrubber, placeholder, raw
 from tinsmith.egress.target import Target
 from tinsmith.errors import Invalid
+from tinsmith.sources.openapi.model import FORM
 from tinsmith.workspace.settings import SETTINGS_FILE, Secret, Settings
 
 NAMES_A_CREDENTIAL = re.compile(r"authorization|token|secret|passw|api.?key|\bkey\b", re.IGNORECASE)
@@ -237,7 +238,7 @@ def _issued(name: str, issued: Mapping[str, Credential]) -> Credential:
 def _body_encoder(media_type: str) -> Callable[[str], str]:
     if media_type.endswith("json"):
         return lambda value: json.dumps(value)[1:-1]
-    return _for_url if media_type == places.FORM else _for_bytes
+    return _for_url if media_type == FORM else _for_bytes
 
 
 def _for_url(value: str) -> str:

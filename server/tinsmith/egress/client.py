@@ -11,7 +11,7 @@ from tinsmith.errors import Unavailable
 _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 
 
-class GuardedTransport(httpx.AsyncBaseTransport):
+class _GuardedTransport(httpx.AsyncBaseTransport):
     """Holds to the listed hosts and the address rules. It asks nobody, scrubs nothing and never resends."""
 
     def __init__(self, transport: Transport, policy: Policy) -> None:
@@ -36,3 +36,7 @@ class GuardedTransport(httpx.AsyncBaseTransport):
         headers = [(name, value.encode("latin-1")) for name, value in headers_of(response)]
         kept = [(name.encode("latin-1"), value) for name, value in headers if name not in _OF_THE_WIRE]
         return httpx.Response(response.status, headers=kept, content=b"".join(chunks))
+
+
+def guarded_client(transport: Transport, policy: Policy) -> httpx.AsyncClient:
+    return httpx.AsyncClient(transport=_GuardedTransport(transport, policy), trust_env=False)

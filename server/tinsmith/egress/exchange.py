@@ -1,11 +1,11 @@
 """One request and its answer as a tape holds them: with placeholders, never values."""
 
 import base64
-import hashlib
 from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Any
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.outgoing import Headers
 from tinsmith.egress.scrub import PLACEHOLDER
 from tinsmith.egress.target import parse_target
@@ -55,7 +55,7 @@ def key_for(method: str, url: str, body: bytes = b"") -> str:
 
 def normal_key(method: str, url: str, body: bytes) -> str:
     """`key_for`, where the method and URL are already normalised."""
-    return f"{method} {url} {hashlib.sha256(body).hexdigest()[:32]}" if body else f"{method} {url}"
+    return f"{method} {url} {digest_of(body)[:32]}" if body else f"{method} {url}"
 
 
 def variant_of(headers: Headers) -> str:
@@ -64,7 +64,7 @@ def variant_of(headers: Headers) -> str:
         (name, PLACEHOLDER.findall(value) if name in ("authorization", "cookie") else value)
         for name, value in headers
     ]
-    return hashlib.sha256(ascii(steady).encode()).hexdigest()[:12] if headers else ""
+    return digest_of(ascii(steady).encode())[:12] if headers else ""
 
 
 def to_answer(exchange: Exchange) -> Answer:

@@ -127,11 +127,9 @@ class Gate:
         return self._client(policy)
 
     def _client(self, policy: Policy) -> "httpx.AsyncClient":
-        import httpx
+        from tinsmith.egress.client import guarded_client  # httpx is slow to import
 
-        from tinsmith.egress.client import GuardedTransport
-
-        return httpx.AsyncClient(transport=GuardedTransport(self._transport, policy), trust_env=False)
+        return guarded_client(self._transport, policy)
 
     async def fetch(self, request: Request, scope: Scope, call: Call) -> Response:
         """Raises TinsmithError, which code may catch, or Suspended or Halted, which end the call."""

@@ -12,7 +12,7 @@ from tinsmith.egress.bindings import Credential
 from tinsmith.egress.compression import decompressed
 from tinsmith.egress.exchange import Exchange
 from tinsmith.egress.issued import IssuedCredentials
-from tinsmith.egress.outgoing import Headers, header, media_type
+from tinsmith.egress.outgoing import Headers, header, is_json_text, media_type
 from tinsmith.egress.scrub import Scrubber, StreamScrubber, quote_bare_placeholders
 from tinsmith.egress.target import Target
 from tinsmith.errors import Forbidden, TinsmithError, TooLarge, Unavailable
@@ -28,6 +28,12 @@ _HIDDEN = frozenset({"connection", "keep-alive", "transfer-encoding", REHEARSED[
 
 def headers_of(response: aiohttp.ClientResponse) -> Headers:
     return [(name.decode("latin-1").lower(), value.decode("latin-1")) for name, value in response.raw_headers]
+
+
+async def begun(chunks: AsyncGenerator[bytes, None]) -> AsyncGenerator[bytes, None]:
+    """Take a generator's first, empty chunk. One that never began would skip its `finally` when closed."""
+    await anext(chunks)
+    return chunks
 
 
 class ResponseBody(Protocol):
@@ -130,9 +136,7 @@ class Incoming:
             raise
 
     async def rest(self, on_scrubbed: Callable[[set[str]], None]) -> AsyncGenerator[bytes, None]:
-        chunks = self._chunks(on_scrubbed)
-        await anext(chunks)  # a generator that never began would skip its `finally` when closed
-        return chunks
+        return await begun(self._chunks(on_scrubbed))
 
     async def _chunks(self, on_scrubbed: Callable[[set[str]], None]) -> AsyncGenerator[bytes, None]:
         try:
@@ -158,7 +162,7 @@ class Incoming:
         self._is_text = is_text_type(kind)
         shown = [(name, self._take_issued(name, value)) for name, value in headers if name not in _HIDDEN]
         is_form = kind.endswith("urlencoded")
-        is_json = (self._is_text or not kind) and start[:64].lstrip().startswith((b"{", b"["))
+        is_json = (self._is_text or not kind) and is_json_text(start)
         tokenless = self._take_tokens(start, form=is_form) if is_form or is_json else start
         scrubber = self._issued.scrubber(self._known)
         self._stream = StreamScrubber(scrubber)

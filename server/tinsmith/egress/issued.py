@@ -1,6 +1,5 @@
 """Cookies and OAuth tokens that APIs issued to one conversation. issued_store.py keeps them."""
 
-import hashlib
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -9,6 +8,7 @@ from urllib.parse import unquote
 
 import orjson
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.bindings import Credential
 from tinsmith.egress.places import AUTHORIZATION, in_header
 from tinsmith.egress.rules import Rule, parse_rule
@@ -96,7 +96,7 @@ class IssuedCredentials:
     def _keep(self, kind: str, issued: IssuedCredential, target: Target) -> str:
         """Its placeholder."""
         # Named by its value, so a placeholder can never come to stand for another login.
-        digest = hashlib.sha256(raw(f"{target.origin} {issued.credential.value}")).hexdigest()
+        digest = digest_of(raw(f"{target.origin} {issued.credential.value}"))
         name = f"{kind}_{digest[:12]}"
         if self.save and name not in self.credentials:
             self.save(name, issued)

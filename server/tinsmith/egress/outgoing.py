@@ -11,6 +11,7 @@ from tinsmith.egress.rules import METHODS
 from tinsmith.egress.target import Target, parse_target
 from tinsmith.errors import Forbidden, Invalid
 from tinsmith.sources.messages import Message
+from tinsmith.sources.openapi.model import essence
 
 Headers = list[tuple[str, str]]
 
@@ -97,4 +98,9 @@ def header(headers: Headers, name: str) -> str:
 
 
 def media_type(headers: Headers) -> str:
-    return header(headers, "content-type").partition(";")[0].strip().lower()
+    return essence(header(headers, "content-type"))
+
+
+def is_json_text(body: bytes) -> bool:
+    """Whether a body starts as a JSON object or array does."""
+    return body[:64].lstrip().startswith((b"{", b"["))

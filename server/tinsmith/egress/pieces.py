@@ -4,11 +4,12 @@ A call that resumes is handed the same pieces. Those for which the tape had no r
 be the same as before.
 """
 
-import hashlib
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
 
+from tinsmith.digests import digest_of
+from tinsmith.egress.incoming import begun
 from tinsmith.errors import TinsmithError
 from tinsmith.runs.call import Call
 from tinsmith.runs.tape import Answer
@@ -39,14 +40,14 @@ class TapedBody:
         """The remainder, to be read in the place of `rest`."""
         self._keep(start, whole=rest is None)
         self._source = rest
-        return rest and await _begun(self._remainder(None))
+        return rest and await begun(self._remainder(None))
 
     async def replay(self, read_again: Callable[[], Awaitable[Body]] | None) -> Body:
         """The answer to a write cannot be read again."""
         whole = self._earlier[0].data["whole"]
         start = await self._earlier_piece(read_again)
         if not whole:
-            return start, await _begun(self._remainder(read_again))
+            return start, await begun(self._remainder(read_again))
         if self._source:
             async with aclosing(self._source):
                 more = await anext(self._source, b"")
@@ -80,7 +81,7 @@ class TapedBody:
         if tape.has_room(piece):
             tape.remember(self._key, Answer({"size": len(piece), "whole": whole}, piece))
         else:
-            tape.add(self._key, Answer({"size": len(piece), "whole": whole, "digest": _digest(piece)}))
+            tape.add(self._key, Answer({"size": len(piece), "whole": whole, "digest": digest_of(piece)}))
 
     async def _earlier_piece(self, read_again: Callable[[], Awaitable[Body]] | None) -> bytes:
         piece = self._earlier.popleft()
@@ -115,7 +116,7 @@ class TapedBody:
                     self._spare += chunk
                 content = bytes(self._spare[:size])
                 del self._spare[:size]
-                if _digest(content) != (piece.data.get("digest") or _digest(piece.body)):
+                if digest_of(content) != (piece.data.get("digest") or digest_of(piece.body)):
                     await self._source.aclose()
                     return None
         except (TinsmithError, HostError):
@@ -123,15 +124,5 @@ class TapedBody:
         return content
 
 
-async def _begun(chunks: Chunks) -> Chunks:
-    """A generator that never began would skip its `finally` when closed."""
-    await anext(chunks)
-    return chunks
-
-
 async def _nothing() -> Chunks:
     yield b""
-
-
-def _digest(piece: bytes) -> str:
-    return hashlib.sha256(piece).hexdigest()

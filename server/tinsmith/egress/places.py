@@ -12,11 +12,11 @@ import orjson
 
 from tinsmith.egress.outgoing import Outgoing
 from tinsmith.egress.scrub import PLACEHOLDER
+from tinsmith.sources.openapi.model import FORM
 from tinsmith.workspace.secret_settings import Secret
 
 AUTHORIZATION = "the authorization header"
 BODY = "the body"
-FORM = "application/x-www-form-urlencoded"
 _PLAIN_FORM = re.compile(r"[\w%+=&.*~!'()@:/\[\]-]*", re.ASCII)
 _MAX_DEPTH = 16
 _MAX_PATH_START = 200

@@ -10,7 +10,6 @@ from tinsmith.egress.overlap import spelled
 from tinsmith.egress.rules import (
     ANY_DEPTH,
     ANY_METHOD,
-    READ_METHODS,
     WRITE_METHODS,
     Rule,
     grants,
@@ -20,7 +19,7 @@ from tinsmith.egress.rules import (
 from tinsmith.egress.target import Target
 from tinsmith.errors import Forbidden, Invalid
 from tinsmith.sources import undescribed
-from tinsmith.sources.messages import ANY_QUERY, Invoked, NamedCall
+from tinsmith.sources.messages import ANY_QUERY, READ_METHODS, Invoked, NamedCall
 from tinsmith.workspace.settings import SETTINGS_FILE, HostSettings, Settings
 
 if TYPE_CHECKING:

@@ -1,10 +1,10 @@
 """What a person is shown of a request."""
 
-import hashlib
 import re
 from collections.abc import Mapping
 from typing import Any
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.bindings import (
     NAMES_A_CREDENTIAL,
     Credential,
@@ -116,6 +116,6 @@ def _shown_body(body: bytes) -> str | None:
     # Postgres cannot store a NUL in text.
     text = body[:MAX_SHOWN_BYTES].decode(errors="backslashreplace").replace("\0", "\\x00")
     if len(body) > MAX_SHOWN_BYTES:
-        digest = hashlib.sha256(body).hexdigest()
+        digest = digest_of(body)
         return f"[Only the first {MAX_SHOWN_BYTES} of {len(body)} bytes are shown. SHA-256: {digest}]\n{text}"
     return text or None

@@ -8,10 +8,9 @@ from urllib.parse import unquote
 
 from tinsmith.egress.target import DEFAULT_PORTS, Target, parse_host, parse_target, spell_authority
 from tinsmith.errors import Invalid
-from tinsmith.sources.messages import NamedCall
+from tinsmith.sources.messages import READ_METHODS, NamedCall
 
 ANY_METHOD = "*"
-READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 WRITE_METHODS = frozenset({"POST", "PUT", "PATCH", "DELETE"})
 _WEBDAV_METHODS = {"PROPFIND", "PROPPATCH", "MKCOL", "COPY", "MOVE", "LOCK", "UNLOCK", "REPORT", "SEARCH"}
 METHODS = READ_METHODS | WRITE_METHODS | _WEBDAV_METHODS | {"PURGE", "MERGE", "LIST", "LINK", "UNLINK"}
@@ -23,7 +22,7 @@ _RULE = re.compile(
     r"(?P<subdomains>\*\.)?(?P<host>\[[^\]]+\]|[^\s/:#?@]+)(?::(?P<port>[0-9]{1,5}))?"
     rf"(?P<path>/[^\s#?]*)?(?:#(?P<fields>{_FIELD}(?:,{_FIELD})*))?"
 )
-_VARIABLE = re.compile(r"(\{[^{}]*\})+")
+PATH_VARIABLES = re.compile(r"(\{[^{}]*\})+")
 _SEPARATOR = re.compile(r"[/\\?#\x00-\x1f]")
 _PATH_END = re.compile(r"[?#\x00-\x1f]")
 _HINT = 'A rule looks like "api.example.com", "localhost:3000" or "POST api.example.com/repos/*/issues".'
@@ -169,7 +168,7 @@ def spell_rule(method: str, target: Target, template: str | None, fields: Iterab
 @lru_cache(maxsize=4096)
 def _template_path(template: str) -> tuple[str, tuple[Glob, ...]] | None:
     path = re.sub(r"^[^/]*//[^/]*|[?#].*", "", template) or "/"
-    path = _VARIABLE.sub("*", path.replace("*", "%2A").replace(" ", "%20"))
+    path = PATH_VARIABLES.sub("*", path.replace("*", "%2A").replace(" ", "%20"))
     try:
         return path, _globs(path)
     except ValueError:

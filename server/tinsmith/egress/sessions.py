@@ -7,7 +7,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from tinsmith.egress.bindings import Revealed
-from tinsmith.egress.incoming import BodyStream
+from tinsmith.egress.incoming import BodyStream, begun
 from tinsmith.egress.outgoing import Headers
 from tinsmith.egress.scrub import Scrubber
 from tinsmith.egress.target import Target, parse_target
@@ -64,9 +64,7 @@ async def send_in_session(
             )
         except NoAnswer as error:
             raise Unanswered(str(error)) from None
-        chunks = _chunks(response)
-        await anext(chunks)  # a generator that never began would skip its `finally` when closed
-        return StreamedResponse(response.status, response.headers, chunks)
+        return StreamedResponse(response.status, response.headers, await begun(_chunks(response)))
 
     try:
         return WholeBody(*await session.deliver(target.url, revealed.body, send))

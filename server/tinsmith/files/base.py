@@ -1,12 +1,12 @@
 """The one interface to files. A folder, a snapshot and a layer all have it."""
 
-import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Protocol
 
+from tinsmith.digests import digest_of
 from tinsmith.errors import Conflict, NotFound, TinsmithError
 from tinsmith.files.encoding import decode
 
@@ -47,7 +47,7 @@ class Reader:
         """Names this content. Unlike `Entry.version`, it is the same on every replica and after a restore."""
         if self.entry.size > CHUNK_BYTES:
             return f"{self.entry.size} bytes at {self.entry.modified:.6f}"
-        return hashlib.sha256(self.read(0, CHUNK_BYTES)).hexdigest()
+        return digest_of(self.read(0, CHUNK_BYTES))
 
 
 class Writer(Protocol):

@@ -1,10 +1,10 @@
 """The person or program behind a request."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from typing import Literal
 
+from tinsmith.digests import digest_of
 from tinsmith.errors import Forbidden, NotFound
 
 Role = Literal["admin", "approver", "caller"]
@@ -58,4 +58,4 @@ def as_conversation_id(name: str) -> str:
     """Another protocol's name for a chat, which may be any text."""
     if CONVERSATION_ID.fullmatch(name):
         return name
-    return "conv_" + hashlib.sha256(ascii(name).encode()).hexdigest()[:32]
+    return "conv_" + digest_of(ascii(name).encode())[:32]

@@ -13,7 +13,7 @@ from tinsmith.errors import Forbidden, Invalid, Unauthorized
 from tinsmith.home import Home
 from tinsmith.people.caller import ADMIN, Caller, as_conversation_id
 from tinsmith.people.tokens import PREFIX, Allowance, Token, Tokens
-from tinsmith.store.cipher import Cipher, configured_keys, digest
+from tinsmith.store.cipher import configured_keys, digest
 
 if TYPE_CHECKING:
     from tinsmith.people.oidc import Issuer
@@ -33,7 +33,7 @@ class Identities:
         configured_keys(home.config)
         self._admin_token = home.config.token.encode(errors="surrogateescape")
         self._tokens = tokens
-        self._cipher = Cipher(home.config)
+        self._cipher = home.run_store.cipher
         self._usual = _from_environment(Allowance, "TINSMITH_CALLER_", environ)
         self.issuer: Issuer | None = None
         if _variables("TINSMITH_OIDC_", environ):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from pydantic import BaseModel, Field
 
 from tinsmith.errors import Unauthorized, Unavailable
+from tinsmith.people.oauth_requests import authorization_link, token_request
 from tinsmith.people.sign_in import SIGN_IN_SECONDS
 
 if TYPE_CHECKING:
@@ -40,17 +41,11 @@ class Login(BaseModel):
 
 
 async def authorization_url(issuer: "Issuer", login: Login) -> str:
-    from authlib.oauth2.client import OAuth2Client
-
-    endpoint = await issuer.endpoint("authorization_endpoint")
-    client = OAuth2Client(
-        None,
-        issuer.settings.client,
-        scope=await issuer.scopes(),
-        redirect_uri=login.redirect_uri,
-        code_challenge_method="S256",
+    endpoint, scopes = await issuer.endpoint("authorization_endpoint"), await issuer.scopes()
+    client = issuer.settings.client
+    return authorization_link(
+        endpoint, client, scopes, login.redirect_uri, login.state, login.verifier, nonce=login.nonce
     )
-    return str(client.create_authorization_url(endpoint, login.state, login.verifier, nonce=login.nonce)[0])
 
 
 async def claims_for(issuer: "Issuer", login: Login, code: str) -> dict[str, Any]:
@@ -80,20 +75,12 @@ async def claims_for(issuer: "Issuer", login: Login, code: str) -> dict[str, Any
 
 
 async def _token_request(issuer: "Issuer", login: Login, code: str) -> tuple[str, dict[str, str], str]:
-    from authlib.oauth2.auth import ClientAuth
-    from authlib.oauth2.client import DEFAULT_HEADERS
-    from authlib.oauth2.rfc6749.parameters import prepare_token_request
-
     url, secret = await issuer.endpoint("token_endpoint"), issuer.settings.client_secret
     offered = issuer.metadata.get("token_endpoint_auth_methods_supported", ())
     only_post = "client_secret_post" in offered and "client_secret_basic" not in offered
-    method = "client_secret_post" if only_post else "client_secret_basic"
-    body = prepare_token_request(
-        "authorization_code", code=code, redirect_uri=login.redirect_uri, code_verifier=login.verifier
-    )
-    auth = ClientAuth(issuer.settings.client, secret, method if secret else "none")
-    url, headers, body = auth.prepare("POST", url, dict(DEFAULT_HEADERS), body)
-    return url, dict(headers), body
+    fields = {"code": code, "redirect_uri": login.redirect_uri, "code_verifier": login.verifier}
+    client_auth = "post" if only_post else "basic"
+    return token_request(url, issuer.settings.client, secret, client_auth, "authorization_code", **fields)
 
 
 def _refused(answer: str) -> Unauthorized:

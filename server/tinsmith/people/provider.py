@@ -10,8 +10,10 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field, ValidationError
 
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH, Scrubber
+from tinsmith.egress.signing.tokens import renewal_time
 from tinsmith.errors import Forbidden, Invalid, TinsmithError, Unavailable
 from tinsmith.home import Home
+from tinsmith.people.oauth_requests import authorization_link, token_request
 from tinsmith.people.secret_store import SecretKey, StoredSecret
 from tinsmith.runs.own_requests import audit_own_request
 from tinsmith.sources.openapi.model import OAuthFlow
@@ -21,8 +23,6 @@ from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 from tinsmith.workspace.workspaces import Workspace
 
 TIMEOUT_SECONDS = 20
-EARLY_SECONDS = 60
-"""A token is renewed this long before its end, so that it does not run out on the way."""
 _FLOWS = {"authorization_code": "authorizationCode", "client_credentials": "clientCredentials"}
 _SENT_SECRETS = ("code", "code_verifier", "refresh_token")
 # Gitea and GitHub each have their own word for RFC 6749's invalid_grant.
@@ -57,17 +57,15 @@ class OAuthProvider:
         return held.refresh_token is not None and held.issuer == self.identity
 
     def sign_in_url(self, redirect_uri: str, state: str, verifier: str) -> str:
-        from authlib.oauth2.client import OAuth2Client
-
-        client = OAuth2Client(
-            None,
-            self.oauth.client_id,
-            scope=self.oauth.scopes,
-            redirect_uri=redirect_uri,
-            code_challenge_method="S256",
-        )
-        return str(
-            client.create_authorization_url(self.authorization_url, state, verifier, **self.oauth.params)[0]
+        oauth = self.oauth
+        return authorization_link(
+            self.authorization_url,
+            oauth.client_id,
+            oauth.scopes,
+            redirect_uri,
+            state,
+            verifier,
+            **oauth.params,
         )
 
     async def redeem(self, key: SecretKey, code: str, redirect_uri: str, verifier: str) -> StoredSecret:
@@ -99,22 +97,14 @@ class OAuthProvider:
             issued.access_token,
             issued.refresh_token or fields.get("refresh_token"),
             self.identity,
-            asked + life - min(EARLY_SECONDS, life / 2) if life and life > 0 else None,
+            renewal_time(asked, life) if life and life > 0 else None,
         )
 
     async def _post(
         self, key: SecretKey, url: str, grant: str, fields: dict[str, Any]
     ) -> tuple[int, dict[str, Any]]:
-        # Authlib's own async client cannot take our guarded transport, so it only writes the request.
-        from authlib.oauth2.auth import ClientAuth
-        from authlib.oauth2.client import DEFAULT_HEADERS
-        from authlib.oauth2.rfc6749.parameters import prepare_token_request
-
-        secret = self._client_secret()
-        method = f"client_secret_{self.oauth.client_auth}" if secret else "none"
-        url, headers, body = ClientAuth(self.oauth.client_id, secret, method).prepare(
-            "POST", url, dict(DEFAULT_HEADERS), prepare_token_request(grant, **fields)
-        )
+        oauth, secret = self.oauth, self._client_secret()
+        url, headers, body = token_request(url, oauth.client_id, secret, oauth.client_auth, grant, **fields)
         host = urlsplit(url).netloc.rpartition("@")[2].lower()
         audit = partial(
             audit_own_request,

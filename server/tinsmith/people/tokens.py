@@ -64,6 +64,10 @@ class Token(Rights):
     created_by: str
     expires: float | None
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
+
 
 class NewToken(Token):
     token: str = Field(description="Shown only this once", repr=False)
@@ -83,13 +87,12 @@ class Tokens:
     async def find(self, hashed: str) -> Token | None:
         """Looked up by hash, so the time that it takes says nothing about any real token."""
         token = await self._recent.get(hashed)
-        return token if token and (token.expires is None or time.time() < token.expires) else None
+        return token if token and not token.has_expired else None
 
     async def is_held(self, name: str) -> bool:
         """Whether any token of this name still works."""
         rows = await self._database.rows(tokens.select().where(tokens.c.name == name))
-        ends = (Token.model_validate_json(row.data).expires for row in rows)
-        return any(end is None or time.time() < end for end in ends)
+        return not all(Token.model_validate_json(row.data).has_expired for row in rows)
 
     async def has_lost_access(self, caller: str) -> bool:
         """Whether a run's caller has lost all their tokens. Loops, the admin and OIDC users need none."""

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from tinsmith.egress.overlap import common, sample
-from tinsmith.egress.rules import READ_METHODS, grants, parse_rule
+from tinsmith.egress.rules import grants, parse_rule
 from tinsmith.egress.target import parse_target
 from tinsmith.errors import Invalid
 from tinsmith.files.base import Files
 from tinsmith.files.snapshot import Snapshot
 from tinsmith.home import Home
+from tinsmith.sources.messages import READ_METHODS
 from tinsmith.sources.names import mentions_api
 from tinsmith.tools.access import CODE_SUFFIXES
 from tinsmith.tools.api_credentials import secrets_for

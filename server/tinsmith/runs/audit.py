@@ -9,10 +9,9 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field, ValidationInfo, WithJsonSchema, field_validator
 
 from tinsmith.runs.log import without_port
+from tinsmith.sources.messages import READ_METHODS
 from tinsmith.store.database import Database
 from tinsmith.store.tables.runs import audit
-
-_READING_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
 
 
 class AuditRow(BaseModel):
@@ -83,7 +82,7 @@ def _conditions(search: AuditSearch) -> Iterator[sa.ColumnElement[bool]]:
         yield sa.or_(*(audit.c.url.icontains(text, autoescape=True) for text in sorted(spellings)))
     if search.writes:
         yield audit.c.decision.not_in(("read", "rehearsed", "notice"))
-        yield (audit.c.decision != "refused") | audit.c.method.not_in(_READING_METHODS)
+        yield (audit.c.decision != "refused") | audit.c.method.not_in(sorted(READ_METHODS))
     if search.since:
         yield audit.c.time >= _seconds(search.since)
     if search.until:

@@ -9,7 +9,7 @@ from tinsmith.errors import Forbidden, Invalid
 from tinsmith.sources.kinds import INTROSPECTION, TOOL_LIST, load_description
 from tinsmith.sources.mcp.endpoint import rpc
 from tinsmith.sources.messages import Message, WholeResponse
-from tinsmith.sources.openapi.nodes import Node, clip, mapping, sequence, text
+from tinsmith.sources.openapi.nodes import Node, as_file, clip, mapping, sequence, text
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.single_url import SingleUrlApi
 from tinsmith.sources.urls import require_no_token, shown
@@ -29,7 +29,7 @@ async def ask_for_description(url: str, ask: Ask) -> tuple[str, bytes]:
     query = {"query": get_introspection_query()}
     status, answer = await _answer(ask, schema, query)
     if "__schema" in mapping(answer.get("data")):
-        return _name(url, "graphql") + INTROSPECTION, _written(answer["data"])
+        return _name(url, "graphql") + INTROSPECTION, as_file(answer["data"])
     if status in (200, 400) and (errors := sequence(answer.get("errors"))):
         said = clip(text(mapping(errors[0]).get("message")), 300)
         message = f"{shown(url)} answered {status}, and did not give its schema: {said}"
@@ -62,7 +62,7 @@ async def _ask_for_tools(url: str, ask: Ask) -> tuple[str, bytes]:
         raise Invalid("no_description", message, "Give the URL of a GraphQL API, or of a remote MCP server.")
     listed["tools"].sort(key=lambda tool: tool["name"])  # so that their order is no change
     name = _name(url, text(mapping(listed.get("serverInfo")).get("name")) or "mcp")
-    return name + TOOL_LIST, _written(listed)
+    return name + TOOL_LIST, as_file(listed)
 
 
 async def _answer(ask: Ask, spec: Spec, body: Node) -> tuple[int, Node]:
@@ -81,7 +81,3 @@ def _name(url: str, otherwise: str) -> str:
     labels = (urlsplit(url).hostname or "").split(".")[:-1]
     telling = (each for each in labels if each not in _GENERAL_LABELS and each[:1].isalpha())
     return next(telling, otherwise.replace("/", "-"))
-
-
-def _written(data: Node) -> bytes:
-    return json.dumps(data, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"

@@ -12,6 +12,7 @@ WholeResponse = tuple[int, Headers, bytes]
 NamedCall = tuple[str, frozenset[str]]
 """An operation's name, and each of its arguments that a rule can require, as `name=value`."""
 
+READ_METHODS = frozenset({"GET", "HEAD", "OPTIONS", "QUERY"})
 ANY_QUERY = "query"
 """Among the names in a rule: every operation that only reads, at a URL that no setting explains."""
 _DEEPEST_ARGUMENT = 4
@@ -96,7 +97,7 @@ def has_twin_keys(given: dict[str, Any]) -> bool:
 
 
 def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Servers differ on which of a repeated key wins, so such a request cannot be judged."""
+    """The pairs as a dict. Raises ValueError if a key is repeated, since readers differ on which wins."""
     if len(found := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return found

@@ -1,7 +1,6 @@
 """Encryption of what the database must not hold in clear."""
 
 import base64
-import hashlib
 import hmac
 import os
 from contextlib import suppress
@@ -11,6 +10,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
 from tinsmith.config import Config
+from tinsmith.digests import digest_of
 from tinsmith.errors import Invalid
 
 MIN_KEY_LENGTH = 32
@@ -20,7 +20,7 @@ _NONCE_BYTES = 12
 
 def digest(secret: str) -> str:
     """A hash by which to find a random secret without storing it. Such a secret needs no slow hash."""
-    return hashlib.sha256(secret.encode(errors="surrogatepass")).hexdigest()
+    return digest_of(secret.encode(errors="surrogatepass"))
 
 
 def configured_keys(config: Config) -> list[str]:

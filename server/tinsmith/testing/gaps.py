@@ -6,8 +6,9 @@ like a tool that only reads.
 
 from tinsmith.egress.api_moves import moves_here
 from tinsmith.egress.policy import operation_for
-from tinsmith.egress.rules import READ_METHODS, parse_rule, spell_rule
+from tinsmith.egress.rules import parse_rule, spell_rule
 from tinsmith.egress.target import parse_target
+from tinsmith.sources.messages import READ_METHODS
 from tinsmith.store.tables.runs import audit
 from tinsmith.testing.report import TestReport
 from tinsmith.tools.context import Context

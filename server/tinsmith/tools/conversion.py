@@ -9,6 +9,8 @@ from typing import Any
 
 from jsonschema_rs import ValidationError, Validator
 
+from tinsmith.sources.messages import unique_keys
+
 Place = tuple[str | int, ...]
 
 _LARGEST_EXACT = 2**53 - 1
@@ -49,7 +51,7 @@ def _other_form(value: Any, place: Place) -> Iterator[Any]:
     elif isinstance(value, str):
         with suppress(ValueError, ArithmeticError, RecursionError):
             numbers = dict.fromkeys(("parse_int", "parse_float", "parse_constant"), _exact)
-            parsed = json.loads(value, object_pairs_hook=_without_repeats, **numbers)  # type: ignore[arg-type]
+            parsed = json.loads(value, object_pairs_hook=unique_keys, **numbers)  # type: ignore[arg-type]
             if not isinstance(parsed, str):
                 yield parsed
 
@@ -60,12 +62,6 @@ def _exact(text: str) -> float:
     if not math.isfinite(number) or abs(number) > _LARGEST_EXACT or Decimal(repr(number)) != Decimal(text):
         raise ValueError(text)
     return int(number) if number.is_integer() else number
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("a key is repeated")
-    return fields
 
 
 def _at(value: Any, place: Place) -> Any:

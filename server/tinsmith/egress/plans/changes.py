@@ -11,6 +11,8 @@ from urllib.parse import parse_qsl
 
 from tinsmith.files.text_diff import diff_files
 from tinsmith.runs.shapes import Approval, PlannedWrite
+from tinsmith.sources.messages import unique_keys
+from tinsmith.sources.openapi.model import FORM, essence
 
 _BASE64 = re.compile(r"(?:data:[^,]{0,100};base64,)?([A-Za-z0-9+/_\r\n-]{2,}+={0,2})\s*")
 _MAX_DEPTH = 4
@@ -85,7 +87,7 @@ def fields_of(body: str, media_type: str) -> dict[str, Any] | None:
 
 def changes_of(write: PlannedWrite) -> list[FieldChange]:
     """The fields that a write changes. For a DELETE, what it removes comes first."""
-    media_type = dict(write.headers).get("content-type", "").partition(";")[0].strip().lower()
+    media_type = essence(dict(write.headers).get("content-type", ""))
     before = _NOTHING if write.before is None else write.before
     after = _parsed(write.body, media_type) if write.body else _NOTHING
     if write.method == "DELETE":
@@ -96,17 +98,11 @@ def changes_of(write: PlannedWrite) -> list[FieldChange]:
 def _parsed(body: str, media_type: str) -> Any:
     """What parsing would lose a part of stays text."""
     try:
-        if media_type == "application/x-www-form-urlencoded":
-            return _without_repeats(parse_qsl(body, keep_blank_values=True, strict_parsing=True))
-        return json.loads(body, object_pairs_hook=_without_repeats)
+        if media_type == FORM:
+            return unique_keys(parse_qsl(body, keep_blank_values=True, strict_parsing=True))
+        return json.loads(body, object_pairs_hook=unique_keys)
     except (ValueError, RecursionError):
         return body
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(fields := dict(pairs)) < len(pairs):
-        raise ValueError("a field is named twice")
-    return fields
 
 
 def _compared(name: str, before: Any, after: Any, depth: int = 0) -> Iterator[FieldChange]:

@@ -9,11 +9,11 @@ from urllib.parse import parse_qsl, urlencode
 
 from tinsmith.egress.bindings import decoded_login
 from tinsmith.egress.exchange import from_answer
-from tinsmith.egress.outgoing import Outgoing, media_type
+from tinsmith.egress.outgoing import Outgoing, is_json_text, media_type
 from tinsmith.egress.plans.branches import PlannedBranches
 from tinsmith.egress.plans.changes import fields_of
 from tinsmith.egress.plans.made_up import MadeUpAnswers, Pattern, references
-from tinsmith.egress.plans.steps import Step, is_json_text
+from tinsmith.egress.plans.steps import Step
 from tinsmith.egress.questions import shown_request
 from tinsmith.egress.scrub import Scrubber
 from tinsmith.errors import Forbidden

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
 
-from tinsmith.egress.outgoing import Outgoing
+from tinsmith.egress.outgoing import Outgoing, is_json_text
 from tinsmith.egress.plans.made_up import Pattern, Reference, references
 from tinsmith.egress.scrub import raw, text_spellings
 
@@ -69,10 +69,6 @@ STEPS = TypeAdapter(list[Step])
 
 def plan_key(approval_id: str) -> str:
     return f"plan {approval_id}"
-
-
-def is_json_text(body: bytes) -> bool:
-    return body[:64].lstrip().startswith((b"{", b"["))
 
 
 def _fits(

@@ -1,13 +1,13 @@
 """An HMAC of the parts of a request that a template in the settings names."""
 
 import base64
-import hashlib
 import hmac
 import uuid
 from datetime import UTC, datetime
 from email.utils import format_datetime
 from urllib.parse import quote, unquote_plus, urlencode, urlsplit
 
+from tinsmith.digests import digest_of
 from tinsmith.egress.keys import Signed, SigningKey
 from tinsmith.egress.outgoing import Headers, header
 from tinsmith.egress.scrub import raw
@@ -17,7 +17,7 @@ from tinsmith.workspace.secret_settings import HmacSigning
 def sign(
     key: SigningKey, settings: HmacSigning, method: str, url: str, headers: Headers, body: bytes
 ) -> Signed:
-    parts = {**_fresh_parts(), "body_sha256": hashlib.sha256(body).hexdigest()}
+    parts = {**_fresh_parts(), "body_sha256": digest_of(body)}
     # Parameters such as a timestamp are part of what is signed. The signature's own comes after them.
     last = {name: template for name, template in settings.query.items() if "{signature}" in template}
     first = {name: template for name, template in settings.query.items() if name not in last}

@@ -21,8 +21,12 @@ from tinsmith.runs.events import Requested
 Audit = Callable[[Requested], None]
 
 TIMEOUT_SECONDS = 20
-EARLY_SECONDS = 60
-"""A token is renewed this long before its end, so that it does not run out on the way."""
+_EARLY_SECONDS = 60
+
+
+def renewal_time(issued: float, life: float) -> float:
+    """When to renew a token that lasts `life` seconds: a little early, so that it does not end on the way."""
+    return issued + life - min(_EARLY_SECONDS, life / 2)
 
 
 class _Answer(BaseModel, defer_build=True):
@@ -54,7 +58,7 @@ class EarnedTokens:
                 request = await asyncio.to_thread(token_request, key, settings)
                 answer, now = await self._ask_audited(key.name, url, request, policy, audit), time.time()
                 life = answer.expires_at.timestamp() - now if answer.expires_at else answer.expires_in
-                held.token, held.renew_at = answer.token, now + life - min(EARLY_SECONDS, life / 2)
+                held.token, held.renew_at = answer.token, renewal_time(now, life)
             return held.token
 
     def forget(self, token: str) -> bool:
@@ -83,11 +87,9 @@ class EarnedTokens:
     async def _ask(
         self, name: str, url: str, request: AssertionRequest, policy: Policy, row: Requested
     ) -> _Answer:
-        import httpx
+        from tinsmith.egress.client import guarded_client  # httpx is slow to import
 
-        from tinsmith.egress.client import GuardedTransport
-
-        client = httpx.AsyncClient(transport=GuardedTransport(self._transport, policy), trust_env=False)
+        client = guarded_client(self._transport, policy)
         try:
             async with asyncio.timeout(TIMEOUT_SECONDS):
                 response = await client.post(url, headers=request.headers, data=request.form)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import quote
 
-from tinsmith.sources.converted.examples import FILE, Example, Payload, expanded
+from tinsmith.sources.converted.examples import FILE, Example, Payload, content_type, expanded
 from tinsmith.sources.converted.inferring import Converted, infer
 from tinsmith.sources.converted.shell import UnclosedQuote, from_windows, read_words
 from tinsmith.sources.openapi.model import FORM, MULTIPART
@@ -96,7 +96,7 @@ def _example(url: str, options: list[tuple[str, str]]) -> Example:
     if "get" in given:
         query, data = query + data, []
     parts = [value.partition("=") for name, value in options if name in ("form", "form-string")]
-    media_type = next((value for name, value in headers.items() if name.lower() == "content-type"), "")
+    media_type = content_type(headers)
     body = None
     if parts:
         body = Payload.of_form(MULTIPART, [(name, FILE if v.startswith("@") else v) for name, _, v in parts])

@@ -86,6 +86,10 @@ class Example:
         return found.groups("")
 
 
+def content_type(headers: Mapping[str, str]) -> str:
+    return next((value for name, value in headers.items() if name.lower() == "content-type"), "")
+
+
 def expanded(url: str, variables: Mapping[str, str]) -> str:
     """The URL with the variables that locate the API filled in. The others are only examples."""
 

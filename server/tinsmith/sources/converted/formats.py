@@ -1,6 +1,5 @@
 """Tells which format a file is in, and converts it or refuses it by name."""
 
-import json
 import re
 from collections.abc import Callable
 
@@ -11,7 +10,7 @@ from tinsmith.sources.converted.har import from_har
 from tinsmith.sources.converted.inferring import Converted, filled
 from tinsmith.sources.converted.postman import from_postman
 from tinsmith.sources.kinds import suffix_of
-from tinsmith.sources.openapi.nodes import mapping
+from tinsmith.sources.openapi.nodes import as_file, mapping
 from tinsmith.sources.openapi.parsing import MAX_BYTES, decode, parse_json, too_large, unpack, unreadable
 from tinsmith.sources.openapi.recognise import is_archive_name, mentions_version, spec_name
 from tinsmith.sources.openapi.spec import WARNINGS
@@ -42,7 +41,7 @@ def written(file: str, converted: Converted) -> bytes:
         hint = "A HAR file needs API calls that succeeded, and a curl command needs a URL."
         raise Invalid("no_operations", f"{file} has no requests to an API, so it was not added.", hint)
     document = filled({WARNINGS: converted.warnings}) | converted.document
-    content = json.dumps(document, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"
+    content = as_file(document)
     if len(content) > MAX_BYTES:
         raise too_large(file)
     return content

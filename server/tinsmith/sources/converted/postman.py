@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import quote
 
-from tinsmith.sources.converted.examples import FILE, Example, Payload, expanded
+from tinsmith.sources.converted.examples import FILE, Example, Payload, content_type, expanded
 from tinsmith.sources.converted.inferring import Converted, infer
 from tinsmith.sources.converted.values import names_a_credential
 from tinsmith.sources.openapi.model import FORM, MULTIPART
@@ -77,7 +77,7 @@ def _example(item: Node, variables: Mapping[str, str], auth: Node) -> Example | 
         text(request.get("method")) or "GET",
         expanded(address, variables),
         headers,
-        _body(mapping(request.get("body")), _content_type(headers)),
+        _body(mapping(request.get("body")), content_type(headers)),
         [_answer(each) for each in map(mapping, sequence(item.get("response")))],
         text(item.get("name")),
         _description(request) or _description(item),
@@ -131,12 +131,8 @@ def _body(body: Node, media_type: str) -> Payload | None:
 
 def _answer(response: Node) -> tuple[int, Payload | None]:
     code, content = re.match(r"[1-5]\d\d\b", text(response.get("code")), re.ASCII), text(response.get("body"))
-    body = Payload.of(_content_type(_pairs(response.get("header"))), content) if content else None
+    body = Payload.of(content_type(_pairs(response.get("header"))), content) if content else None
     return int(code[0]) if code else 200, body
-
-
-def _content_type(headers: dict[str, str]) -> str:
-    return next((value for name, value in headers.items() if name.lower() == "content-type"), "")
 
 
 def _pairs(listed: object) -> dict[str, str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from tinsmith.sources.converted.examples import FILE, UNKNOWN, VERSION
-from tinsmith.sources.openapi.nodes import Node
+from tinsmith.sources.openapi.nodes import JSON_TYPES, Node
 from tinsmith.sources.openapi.words import COMMON, terms
 
 _MAX_DEPTH = 20
@@ -17,7 +17,6 @@ _CREDENTIAL = re.compile(
     r"(?i)(^|[_-])(key|sig|signature|auth|authorization|jwt|pass|pwd)$|secret|passw|(api|app|access).?key"
     r"|^(x-.*|(access|api|auth|private|oauth|session|user)?.?)token$"
 )
-_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 
 def is_name(word: str) -> bool:
@@ -58,7 +57,7 @@ def schema_of(examples: Iterable[Any], depth: int = 0) -> Node:
     values = [each for each in examples if each is not UNKNOWN]
     if any(each is FILE for each in values):
         return {"type": "string", "format": "binary"}
-    types = sorted({_TYPES[type(each)] for each in values if each is not None})
+    types = sorted({JSON_TYPES[type(each)] for each in values if each is not None})
     if not types or depth > _MAX_DEPTH:
         return {}
     if "number" in types and "integer" in types:

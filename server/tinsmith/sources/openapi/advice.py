@@ -13,14 +13,13 @@ from tinsmith.errors import did_you_mean
 from tinsmith.sources.endpoint import ApiRequest
 from tinsmith.sources.openapi.matching import Matcher, Url
 from tinsmith.sources.openapi.model import FORM, Body, Operation, Parameter, essence, is_json
-from tinsmith.sources.openapi.nodes import clip, literal
+from tinsmith.sources.openapi.nodes import JSON_TYPES, clip, literal
 from tinsmith.sources.openapi.routes import path_values, segments_of
 from tinsmith.sources.openapi.schema import Schema
 
 _MAX_NOTES = 5
 _MAX_BODY_BYTES = 2 << 20
 _MAX_CHECKS = 5000
-_JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 _AS_TEXT = {
     "integer": r"[+-]?\d+",
     "number": r"[+-]?(\d+(\.\d*)?|\.\d+)(e[+-]?\d+)?",
@@ -205,7 +204,7 @@ class _ValueCheck:
         if value is None or depth > 20 or self.checks > _MAX_CHECKS:
             return
         if not _has_type(value, schema):
-            yield f"{where} must be of type {' or '.join(schema.types)}, not {_JSON_TYPES[type(value)]}."
+            yield f"{where} must be of type {' or '.join(schema.types)}, not {JSON_TYPES[type(value)]}."
         elif schema.enum and value not in schema.enum:
             yield f"{where} must be one of {_listed(schema.enum)}."
         else:
@@ -229,14 +228,14 @@ class _ValueCheck:
         fitting = [variant for variant in schema.variants if _has_type(value, variant)]
         if schema.variants and not fitting:
             types = dict.fromkeys(name for variant in schema.variants for name in variant.types)
-            return [f"{where} must be of type {' or '.join(types)}, not {_JSON_TYPES[type(value)]}."]
+            return [f"{where} must be of type {' or '.join(types)}, not {JSON_TYPES[type(value)]}."]
         return min(
             (list(self.faults(value, variant, where, depth)) for variant in fitting), key=len, default=[]
         )
 
 
 def _has_type(value: Any, schema: Schema) -> bool:
-    kind = "integer" if isinstance(value, float) and value.is_integer() else _JSON_TYPES[type(value)]
+    kind = "integer" if isinstance(value, float) and value.is_integer() else JSON_TYPES[type(value)]
     return not schema.types or kind in schema.types or (kind == "integer" and "number" in schema.types)
 
 

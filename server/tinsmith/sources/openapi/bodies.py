@@ -1,9 +1,9 @@
 """Writes a request's body: JSON, a form, a multipart form, text or bytes."""
 
-import hashlib
 from collections.abc import Iterator
 from typing import Any
 
+from tinsmith.digests import digest_of
 from tinsmith.errors import Invalid
 from tinsmith.sources.endpoint import Upload
 from tinsmith.sources.openapi.model import FORM, MULTIPART, Content, Style, essence, is_json
@@ -96,7 +96,7 @@ def _multipart(media_type: str, parts: list[Part]) -> tuple[str, bytes]:
 
     boundary, contents = _BOUNDARY, [content for _, (_, content, _) in parts]
     if any(boundary.encode() in content for content in contents):
-        boundary = hashlib.sha256(b"".join(contents)).hexdigest()
+        boundary = digest_of(b"".join(contents))
     headers = {"content-type": f"{MULTIPART}; boundary={boundary}"}
     body = httpx.Request("POST", "/", files=parts, headers=headers).read()
     return f"{media_type}; boundary={boundary}", body or f"--{boundary}--\r\n".encode()

@@ -62,7 +62,8 @@ def diff_specs(old: Spec, new: Spec) -> list[OperationChange]:
     return sorted(changes, key=lambda change: not change.breaking)
 
 
-def _route(operation: Operation) -> str:
+def route_of(operation: Operation) -> str:
+    """Its method and path, without the names of the path's variables."""
     return f"{operation.method} {PATH_VARIABLE.sub('{}', operation.path)}"
 
 
@@ -70,7 +71,7 @@ def _paired(old: Spec, new: Spec) -> list[tuple[Operation | None, Operation | No
     """Code calls a method and a path, so those come first. An id finds an operation that moved."""
     before, after = list(old.operations.values()), list(new.operations.values())
     partners: dict[Operation, Operation] = {}
-    for trait in (lambda each: (each.method, each.path), _route, lambda each: each.id):
+    for trait in (lambda each: (each.method, each.path), route_of, lambda each: each.id):
         taken = set(partners.values())
         free = {trait(operation): operation for operation in after if operation not in taken}
         for operation in before:
@@ -89,7 +90,7 @@ class _Differ:
         self.schemas = SchemaComparer()
 
     def findings(self, before: Operation, after: Operation) -> Iterator[_Finding]:
-        if _route(before) != _route(after):
+        if route_of(before) != route_of(after):
             yield _Finding(f"The operation moved to {after.method} {after.path}.", True)
         if (server := self.new.servers(after)[0]) != (former := self.old.servers(before)[0]):
             yield _Finding(f"The server changed to {server or '/'}.", former not in self.new.servers(after))

@@ -2,7 +2,7 @@
 
 import re
 
-from tinsmith.sources.openapi.contracts import PATH_VARIABLE
+from tinsmith.sources.openapi.diff import route_of
 from tinsmith.sources.openapi.nodes import text
 from tinsmith.sources.openapi.spec import Spec
 
@@ -13,7 +13,7 @@ SAME_API = 2
 
 def likeness(old: Spec, new: Spec) -> float:
     """A point each for the title, a host and most operations. A fraction more orders those that tie."""
-    before, after = _routes(old), _routes(new)
+    before, after = ({route_of(each) for each in spec.operations.values()} for spec in (old, new))
     shared = len(before & after)
     signs = (
         _title(old) == _title(new) != "",
@@ -30,7 +30,3 @@ def _title(spec: Spec) -> str:
 def _hosts(spec: Spec) -> set[str]:
     """Those that it names itself, and that of its `base_url`."""
     return {*spec.hosts, *Spec(spec.name, spec.api).hosts}
-
-
-def _routes(spec: Spec) -> set[tuple[str, str]]:
-    return {(each.method, PATH_VARIABLE.sub("{}", each.path)) for each in spec.operations.values()}

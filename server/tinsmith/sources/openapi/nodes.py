@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 Node = dict[str, Any]
+JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string", list: "array", dict: "object"}
 
 _MARKUP = re.compile(
     r"\[([^\[\]]{1,200})\]\([^()\s]{1,500}\)|</?(?:p|br|a|b|i|em|strong|code|div|span)\b[^<>]{0,300}>|\*\*"
@@ -51,6 +52,11 @@ def literal(value: object, limit: int = 80) -> str:
         return clip(json.dumps(value, ensure_ascii=False, separators=(",", ":")), limit)
     except RecursionError:
         return "…"
+
+
+def as_file(document: Node) -> bytes:
+    """A description as it is saved: JSON that a person can read and compare."""
+    return json.dumps(document, indent=2, ensure_ascii=False).encode(errors="replace") + b"\n"
 
 
 def file_names(names: Iterable[str]) -> list[str]:
