@@ -4,6 +4,8 @@ import json
 from functools import cache
 from pathlib import Path
 
+from tinsmith.sources.kinds import rehearse
+from tinsmith.sources.messages import Message
 from tinsmith.sources.openapi.cards import card
 from tinsmith.sources.openapi.spec import load_spec
 from tinsmith.workspace.catalog import Catalog
@@ -70,3 +72,7 @@ def only_card(spec):
 
 def catalog_of(*specs):
     return Catalog({spec.name: spec for spec in specs}, {}, {})
+
+
+def rehearsed(catalog, method, url, body):
+    return rehearse(catalog.match(method, url, body), Message(method, url, body))

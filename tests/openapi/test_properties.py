@@ -18,6 +18,7 @@ from tests.openapi.samples import (
     library,
     library_data,
     ref,
+    rehearsed,
     returning,
     taking,
 )
@@ -60,7 +61,7 @@ def exercise(spec):
         catalog.advise(
             operation.method, url, [("content-type", "application/json")], b'{"author": {"books": [{}]}}'
         )
-        assert 200 <= catalog.rehearse(operation.method, url, b"{}")[0] < 300
+        assert 200 <= rehearsed(catalog, operation.method, url, b"{}")[0] < 300
     diff_specs(library(), spec)
     diff_specs(spec, library())
 
@@ -155,4 +156,4 @@ def test_any_text_can_be_a_query_a_url_or_a_body(text, body):
     assert catalog.advise("GET", f"https://library.test/none/{text}", [], body)[0].startswith(
         "The library spec has no"
     )
-    assert catalog.rehearse("POST", text, body)[0] == 200
+    assert rehearsed(catalog, "POST", text, body)[0] == 200

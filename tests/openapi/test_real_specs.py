@@ -4,7 +4,7 @@ import re
 import pytest
 
 from bench._spec_search import is_answered, questions, spec_of
-from tests.openapi.samples import SHARED, catalog_of
+from tests.openapi.samples import SHARED, catalog_of, rehearsed
 from tinsmith.sources.openapi import cards
 from tinsmith.sources.openapi.spec import Spec, load_spec
 
@@ -38,8 +38,8 @@ def test_writes_are_rehearsed_and_cut_cards_lead_to_the_rest(shared, file):
     spec = Spec(spec.name, spec.api, "https://own.test/api" if spec.needs_base_url else None)
     catalog = catalog_of(spec)
     for operation in list(spec.operations.values())[:: len(spec.operations) // 12 + 1]:
-        status, headers, body = catalog.rehearse(
-            operation.method, re.sub(r"\{[^}]+\}", "7", spec.url(operation)), b""
+        status, headers, body = rehearsed(
+            catalog, operation.method, re.sub(r"\{[^}]+\}", "7", spec.url(operation)), b""
         )
         assert 200 <= status < 300
         if dict(headers).get("content-type") == "application/json":
@@ -53,7 +53,7 @@ def test_writes_are_rehearsed_and_cut_cards_lead_to_the_rest(shared, file):
 def test_the_awkward_cases(shared):
     for case in json.loads((shared / "cases" / "expected.json").read_text()):
         spec = load_spec(shared / "cases" / case["file"])
-        card = cards.card(spec, spec.operation(case["operation"]))
+        card = cards.card(spec, spec.api.operations_by_name[case["operation"]])
         assert len(spec.operations) == case["operations"], case["why"]
         assert [text for text in case["card_contains"] if text not in card] == [], case["why"]
         assert [text for text in case["card_lacks"] if text in card] == [], case["why"]

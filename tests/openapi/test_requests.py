@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.openapi.samples import STRING, api, catalog_of, library, returning, taking
+from tests.openapi.samples import STRING, api, catalog_of, library, rehearsed, returning, taking
 
 BASE = "https://library.test/v1"
 JSON = [("Content-Type", "application/json; charset=utf-8")]
@@ -123,25 +123,25 @@ def test_advice_follows_the_closest_alternative(spec_from):
 
 
 def test_rehearsal_answers_from_the_example_or_the_schema_and_says_so(catalog):
-    status, headers, body = catalog.rehearse("POST", f"{BASE}/loans", b"member=1")
+    status, headers, body = rehearsed(catalog, "POST", f"{BASE}/loans", b"member=1")
     assert (status, json.loads(body)) == (201, {"id": 7, "due": "2031-05-04"})
     assert dict(headers) == {"content-type": "application/json", "x-tinsmith-rehearsed": "true"}
-    book = json.loads(catalog.rehearse("POST", f"{BASE}/books", b'{"title": "Emma", "id": "x"}')[2])
+    book = json.loads(rehearsed(catalog, "POST", f"{BASE}/books", b'{"title": "Emma", "id": "x"}')[2])
     assert (book["id"], book["title"], book["binding"], book["author"]["name"]) == (
         1,
         "Emma",
         "hard",
         "string",
     )
-    assert catalog.rehearse("DELETE", f"{BASE}/books/1", b"") == (
+    assert rehearsed(catalog, "DELETE", f"{BASE}/books/1", b"") == (
         204,
         [("x-tinsmith-rehearsed", "true")],
         b"",
     )
-    assert catalog.rehearse("POST", "https://other.test/", b"") == (200, headers, b"{}")
+    assert rehearsed(catalog, "POST", "https://other.test/", b"") == (200, headers, b"{}")
 
 
 def test_rehearsal_passes_over_a_mistaken_example(spec_from):
     schema = {"type": "object", "properties": {"a": STRING}, "example": ["wrong"]}
     catalog = catalog_of(spec_from(api({"/a": {"post": returning(schema)}})))
-    assert json.loads(catalog.rehearse("POST", "https://api.test/a", b"")[2]) == {"a": "string"}
+    assert json.loads(rehearsed(catalog, "POST", "https://api.test/a", b"")[2]) == {"a": "string"}

@@ -69,11 +69,11 @@ def test_a_nested_form_and_names_that_collide(spec_from):
 
 def test_a_signature_has_the_call_and_its_result_and_spells_a_type_out_once():
     spec, writer = library(), SignatureWriter()
-    assert writer.call(spec, spec.operation("addBook")) == (
+    assert writer.call(spec, spec.operations["addBook"]) == (
         'api.library.addBook({body: {title, binding?: "hard"|"soft", author?: {name, books?: {…}[]}}})'
         ' -> Book{id: int, title, binding: "hard"|"soft", author: {name, books: {…}[]}}'
     )
-    listing = writer.call(spec, spec.operation("listBooks"))
+    listing = writer.call(spec, spec.operations["listBooks"])
     assert listing.startswith("api.library.listBooks[.all]({shelf: ") and listing.endswith(" -> Book[]")
 
 

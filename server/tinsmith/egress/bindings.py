@@ -199,10 +199,8 @@ class SecretBindings:
                 lambda found: encode(value_of(found[1], next(each_place))), request.body.decode("latin-1")
             ).encode("latin-1")
         if key := choose_key(self._keys, target, in_authorization):
-            revealed.key, revealed.used[key.name] = (
-                key,
-                self.credentials.get(key.name) or _issued(key.name, {}),
-            )
+            revealed.key = key
+            revealed.used[key.name] = self.credentials.get(key.name) or _issued(key.name, {})
             if key.name in in_authorization:
                 revealed.headers = [pair for pair in revealed.headers if pair[0] != "authorization"]
         self.check(revealed.used)

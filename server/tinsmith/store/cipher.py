@@ -64,9 +64,8 @@ class Cipher:
         return None
 
     def seal(self, text: str, *place: str) -> str:
-        return _VERSION + base64.urlsafe_b64encode(self.seal_bytes(text.encode(), *place)).decode().rstrip(
-            "="
-        )
+        sealed = self.seal_bytes(text.encode(), *place)
+        return _VERSION + base64.urlsafe_b64encode(sealed).decode().rstrip("=")
 
     def open(self, sealed: str, *place: str) -> str | None:
         with suppress(ValueError):

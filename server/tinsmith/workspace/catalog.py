@@ -16,8 +16,8 @@ from tinsmith.errors import NotFound, TinsmithError, did_you_mean
 from tinsmith.files.base import Files
 from tinsmith.files.folder import Folder
 from tinsmith.sources.endpoint import Endpoint
-from tinsmith.sources.kinds import Router, rehearse, source_of
-from tinsmith.sources.messages import Message, WholeResponse
+from tinsmith.sources.kinds import Router, source_of
+from tinsmith.sources.messages import Message
 from tinsmith.sources.names import code_names
 from tinsmith.sources.openapi.matching import Match
 from tinsmith.sources.openapi.model import Operation
@@ -128,9 +128,6 @@ class Catalog:
 
     def advise(self, method: str, url: str, headers: list[tuple[str, str]], body: bytes) -> list[str]:
         return self._router.advise(Message(method, url, body), headers)
-
-    def rehearse(self, method: str, url: str, body: bytes) -> WholeResponse:
-        return rehearse(self.match(method, url, body), Message(method, url, body))
 
     @cached_property
     def _router(self) -> Router:

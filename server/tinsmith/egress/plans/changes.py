@@ -129,9 +129,8 @@ def _is_records(value: Any) -> bool:
 
 def _change(name: str, before: Any, after: Any) -> FieldChange:
     sides = [side for side in (before, after) if side is not _NOTHING]
-    decoded = all(isinstance(side, str) and _decoded(side) is not None for side in sides if side) and any(
-        sides
-    )
+    filled = [side for side in sides if side]
+    decoded = bool(filled) and all(isinstance(side, str) and _decoded(side) is not None for side in filled)
     # Without quotes, 1 and "1" would look the same.
     quoted = len({isinstance(side, str) for side in sides}) > 1
 

@@ -93,9 +93,9 @@ class MadeUpAnswers:
             template = _Template(kinds.rehearse(match, message), only_samples=True)
             template.text = json.dumps(self._numbered(json.loads(template.answer[2]), None, (), template))
         else:
-            template = self._templates[operation] = self._templates.get(operation) or self._template(
-                operation
-            )
+            if operation not in self._templates:
+                self._templates[operation] = self._template(operation)
+            template = self._templates[operation]
         self._given[step] = template
         return self._filled(step, template, message.body, _with_sent if operation else _with_all_sent)
 

@@ -37,9 +37,7 @@ def diff_schemas(old: GraphQLSchema, new: GraphQLSchema) -> Iterator[SchemaChang
             yield SchemaChange(
                 name, f"The type `{name}` {'is now of another kind' if after else 'was removed'}.", True
             )
-            if after:
-                yield from _members(name, before, after)
-        elif after:
+        if after:
             yield from _members(name, before, after)
 
 

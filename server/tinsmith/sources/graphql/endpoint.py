@@ -112,10 +112,7 @@ class GraphqlEndpoint(SingleUrlEndpoint):
             return Unwrapped(path[:2], failure=_said(answer.get("errors")) or "no data")
         parts = {each.name.value: each for each in selections.children(call.listed.nodes[-1].selection_set)}
         in_edges = selections.children(parts["edges"].selection_set) if "edges" in parts else []
-        only_nodes = "nodes" not in parts and {*map(selections.key_of, in_edges), "cursor"} == {
-            "node",
-            "cursor",
-        }
+        only_nodes = "nodes" not in parts and {*map(selections.key_of, in_edges)} - {"cursor"} == {"node"}
         if self._turns_pages:
             return Unwrapped(path, "node" if only_nodes and node_type(call.listed.field.type) else "")
         if call.gives_nodes:

@@ -74,9 +74,8 @@ class Index:
             self.profiles.append(
                 Profile(operation, title, subject, resource, _action(operation, title, name), depth)
             )
-            self.by_name[operation.id.lower()] = self.by_name[
-                f"{operation.method} {operation.path}".lower()
-            ] = number
+            for spelling in (operation.id, f"{operation.method} {operation.path}"):
+                self.by_name[spelling.lower()] = number
 
     @cached_property
     def resources(self) -> dict[Phrase, list[Resource]]:
@@ -137,9 +136,8 @@ class _Inputs:
         found: list[str] = []
         for parameter in sequence(operation.node.get("parameters"))[:_MAX_INPUTS]:
             found += self.cached(mapping(parameter))
-        for media in list(mapping(self.resolve(operation.node.get("requestBody")).get("content")).values())[
-            :1
-        ]:
+        contents = mapping(self.resolve(operation.node.get("requestBody")).get("content"))
+        for media in list(contents.values())[:1]:
             found += self.cached(mapping(mapping(media).get("schema")))
         return found
 

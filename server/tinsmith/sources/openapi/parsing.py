@@ -137,12 +137,8 @@ class Converter:
                 match marshal.load(child.stdout):
                     case (line, cause):
                         syntax = "YAML" if _is_yaml_name(file) else "JSON, nor YAML"
-                        yield (
-                            file,
-                            unreadable(
-                                file, f"not valid {syntax}: {cause}", line, pasting_hint(sources[file], line)
-                            ),
-                        )
+                        hint = pasting_hint(sources[file], line)
+                        yield file, unreadable(file, f"not valid {syntax}: {cause}", line, hint)
                     case converted:
                         yield file, converted
         except (EOFError, BrokenPipeError):
@@ -171,9 +167,8 @@ class Converter:
                 draft = file.with_name(uuid.uuid4().hex)
                 draft.write_bytes(digest_of(converted).encode() + b"\n" + converted)
                 draft.replace(file)
-                for old in sorted(file.parent.iterdir(), key=lambda path: path.stat().st_mtime)[
-                    :-_CACHED_FILES
-                ]:
+                oldest_first = sorted(file.parent.iterdir(), key=lambda path: path.stat().st_mtime)
+                for old in oldest_first[:-_CACHED_FILES]:
                     old.unlink()
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
-from tinsmith.errors import NotFound, did_you_mean
+from tinsmith.errors import NotFound
 from tinsmith.sources.names import camel_case, code_names, is_identifier, member
 from tinsmith.sources.openapi.document import Document, ReadPart, load_document
 from tinsmith.sources.openapi.index import Index
@@ -105,16 +105,6 @@ class Spec:
         self.title = prose(text(api.info.get("title")), 100) or name
         self.digest = api.document.digest
         self.operations = api.operations
-
-    def operation(self, name: str) -> Operation:
-        """An operation by its id, its card's name, or "METHOD /path"."""
-        if operation := self.operations.get(name) or self.api.operations_by_name.get(name):
-            return operation
-        raise NotFound(
-            "no_such_operation",
-            f"{self.name} has no operation {name!r}.",
-            did_you_mean(name, self.operations),
-        )
 
     def servers(self, operation: Operation) -> list[str]:
         """Where the operation is served, the usual place first. Only a path, if the host is unknown."""
