@@ -51,6 +51,8 @@ class _OpenRequest(NamedTuple):
 
 
 class RunningJob:
+    """Serves one job's requests, holds it to its limits, and collects its outcome."""
+
     def __init__(self, process: Process, host: Host, limits: Limits, deliveries: Deliveries) -> None:
         self._process = process
         self._deliveries = deliveries
@@ -151,7 +153,7 @@ class RunningJob:
         self._end(fault)
 
     def _end(self, ending: Frame | BaseException | None) -> None:
-        """From here on the process may ask for nothing."""
+        """Note how the job ended. From here on the process may ask for nothing."""
         self._process.listener = None
         if self._alarm:
             self._alarm.cancel()
@@ -205,6 +207,7 @@ class RunningJob:
             self._deliveries.aborted(request.name)
 
     def _drop(self, rows: list[Any]) -> None:
+        """Tell `Deliveries` which requests the job left unanswered when it ended."""
         if self._has_dropped:
             raise BadFrame("requests dropped twice")
         self._has_dropped = True
@@ -239,6 +242,7 @@ class RunningJob:
 
     @contextmanager
     def _clock_stopped(self) -> Iterator[None]:
+        """Keep the time spent in this block from counting against the job's limit."""
         if self._clock_is_ours() and (when := self._deadline.when()) is not None:
             self._seconds_left = when - self._loop.time()
             self._deadline.reschedule(None)
@@ -251,6 +255,7 @@ class RunningJob:
                 self._deadline.reschedule(self._loop.time() + self._seconds_left)
 
     def _clock_is_ours(self) -> bool:
+        """Whether the deadline can still be moved: the job has neither ended nor timed out."""
         return not self._ended.done() and not self._deadline.expired()
 
     async def _conclude(self, ending: Frame | BaseException | None) -> bool:

@@ -65,7 +65,10 @@ def compile_snippet(source: str) -> dict[str, Any]:
 
 
 def unfenced(source: str) -> str:
-    """Small models wrap their code in a Markdown fence, which JavaScript reads as template strings."""
+    """The code without the Markdown fence that small models wrap it in.
+
+    JavaScript would read the fence as template strings.
+    """
     fenced = FENCED.match(source)
     return _blank(source[: fenced.start(1)]) + fenced[1] if fenced else source
 
@@ -131,7 +134,7 @@ class _Compiler:
                 self._watch(statement.child_by_field_name("declaration") or statement)
 
     def _watch(self, declaration: Node) -> None:
-        """An exported function passes through runner/watching.js."""
+        """Make an exported function report its calls, through runner/watching.js."""
         for each in _children(declaration, "variable_declarator") or [declaration]:
             name = next(bound_names(each.child_by_field_name("name")), "")
             if self._exports.get(name) != name:
@@ -143,7 +146,7 @@ class _Compiler:
                 self._insert(value.end_byte, f"}}.{name})")
 
     def _refuse_rounding(self, numbers: list[Node]) -> None:
-        """A model that types an id out must not send another one."""
+        """Refuse a number that JavaScript would round. A model that types an id out must not send another."""
         for node in numbers:
             if float(digits := text_of(node)) != int(digits):
                 message = f"JavaScript would round {digits}, on line {node.start_point.row + 1}."
@@ -218,7 +221,7 @@ class _Compiler:
             self._insert(node.start_byte, "return ")
 
     def _is_object(self, statement: Node) -> bool:
-        """A last `{ a, b }` is a block to JavaScript, whose value would be `b` alone."""
+        """Whether a last `{ a, b }` is meant as an object. To JavaScript it is a block, worth only `b`."""
         if statement.type != "statement_block":
             return False
         return not parse(b"(%b)" % self._source[statement.start_byte : statement.end_byte]).has_error
@@ -249,7 +252,10 @@ class _Compiler:
 
 
 def _leading_declaration(value: Node) -> Node:
-    """`export default function () {}` ends at its brace, where the grammar reads on into the next line."""
+    """The nameless function or class that an `export default` begins with, or else its whole value.
+
+    `export default function () {}` ends at its brace, where the grammar reads on into the next line.
+    """
     node = value
     while node.type not in ANONYMOUS and node.children:
         node = node.children[0]

@@ -34,7 +34,10 @@ LIBRARY_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64")
 
 
 class Launcher:
-    """Spawns from one thread, since Landlock confines a thread and whatever it starts."""
+    """Starts and kills Deno processes.
+
+    It starts them all from one thread, since Landlock confines a thread and whatever that starts.
+    """
 
     def __init__(self, cache_dir: Path) -> None:
         self._deno = str(Path(find_deno_bin()).resolve())
@@ -74,7 +77,10 @@ class Launcher:
     def launch(
         self, channel: socket.socket, stderr: socket.socket, memory_mb: int, *, rehearse: bool
     ) -> Future[Child]:
-        """Takes the two sockets over. With `rehearse` the runner loads ahead what a first call needs."""
+        """Start a process, which takes the two sockets over.
+
+        With `rehearse`, the runner loads ahead what a first call needs.
+        """
 
         def spawn() -> Child:
             with channel, stderr:
@@ -85,7 +91,7 @@ class Launcher:
         return self._spawner.submit(spawn)
 
     def kill(self, launch: Future[Child]) -> Future[int]:
-        """Resolves to the exit status. A process that is still being launched is killed once it is."""
+        """Kill a process, or do so once it has been launched. The future gives its exit status."""
         launch.add_done_callback(_kill)
         return self._reaper.submit(lambda: launch.result().wait())
 
@@ -96,7 +102,7 @@ class Launcher:
             await asyncio.to_thread(child.wait)
 
     def close(self) -> None:
-        """Blocks until every child is gone."""
+        """Kill every process, and block until all are gone."""
         self._spawner.shutdown()
         self._watchdog.communicate()
         self._reaper.shutdown()
@@ -128,7 +134,7 @@ def _limit(child: Child, memory_mb: int) -> None:
 
 
 def _confine_thread(deno: Path, cache: Path) -> int:
-    """Returns the Landlock ABI version now in force, or 0."""
+    """Put this thread under Landlock. Returns the ABI version now in force, or 0."""
     if sys.platform != "linux":
         log.warning("Landlock and the kernel's memory cap need Linux; Deno's permissions are the only wall.")
         return 0

@@ -8,8 +8,9 @@ Delivery = tuple[str, float]
 
 
 class Deliveries:
-    """Keeps nothing. A host that can run a job again overrides this.
+    """Is told the order in which a job hears its answers. This one keeps nothing.
 
+    A host that can run a job again overrides it.
     A `request` is named by its operation and number, as in "fetch 3", which is the same in every such run.
     """
 
@@ -17,18 +18,18 @@ class Deliveries:
     """What an earlier run heard. The job hears these first, in this order, and waits for no timer of them."""
 
     def now(self) -> float:
-        """In seconds since the epoch. The code's clock moves forward to it with an answer."""
+        """The time, in seconds since the epoch. The code's clock moves forward to it with an answer."""
         return time.time()
 
     def delivered(self, deliveries: list[Delivery]) -> None:
-        """New ones. They are told before any request that the code made after hearing them."""
+        """The code has heard these. This is called before any request that it made after hearing them."""
 
     def begin(self, request: str) -> bool:
-        """Called in the context that will serve the request. If false, it is left unanswered."""
+        """Whether to answer a request. It is called in the context that will serve the request."""
         return True
 
     def aborted(self, request: str) -> None:
-        """The code gave it up."""
+        """The code has cancelled this request."""
 
     def dropped(self, request: str | None, what: str) -> None:
         """The job ended before it heard the answer. With no `request`, it had not yet reached the host."""

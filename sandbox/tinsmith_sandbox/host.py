@@ -96,11 +96,14 @@ class Host(Protocol):
     async def stat(self, path: str) -> FileInfo: ...
     async def entries(self, path: str) -> list[FileInfo]: ...
     async def read(self, path: str, offset: int, size: int) -> bytes:
-        """A read from the start finds the newest version. Later offsets go on with that one."""
+        """Part of a file.
+
+        A read from the start finds the newest version, and later offsets go on with that.
+        """
 
     async def open_reader(self, path: str) -> Reader: ...
     async def open_writer(self, path: str, *, append: bool, exclusive: bool) -> Writer:
-        """With `exclusive`, the file is made at once, and must not exist."""
+        """Begin writing a file. With `exclusive`, it is made at once, and must not exist."""
 
     async def mkdir(self, path: str, *, exclusive: bool) -> None: ...
     async def remove(self, path: str, *, recursive: bool) -> None: ...

@@ -15,7 +15,10 @@ class RemoteTools:
 
 @dataclass(frozen=True, slots=True)
 class Snippet:
-    """Its value is that of `return`, of the last expression, or of calling that if it is a function."""
+    """A job that runs a piece of code.
+
+    Its value is that of `return`, of the last expression, or of calling that if it is a function.
+    """
 
     code: str
     globals_from: str | None = None
@@ -27,7 +30,7 @@ class Snippet:
 
 @dataclass(frozen=True, slots=True)
 class StripTypes:
-    """Its value is a TypeScript snippet as JavaScript. Nothing is run."""
+    """A job whose value is a TypeScript snippet as JavaScript. Nothing is run."""
 
     code: str
     module: None = None
@@ -35,6 +38,8 @@ class StripTypes:
 
 @dataclass(frozen=True, slots=True)
 class Invoke:
+    """A job that calls one export of a module."""
+
     module: str
     export: str
     arguments: list[Any]
@@ -44,7 +49,10 @@ class Invoke:
 
 @dataclass(frozen=True, slots=True)
 class Describe:
-    """Its value is `[{name, kind, description, parameters}]`; `kind` is "async", "function" or "value"."""
+    """A job that lists a module's exports.
+
+    Its value is `[{name, kind, description, parameters}]`; `kind` is "async", "function" or "value".
+    """
 
     module: str
 
@@ -68,7 +76,7 @@ Job = Snippet | StripTypes | Invoke | Describe | Tests
 @dataclass(frozen=True, slots=True)
 class Limits:
     seconds: float = 60
-    """Time spent in `Host.llm` and `Host.test` is not counted: they have limits of their own."""
+    """Time spent in the host's `llm`, `test`, `confirm` and `package` is not counted."""
     memory_mb: int = 256
     value_bytes: int = 16_000
     log_bytes: int = 8_000

@@ -61,7 +61,7 @@ class Pool:
         self._closed = False
 
     async def start(self) -> None:
-        """Returns at once; priming and warming go on in the background."""
+        """Begin warming processes in the background, and return at once."""
         if not self._upkeep:
             self._upkeep = asyncio.create_task(self._keep_up())
 
@@ -196,6 +196,7 @@ class Pool:
             self._idle.append(process)
 
     def _make_room(self) -> bool:
+        """Whether one more process fits, if need be after ending the one that has been idle longest."""
         if len(self._warm) + len(self._idle) + len(self._busy) < self._turns.size:
             return True
         if self._idle:

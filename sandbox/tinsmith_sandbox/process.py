@@ -33,7 +33,7 @@ class Listener(Protocol):
 
 
 class Process:
-    """Usable at once: what is sent waits until the process is running under its limits."""
+    """A Deno process. It is usable at once: what is sent waits until it is running under its limits."""
 
     def __init__(self, launcher: Launcher, memory_mb: int, *, rehearse: bool = False) -> None:
         self.memory_mb = memory_mb
@@ -90,7 +90,10 @@ class Process:
         return self._exit
 
     async def ran_out_of_memory(self) -> bool:
-        """Why a lost process died. Any other cause goes to the log, since stderr may name host paths."""
+        """Whether a lost process died for lack of memory.
+
+        Any other cause goes only to the log, since stderr may name the host's paths.
+        """
         try:
             status = await asyncio.shield(asyncio.wrap_future(self.kill()))
         except OSError as error:

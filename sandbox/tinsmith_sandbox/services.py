@@ -21,7 +21,7 @@ def refusal(error: HostError) -> dict[str, str | None]:
 
 
 class Services:
-    """An open file or a response's body is known by the id of the request that opened it."""
+    """Serves one job. An open file or a response's body is known by the id of the request that opened it."""
 
     def __init__(self, host: Host, sources: dict[str, str], limits: Limits) -> None:
         self._host = host
@@ -162,7 +162,7 @@ class Services:
         self._writers[frame.id] = await self._host.open_writer(path, append=append, exclusive=exclusive)
 
     def _claim(self, handle: int) -> None:
-        """A handle used twice would replace, and so leak, what it first opened."""
+        """Refuse a handle that was used before. It would replace, and so leak, what it first opened."""
         if handle in self._opened:
             raise BadFrame("an id used twice")
         self._opened.add(handle)
@@ -183,7 +183,10 @@ class Services:
             self._in_use.remove(handle)
 
     async def _use_body(self, handle: int, operation: str) -> ValueAndBody:
-        """Answers whether there was more."""
+        """Pull the next chunk of a response's body, or release the body.
+
+        The value is whether a chunk came.
+        """
         if body := self._bodies.get(handle):
             if operation == "pull" and (chunk := await anext(body, None)) is not None:
                 return True, chunk

@@ -26,7 +26,9 @@ class Requester(NamedTuple):
 
 
 class Turns:
-    """Each depth may fill more of the pool than the one above it, so a nested call always gets its turn.
+    """Hands out the pool's places to calls, and queues the calls that find none.
+
+    Each depth may fill more of the pool than the one above it, so a nested call always gets its turn.
 
     Deeper calls go first, since a process is waiting on each. Within a depth groups take turns, and so do
     the callers in a group. The last few outermost places are for callers that have none, and half of those
@@ -41,7 +43,7 @@ class Turns:
         self.resize(size)
 
     def resize(self, size: int) -> None:
-        """Calls that are running go on, however many they are."""
+        """Change the number of places. Calls that are running go on, however many they are."""
         self.size = size
         self._nested = max(1, size // 4)
         self._outermost = max(1, size - self._nested - (MAX_DEPTH - 1))

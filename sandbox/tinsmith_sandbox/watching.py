@@ -27,7 +27,7 @@ def take_in(calls: list[WatchedCall], frame: Frame, requests: Mapping[str, int])
 
 
 def _parsed(text: str) -> Any:
-    """Python's own parser keeps integers of any length exact."""
+    """Parse JSON with Python's own parser, which keeps integers of any length exact."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):

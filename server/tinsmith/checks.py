@@ -23,6 +23,8 @@ _OUTAGES = (
 
 @dataclass(frozen=True)
 class Judgement:
+    """Whether a check approved, rejected or could not judge, and why."""
+
     verdict: Verdict
     """`unchecked` if it could not judge."""
     reason: str | None = None
@@ -33,7 +35,7 @@ class Judgement:
 
 
 def judge(name: str, value: Any, error: Problem | None, requests: Iterable[Requested] = ()) -> Judgement:
-    """Of the check `name`, which made these requests and then gave a value or an error."""
+    """Judge the end of the check `name`, which made these requests and then gave a value or an error."""
     if error is None and value is not False:
         return Judgement("approved", evidence=value)
     said = (error.message if error else f"{name} returned false.")[:MAX_REASON_CHARACTERS]
@@ -71,7 +73,7 @@ def failed_requests(requests: Iterable[Requested]) -> list[str]:
 
 
 def _has_failed(request: Requested) -> bool:
-    """A read that finds nothing, as with a 404, has had its answer."""
+    """Whether a request failed. A read that finds nothing, as with a 404, has had its answer."""
     status = request.status or 0
     if request.decision == "refused":
         return request.method not in READ_METHODS

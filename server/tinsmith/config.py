@@ -76,13 +76,13 @@ class Config:
 
     @property
     def public_urls(self) -> tuple[str, ...]:
-        """Those that others reach the server by."""
+        """The URLs that others reach the server by."""
         urls = self.environ.get("TINSMITH_PUBLIC_URL", "").replace(",", " ").split()
         return tuple(url.rstrip("/") for url in urls)
 
     @property
     def public_url(self) -> str | None:
-        """The one for links."""
+        """The first of the public URLs, which links are made with."""
         return next(iter(self.public_urls), None)
 
     @property
@@ -127,11 +127,11 @@ class Config:
                 return str(json.loads((self.state / "server.json").read_text())["url"])
 
     def _looking(self) -> FileLock:
-        """One at a time tries the server's lock, so whoever is found in it has left an address."""
+        """The lock to hold while trying the server's lock, so that whoever has that has left an address."""
         return FileLock(self.state / "looking.lock", poll_interval=0.005)
 
     def number(self, variable: str, fits: Callable[[float], bool], wanted: str) -> float | None:
-        """None if the variable is not set. `wanted` says in words what `fits`."""
+        """The number in a variable, or None if it is not set. `wanted` says in words what `fits`."""
         if not (text := self.environ.get(variable, "").strip()):
             return None
         with suppress(ValueError):

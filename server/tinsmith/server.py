@@ -40,7 +40,10 @@ class _Server(uvicorn.Server):
 
 
 class _PrivateServer(uvicorn.Server):
-    """It stops as soon as its one client is done. Uvicorn's own way out sleeps for up to 0.2 s."""
+    """A server for one client, which stops as soon as that is done.
+
+    Uvicorn's own way out takes up to 0.2 s.
+    """
 
     def __init__(self, settings: uvicorn.Config, done: Future[None]) -> None:
         super().__init__(settings)
@@ -64,7 +67,7 @@ class _PrivateServer(uvicorn.Server):
 
 
 def _is_no_cancellation(record: logging.LogRecord) -> bool:
-    """Uvicorn would print a traceback for each request that is cut short, such as an open stream."""
+    """A log filter that drops Uvicorn's traceback for a request that is cut short, such as an open stream."""
     return not (record.exc_info and record.exc_info[0] is asyncio.CancelledError)
 
 
@@ -84,7 +87,10 @@ def serve(config: Config, host: str, port: int, ready: Ready) -> None:
 
 
 async def _serve_until_evicted(home: Home, server: uvicorn.Server, listener: socket.socket) -> None:
-    """A replica that its peers have given up can store nothing more, so it exits, to be started afresh."""
+    """Serve until stopped, or until the other replicas give this one up.
+
+    It can then store nothing more, so it exits, to be started afresh.
+    """
     evicted = _when_evicted(home, lambda: setattr(server, "should_exit", True))
     await server.serve([listener])
     if evicted.is_set():
@@ -175,7 +181,7 @@ def _warm_up(home: Home) -> None:
 
 
 def _allow_many_sockets() -> None:
-    """The usual soft limit is 1,024 descriptors, and each conversation holds two."""
+    """Raise the limit on open files. The usual one is 1,024, and each conversation holds two."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else hard
     with suppress(ValueError, OSError):  # macOS has a ceiling of its own

@@ -29,5 +29,5 @@ def local_time(moment: float) -> str:
 
 
 def shown_status(status: str, verdict: str | None) -> str:
-    """A run whose tests or gate failed came to its end, but nobody would say that it succeeded."""
+    """A run's status as people see it. One whose tests or gate failed has ended, but not "succeeded"."""
     return "rejected" if (status, verdict) == ("succeeded", "rejected") else status

@@ -21,12 +21,13 @@ _METADATA = frozenset(
 
 
 def must_be_listed(address: Address) -> bool:
+    """Whether only a rule that names this address can allow it, as for loopback or a metadata service."""
     special = address.is_loopback or address.is_link_local or address.is_unspecified or address.is_multicast
     return special or address in _METADATA
 
 
 def listed_addresses(rules: Iterable[Rule], target: Target) -> frozenset[str]:
-    """Those that the rules name outright, on the target's port."""
+    """The addresses that must be listed, and that the rules do list, on the target's port."""
     hosts = {
         rule.host
         for rule in rules
@@ -44,6 +45,8 @@ def refuse_own_port(address: Address, port: int, own_ports: Collection[int]) -> 
 
 
 class GuardedResolver(AbstractResolver):
+    """Resolves a name, and leaves out the addresses that it may not lead to."""
+
     def __init__(self, inner: AbstractResolver, listed: frozenset[str], own_ports: Collection[int]) -> None:
         self._inner = inner
         self._listed = listed
@@ -68,7 +71,7 @@ class GuardedResolver(AbstractResolver):
         return passed
 
     async def close(self) -> None:
-        """The inner resolver is shared, and closed by its owner."""
+        """Close nothing: the inner resolver is shared, and closed by its owner."""
 
     def _passes(self, host: str, address: Address) -> bool:
         if is_localhost(host):
@@ -81,7 +84,7 @@ def _is_address(host: str) -> bool:
 
 
 def _is_this_machine(address: Address) -> bool:
-    """Only a machine's own addresses can be bound. Nothing is sent."""
+    """Whether the address is this machine's, which it is if it can be bound. Nothing is sent."""
     try:
         with socket.socket(socket.AF_INET if address.version == 4 else socket.AF_INET6) as probe:
             probe.bind((str(address), 0))

@@ -39,7 +39,7 @@ def counted_as_reads(policy: Policy) -> list[Rule]:
 
 
 def _places(rules: Iterable[Rule]) -> list[Rule]:
-    """A rule opens either its whole host or its own path."""
+    """The hosts and paths that the rules may open. A rule opens either its whole host or its own path."""
     bare = [replace(rule, method=None, fields=frozenset()) for rule in rules]
     return [*bare, *(replace(rule, path=None) for rule in bare)]
 
@@ -49,7 +49,10 @@ def _granting(rules: Sequence[Rule]) -> list[Rule]:
 
 
 def _admitted(policy: Policy, rules: Iterable[Rule]) -> Iterator[Rule]:
-    """A rule for plain HTTP names HTTPS too, and that alone may be allowed."""
+    """The rules that the policy lets through.
+
+    A rule for plain HTTP names HTTPS too, and that alone may be allowed.
+    """
     for variant in {each for rule in rules for each in (rule, replace(rule, plain_http=False))}:
         with suppress(Forbidden):
             for target in samples(variant):

@@ -43,7 +43,10 @@ def api_move(catalog: Catalog, seen: SeenRequest, base_urls: Mapping[str, str] |
 def moves_here(
     settings: Settings, catalog: Catalog, seen: Iterable[SeenRequest], needs: Needs | None = None
 ) -> Moves:
-    """With `needs`, as it would be once they were accepted."""
+    """The moves from the servers that a release's tests saw to those of this home.
+
+    With `needs`, they are as they would be once those were accepted.
+    """
     stated, send_to = needs.base_urls if needs else {}, sent_elsewhere(settings)
     moves = [api_move(catalog, each, stated) for each in seen]
     for name, api in settings.apis.items():

@@ -58,7 +58,7 @@ class RequestAttempt:
         return await self._decide(None)
 
     async def _restore_body(self, exchange: Exchange) -> bool:
-        """False if it was streamed, and none of it is on the tape."""
+        """Give a streamed exchange its body again, from the tape. False if none of it is there."""
         if exchange.streamed and (body := TapedBody(self._call, self._tracked.key)).is_on_tape:
             read_again = None if exchange.write else lambda: self._sender.read_again(exchange.status)
             exchange.body, self._tracked.rest = await body.replay(read_again)
@@ -157,7 +157,7 @@ class RequestAttempt:
         return exchange
 
     async def _require_as_shown(self, asked: Slot) -> None:
-        """Consent is for the request that was shown, down to its destination and every header."""
+        """Raise unless this is the request that was shown, down to its destination and every header."""
         approval = await self._call.log.run_store.approvals.get(asked.answer.data["approval"])
         request = self._tracked.request
         is_same_origin = (approval.url or "").startswith(f"{request.target.origin}/")
@@ -186,6 +186,7 @@ class RequestAttempt:
         asked: bool = False,
         listing: Listing | None = None,
     ) -> Exchange:
+        """Send a write, or ask about it, through `Call.once`, which sees that it is never sent twice."""
         row = self._tracked.row("granted" if self._tracked.write else "read", rule=rule)
         exchange, throttle = self._tracked.exchange(), None
         if revealed and (granted or asked or (listing and listing.step)):

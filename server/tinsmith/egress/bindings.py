@@ -52,6 +52,8 @@ def seems_secret(name: str, value: str) -> bool:
 
 @dataclass(frozen=True, slots=True)
 class Credential:
+    """A secret's value, with the hosts and the places in a request that it may be sent to."""
+
     value: str = field(repr=False)
     hosts: tuple[Rule, ...] = ()
     places: frozenset[str] = frozenset()
@@ -83,6 +85,8 @@ class Revealed:
 
 
 class SecretBindings:
+    """What code sees of the `NL_*` variables, and the swap of their placeholders for their values."""
+
     def __init__(self, settings: Settings, server: Mapping[str, str], own: Mapping[str, str | None]) -> None:
         apart = {name: None for name, secret in settings.bound_secrets.items() if not secret.from_environment}
         given = {**server, **apart, **own}
@@ -125,7 +129,10 @@ class SecretBindings:
                 )
 
     def disguise(self, url: str, headers: Headers, body: bytes) -> tuple[str, Headers, bytes]:
-        """Code may be handed a bound value. It is then held to the same binding, and never stored."""
+        """Put placeholders for any bound values that code was handed and has put in a request.
+
+        Such a value is then held to the same binding, and never stored.
+        """
         bound = self._bound_in_requests
         headers = [(name, bound.scrub_text(text)) for name, text in headers]
         return bound.scrub_text(url), headers, bound.scrub(body, set())
@@ -139,7 +146,10 @@ class SecretBindings:
         return self.scrubber | Scrubber.of(sent)
 
     def _require_values(self, request: Outgoing) -> None:
-        """JavaScript spells a variable that is not set as "undefined", which an API would take for a key."""
+        """Refuse a request with "undefined" where a credential goes.
+
+        That is how JavaScript spells a variable that is not set, and an API would take it for a key.
+        """
         texts = [(in_header(name), decoded_login(text) or text) for name, text in request.headers]
         if "=undefined" in request.target.query:
             texts += [(in_query(name), text) for name, text in parse_qsl(request.target.query)]
@@ -158,6 +168,7 @@ class SecretBindings:
                 raise Invalid("secret_missing", f'The request has "undefined" in {place}: {cause}.', hint)
 
     def reveal(self, request: Outgoing, issued: Mapping[str, Credential]) -> Revealed:
+        """The request with a value for each placeholder, noting those that are not where they are bound."""
         self._require_values(request)
         target = request.target
         revealed = Revealed(target.url, [], request.body)

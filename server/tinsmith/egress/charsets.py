@@ -11,7 +11,7 @@ _SAME_AS_UTF8 = ("utf-8", "utf8", "us-ascii", "ascii")
 
 
 def declared_charset(exchange: Exchange) -> str | None:
-    """The one, other than UTF-8, that its byte-order mark or else its Content-Type names."""
+    """The charset, other than UTF-8, that a response's byte-order mark or else its Content-Type names."""
     if exchange.body.startswith(b"\xef\xbb\xbf"):
         return None
     found = _CHARSET.search(header(exchange.headers, "content-type") or "")

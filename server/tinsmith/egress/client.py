@@ -12,7 +12,10 @@ _OF_THE_WIRE = ("content-encoding", "content-length", "transfer-encoding")
 
 
 class _GuardedTransport(httpx.AsyncBaseTransport):
-    """Holds to the listed hosts and the address rules. It asks nobody, scrubs nothing and never resends."""
+    """Sends only to the listed hosts, under the address rules.
+
+    It asks nobody, and never scrubs or resends.
+    """
 
     def __init__(self, transport: Transport, policy: Policy) -> None:
         self._transport = transport

@@ -26,7 +26,7 @@ class ByteStream(Protocol):
 
 
 def decompressed(content: ByteStream, header_lines: list[str]) -> ByteStream | None:
-    """None if it has a coding that we do not know."""
+    """The body with its remaining codings undone. None if it has a coding that we do not know."""
     # aiohttp has undone the last line that names just one of its codings.
     done = [at for at, line in enumerate(header_lines) if line.lower() in _BY_AIOHTTP][-1:]
     lines = (line for at, line in enumerate(header_lines) if at not in done)
@@ -41,7 +41,7 @@ def decompressed(content: ByteStream, header_lines: list[str]) -> ByteStream | N
 
 
 class _Decompressed:
-    """A piece at a time, so that a small body cannot fill the memory."""
+    """Undoes one coding, a piece at a time, so that a small body cannot fill the memory."""
 
     def __init__(self, source: ByteStream, coding: str) -> None:
         self._source = source

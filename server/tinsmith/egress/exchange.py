@@ -38,7 +38,7 @@ class Exchange:
     """The error that code got in place of a response."""
     key: str = ""
     variant: str = ""
-    """See `variant_of`."""
+    """A digest of its headers, which tells apart requests that share a key."""
 
     def __post_init__(self) -> None:
         self.key = self.key or key_for(self.method, self.url, self.request_body)
@@ -76,7 +76,7 @@ def to_answer(exchange: Exchange) -> Answer:
 
 
 def from_answer(answer: Answer) -> Exchange | None:
-    """None for a tape's other slots: clocks, model calls, and writes that were never answered."""
+    """The exchange in a tape's slot. None for a clock, a model call, or a write that was never answered."""
     if answer.data.get("exchange") != VERSION:
         return None
     plain = {name: answer.data[name] for name in _PLAIN_FIELDS if name in answer.data}

@@ -52,7 +52,7 @@ class Gate:
         resolver: AbstractResolver | None = None,
     ) -> None:
         self.own_ports: set[int] = set()
-        """The server's, which no request may reach."""
+        """The ports that the server listens on, which no request may reach."""
         ceiling = [text for text in environ.get("TINSMITH_ALLOW", "").split(",") if text.strip()]
         self._ceiling = parse_rules(ceiling, "TINSMITH_ALLOW") or None
         self._values = {
@@ -196,7 +196,7 @@ def placeholders_in(request: Request) -> set[str]:
 
 
 async def _require_audit(call: Call) -> None:
-    """No request is sent while audit rows cannot be stored. Code that could catch this would fill memory."""
+    """Halt the call while audit rows cannot be stored. Code that could catch this would fill memory."""
     try:
         await call.log.run_store.database.require_writable()
     except TinsmithError as outage:
@@ -246,7 +246,7 @@ def _require_following(request: Outgoing, mode: str, followed: int) -> None:
 
 
 def _after(written: Exchange | None, error: TinsmithError) -> TinsmithError:
-    """An error on the way from a write's redirect must not pass for a write that failed."""
+    """The error, saying first that the write before the redirect was sent, so it does not seem failed."""
     if written is None:
         return error
     done = f"{written.method} {written.url[:300]} was sent and answered {written.status}, a redirect."

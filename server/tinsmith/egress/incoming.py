@@ -86,7 +86,7 @@ class BodyStream:
         return chunk
 
     async def read_start(self) -> bytes:
-        """All of it, unless it is long or slow."""
+        """Read the whole body, or only its start if it is long or slow."""
         chunks = [await self.read()] if self.response.content.is_eof() else []
         if chunks and self.ended:
             return chunks[0]
@@ -100,12 +100,15 @@ class BodyStream:
         return (self.response.content_length or 0) if chunk else 0  # HEAD declares a length too
 
     def _patience(self) -> float | None:
+        """How many seconds to wait for the whole body before it is streamed. None if its length is known."""
         if self.response.content_length is not None:
             return None
         return 0.25 if self.response.content_type == "text/event-stream" else MAX_WHOLE_SECONDS
 
 
 class Incoming:
+    """One response on its way to the code. Secrets, cookies and tokens in it become placeholders."""
+
     def __init__(
         self,
         source: ResponseBody,
@@ -123,7 +126,7 @@ class Incoming:
         self._stream: StreamScrubber
 
     async def fill(self, exchange: Exchange, headers: Headers) -> None:
-        """If this leaves the exchange `streamed`, `rest` has the remainder."""
+        """Put the response into the exchange. If that leaves it `streamed`, `rest` has the remainder."""
         exchange.status, exchange.time = self._source.status, time.time()
         try:
             start = await self._source.read_start()

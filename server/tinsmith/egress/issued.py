@@ -41,13 +41,13 @@ class IssuedCredentials:
         """The name of each value that code holds in clear, and has sent as a credential."""
         self.sent_scrubber = Scrubber({})
         self.passed_on: set[str] = set()
-        """Those of them that came from an earlier call, and are still to be erased where it stored them."""
+        """The sent values that came from an earlier call, and are still to be erased from its run."""
         self.restored = False
         self.save: Callable[[str, IssuedCredential], None] | None = None
         self.dropped: set[str] = set()
 
     def scrubber(self, base: Scrubber) -> Scrubber:
-        """One that knows the issued credentials as well."""
+        """A scrubber that takes out the issued credentials, as well as all that `base` does."""
         if not self._spellings:
             return base
         if self._scrubber is None or self._scrubber[0] is not base:
@@ -70,7 +70,10 @@ class IssuedCredentials:
     def take_tokens(
         self, data: bytes, target: Target, earned_by: Iterable[Credential], known: Scrubber, *, form: bool
     ) -> bytes:
-        """A token may go to its issuer, and wherever the secrets that earned it may go."""
+        """The data, with a placeholder for each OAuth token in it.
+
+        A token may go to its issuer, and wherever the secrets that earned it may go.
+        """
         if b"_token" not in data and b"Token" not in data:
             return data
         inherited = [rule for credential in earned_by for rule in credential.hosts]
@@ -90,11 +93,14 @@ class IssuedCredentials:
         return (_TOKEN_IN_FORM if form else _TOKEN_IN_JSON).sub(hide, data)
 
     def keep_sent(self, credential: Credential, target: Target) -> None:
-        """Its placeholder works too, since a later call may be handed that in its place."""
+        """Keep a credential that code holds in clear.
+
+        Its placeholder works too, since a later call may be handed that in its place.
+        """
         self._keep("token", IssuedCredential(credential, scrubbed=False, sent=True), target)
 
     def _keep(self, kind: str, issued: IssuedCredential, target: Target) -> str:
-        """Its placeholder."""
+        """Keep a credential, and return its placeholder."""
         # Named by its value, so a placeholder can never come to stand for another login.
         digest = digest_of(raw(f"{target.origin} {issued.credential.value}"))
         name = f"{kind}_{digest[:12]}"
@@ -121,7 +127,7 @@ class IssuedCredentials:
             self.dropped.add(oldest)
 
     def touch(self, names: Iterable[str]) -> None:
-        """What is in use outlasts the cookies that a server sets anew with every answer."""
+        """Mark these as just used, so they outlast the cookies that a server sets anew each time."""
         for name in names:
             if name in self.credentials:
                 self.credentials[name] = self.credentials.pop(name)

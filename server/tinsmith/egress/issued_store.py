@@ -48,7 +48,7 @@ class IssuedStore:
     def _save(
         self, store: RunWriter, owner: tuple[str, str], name: str, credential: IssuedCredential
     ) -> None:
-        """It joins the next batch, so no tape that holds a placeholder is stored without its value."""
+        """Store a credential in the next batch, so that no stored tape has a placeholder without a value."""
         sealed = store.cipher.seal(json.dumps(_SHAPE.dump_python(credential, mode="json")), *owner, name)
         store.database.put(
             issued, workspace=owner[0], session=owner[1], name=name, sealed=sealed, time=time.time()
@@ -56,7 +56,7 @@ class IssuedStore:
         self._empty.pop(owner, None)
 
     async def _erase_old(self, store: RunWriter, scope: Scope, held: IssuedCredentials) -> None:
-        """Those that a full session has dropped, and now and then all that are past their time."""
+        """Erase the credentials that a full session has dropped, and now and then all that have expired."""
         if len(held.dropped) >= _ERASED_AT_ONCE:
             workspace, session = _owner(scope)
             names, held.dropped = held.dropped - held.credentials.keys(), set()
@@ -69,5 +69,5 @@ class IssuedStore:
 
 
 def _owner(scope: Scope) -> tuple[str, str]:
-    """A session's name can be too long to index."""
+    """The workspace, and a digest of the session, whose name can be too long to index."""
     return scope.workspace, digest(scope.session)

@@ -37,7 +37,7 @@ class SigningKey:
 
     @property
     def secret_parts(self) -> list[str]:
-        """Those that are as secret alone as the whole is."""
+        """The parts of the key that are as secret alone as the whole is."""
         if isinstance(self.settings, AwsSigning) and (found := AWS_KEY.fullmatch(self.value)):
             return [part for part in found.group("secret", "session") if part]
         if isinstance(self.settings, GoogleSigning):
@@ -46,14 +46,17 @@ class SigningKey:
         return []
 
     def unusable(self, wanted: str) -> Invalid:
-        """Libraries' own errors may quote the key, so this stands in for them."""
+        """The error for a key that cannot be read.
+
+        It stands in for a library's own, which may quote the key.
+        """
         return Invalid("bad_key", f"{self.name} must be {wanted}.", f"Ask the user to check {self.name}.")
 
 
 def choose_key(
     keys: Mapping[str, SigningKey], target: Target, in_authorization: Collection[str]
 ) -> SigningKey | None:
-    """The one that the request names in `Authorization`, or else the one for its host."""
+    """The key to sign with: the one that the request names in `Authorization`, or else its host's."""
     # A presigned URL, or another secret, is a sign-in already. An HMAC often goes beside one.
     is_signed_in = bool(in_authorization) or "X-Amz-Signature=" in target.query
     fitting = [keys[name] for name in in_authorization if name in keys] or [

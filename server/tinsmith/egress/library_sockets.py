@@ -52,7 +52,7 @@ def with_checked_addresses(work: Callable[[], bool], host: str, own_ports: Colle
 
 @cache
 def _listen() -> None:
-    """A hook cannot be removed, so it is added only by a server that needs it."""
+    """Add the audit hook, once. It cannot be removed, so only a server that needs it does this."""
     sys.addaudithook(_on_event)
 
 

@@ -17,7 +17,7 @@ _RULE = re.compile(r"(?P<method>\S+\s+)?(?P<host>(?:https?://)?[^/#]+)(?P<path>[
 
 @dataclass(frozen=True, slots=True)
 class Move:
-    """Each side is an origin, perhaps with the path that an API is served under."""
+    """Sends the requests for `old` to `new`. Each is an origin, perhaps with the path of an API."""
 
     old: Target
     new: Target
@@ -30,7 +30,7 @@ class Move:
 
 
 class Moves:
-    """Where several cover an address, the one with the longest path decides."""
+    """A set of moves. Where several cover an address, the one with the longest path decides."""
 
     def __init__(self, moves: Iterable[Move] = ()) -> None:
         self.moves = sorted(dict.fromkeys(moves), key=lambda move: -len(_prefix(move.old)))
@@ -61,11 +61,14 @@ class Moves:
         return [each.url if url.endswith("/") else each.url.removesuffix("/") for each in moved]
 
     def url(self, url: str) -> str:
-        """What is not moved, or is no URL, stays as it is written."""
+        """Where a URL leads. What is not moved, or is no URL, stays as it is written."""
         return next(iter(self.urls(url)), url)
 
     def rules(self, texts: Iterable[str]) -> list[str]:
-        """A rule for a whole host becomes one for each place that a part of the host has moved to."""
+        """The rules, for where their hosts have moved to.
+
+        A rule for a whole host becomes one for each place that a part of the host has moved to.
+        """
         return list(dict.fromkeys(moved for text in texts for moved in self._rule(text)))
 
     def _rule(self, text: str) -> list[str]:
@@ -80,7 +83,7 @@ class Moves:
 
 
 def split_rule(text: str) -> tuple[str, str, str, str]:
-    """Its method with the space after it, its host, its path and its `#fields`."""
+    """A rule's method with the space after it, its host, its path and its `#fields`."""
     parts = _RULE.fullmatch(text.strip())
     return (
         (parts["method"] or "", parts["host"], parts["path"], parts["fields"])

@@ -59,7 +59,7 @@ class Outgoing:
         return bool(self.body and _METHOD_FIELD.search(self.body))
 
     def redirected(self, status: int, location: str, real: Callable[[Target], Target]) -> "Outgoing":
-        """`real` tells where a target leads."""
+        """The request that follows a redirect. `real` tells where a target leads, after `send_to`."""
         try:
             target = parse_target(urljoin(self.target.url, location))
         except ValueError:
@@ -74,6 +74,7 @@ class Outgoing:
 
 
 def prepare(method: str, url: str, headers: Headers, body: bytes) -> Outgoing:
+    """Check a request and put it in its one spelling, without the headers that the host sets."""
     if method.upper() not in METHODS:
         hint = f"Use one of {', '.join(sorted(METHODS))}."
         raise Invalid("bad_method", f"{method[:40]!r} is not a method that can be sent.", hint)

@@ -44,7 +44,7 @@ def sample(rule: Rule, depth: int = _DEPTHS[0]) -> Target:
 
 @lru_cache(maxsize=4096)
 def samples(rule: Rule) -> tuple[Target, ...]:
-    """Whatever names all of these names all that the rule does."""
+    """A few targets that stand for the rule: whatever names all of them names all that it does."""
     return tuple({sample(rule, depth) for depth in _DEPTHS})
 
 

@@ -51,7 +51,7 @@ class NextPage:
 
     @property
     def cursor(self) -> str | None:
-        """What the request for it will hold, if that can be known."""
+        """The value that the request for this page will hold, if that can be known."""
         value, step = self.pointer.value, self.pointer.step
         return str(value) if type(value) in (str, int) and not (step and step.headers) else None
 
@@ -77,6 +77,6 @@ class NextPage:
         return FetchedPage(step.url, b"") if step and step.url else None
 
     def _continues(self, fetched: FetchedPage) -> bool:
-        """The same listing: of the parameters that it had, only the page's may change."""
+        """Whether a request is for the same listing: only the parameters that turn its pages have changed."""
         changed = {name for name, _ in self.after.parameters - fetched.parameters}
         return fetched.path == self.after.path and all(map(turns_pages, changed))

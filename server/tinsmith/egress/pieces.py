@@ -37,13 +37,16 @@ class TapedBody:
         return bool(self._earlier)
 
     async def record(self, start: bytes, rest: Chunks | None) -> Chunks | None:
-        """The remainder, to be read in the place of `rest`."""
+        """Tape a body as the code reads it. Returns the remainder, to be read in the place of `rest`."""
         self._keep(start, whole=rest is None)
         self._source = rest
         return rest and await begun(self._remainder(None))
 
     async def replay(self, read_again: Callable[[], Awaitable[Body]] | None) -> Body:
-        """The answer to a write cannot be read again."""
+        """The body as it was taped.
+
+        `read_again` is None for the answer to a write, which cannot be read again.
+        """
         whole = self._earlier[0].data["whole"]
         start = await self._earlier_piece(read_again)
         if not whole:

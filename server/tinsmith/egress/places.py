@@ -68,7 +68,7 @@ def query_place(name: str) -> Place:
 
 
 def path_place(found: re.Match[str], bound: str | None) -> Place:
-    """Of a placeholder that was found in a path. `bound` is its secret's `path` setting."""
+    """The place of a placeholder that was found in a path. `bound` is its secret's `path` setting."""
     template = found.string[: found.start()] + "{}"
     if len(template) > _MAX_PATH_START:
         return Place("the path")

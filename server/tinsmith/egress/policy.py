@@ -31,6 +31,8 @@ _GETS = ("GET", "HEAD")  # web frameworks answer a HEAD by running the handler o
 
 @dataclass(frozen=True, slots=True)
 class Write:
+    """A request that may change something, as rules see it."""
+
     method: str
     """As rules see it. A request that overrides its method could be any, so only a `*` rule grants it.
     A GET that writes is a POST, since a rule for GET narrows what may be read."""
@@ -43,7 +45,10 @@ class Write:
 def operation_for(
     catalog: "Catalog", method: str, url: str, body: bytes = b"", media_type: str = "application/json"
 ) -> "Match | None":
-    """Some APIs take their writes as GETs too, so a GET that the spec lacks stands for the path's write."""
+    """The operation that a request is for.
+
+    Some APIs take their writes as GETs too, so a GET that the spec lacks stands for the path's write.
+    """
     match = catalog.match(method, url, body, media_type)
     if match or method not in _GETS or (method == "HEAD" and catalog.match("GET", url)):
         return match
@@ -52,7 +57,7 @@ def operation_for(
 
 
 def _guessed_write(invoked: Invoked) -> Write:
-    """Where no setting or description explains the URL, a query asks too."""
+    """The write for what looks like GraphQL at a URL that nothing describes. There a query asks too."""
     if invoked.writes is None or ANY_QUERY in invoked.writes:
         return Write("POST", has_rule=False)
     return Write("POST", invoked.writes or frozenset({ANY_QUERY}), calls=invoked.calls)
@@ -111,7 +116,7 @@ class Policy:
         raise Forbidden("host_not_allowed", f"{target.origin}{target.path[:200]} is not allowed.", hint)
 
     def as_write(self, request: Outgoing, match: "Match | None" = None) -> Write | None:
-        """None for a read. `match` is from `operation_for`."""
+        """The write that a request is, or None for a read. `match` is from `operation_for`."""
         write, method, target = self.as_declared_write(request), request.method, request.target
         if request.overrides_method or self._takes_queries(request):
             return write

@@ -32,7 +32,9 @@ def question_about(
     *,
     unseen: bool = False,
 ) -> Question:
-    """`rule` is the one that would grant it, if it is a write that lacks one. `sent` hides credentials.
+    """The question that asks a person whether to send a request.
+
+    `rule` is the one that would grant it, if it is a write that lacks one. `sent` hides credentials.
 
     It is `unseen` if the settings grant it, but a release's tests never made it.
     """
@@ -71,7 +73,10 @@ def warning_about(request: Outgoing, revealed: Revealed | None) -> str | None:
 
 
 def _offer(question: Question, name: str, revealed: Revealed, target: Target) -> None:
-    """What "always" does about a variable. It never shows code a value that seems to be a credential."""
+    """Say in the question what "always" will do about a variable: bind it, or mark it plain.
+
+    It never offers to show code a value that seems to be a credential.
+    """
     credential = revealed.used[name]
     places = [place for used, place in revealed.misplaced if used == name]
     is_named = NAMES_A_CREDENTIAL.search(" ".join([name, *(place.name for place in places)]))
@@ -103,7 +108,7 @@ def has_headers(question: Question, headers: Headers, issued: Mapping[str, Crede
 
 
 def _shown_header(text: str, sent: Scrubber) -> str:
-    """A Basic login is spelled out if there is a placeholder in it."""
+    """A header's value as a person sees it. A Basic login is spelled out if it holds a placeholder."""
     shown = sent.scrub_text(_with_login(text))
     return shown if PLACEHOLDER.search(shown) else text
 

@@ -40,7 +40,10 @@ class RequestContext:
     traffic: Traffic
 
     def count(self, refusal: Callable[[], Requested]) -> None:
-        """Refused requests count too, and code cannot catch the limit, so the audit cannot be flooded."""
+        """Count a request towards the run's limit, and halt the call at that limit.
+
+        Refused requests count too, and code cannot catch the halt, so the audit cannot be flooded.
+        """
         usage, limit = self.call.own_usage or self.call.log.run.usage, self.scope.settings.limits.requests
         if usage.requests >= limit:
             self.call.audit(refusal().model_copy(update={"error": "request_limit"}))

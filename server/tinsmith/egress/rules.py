@@ -74,7 +74,7 @@ def parse_rule(text: str) -> Rule:
 
 
 def as_pasted(typed: str) -> str:
-    """People paste an API's base URL, and mean all that is below it."""
+    """A rule as it is meant. People paste an API's base URL, and mean all that is below it."""
     rule = parse_rule(typed)
     is_base_url = rule.method is None and rule.path and "*" not in typed.partition(rule.host)[2]
     return f"{typed.strip().rstrip('/')}/**" if is_base_url else typed
@@ -107,13 +107,13 @@ def _parse(text: str) -> Rule:
 
 
 def split_field(field: str) -> NamedCall:
-    """Its name, and each `name=value` that it requires."""
+    """The name in a rule's field, and each `name=value` that it requires."""
     name, _, arguments = field.removesuffix(")").partition("(")
     return name, frozenset(arguments.split("&") if arguments else ())
 
 
 def spell_field(name: str, arguments: frozenset[str]) -> str | None:
-    """None if no call could have all of these arguments."""
+    """A rule's field as it is written. None if no call could have all of these arguments."""
     if len({each.partition("=")[0] for each in arguments}) < len(arguments):
         return None
     return f"{name}({'&'.join(sorted(arguments))})" if arguments else name
@@ -184,7 +184,7 @@ def _decode(text: str) -> str:
 
 
 def _path_matches(globs: Sequence[Glob], segments: Sequence[str]) -> bool:
-    """Tracks every position that the rule could have reached, so no path makes it backtrack."""
+    """Whether a path fits a rule's. It tracks every position reached, so that no path makes it backtrack."""
     if ANY_DEPTH not in globs:
         return len(globs) == len(segments) and all(map(_segment_matches, globs, map(_decode, segments)))
     reached = _skip_any_depth(globs, {0})
@@ -228,7 +228,10 @@ def _segment_matches(glob: Glob, text: str) -> bool:
 
 
 def _stays_one_segment(text: str) -> bool:
-    """Even on a server that decodes it again, merges slashes or drops what follows a semicolon."""
+    """Whether every server takes this for one segment of a path.
+
+    Some decode it again, merge slashes, or drop what follows a semicolon.
+    """
     return bool(text.partition(";")[0]) and not _SEPARATOR.search(_decode(text)) and not _may_climb(text)
 
 

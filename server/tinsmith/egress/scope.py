@@ -26,6 +26,6 @@ class Scope:
     seen: frozenset[str] | None = None
     """In a release, the rules that this tool was seen to need. A write must match one of them too."""
     plans: "Plans | None" = None
-    """Those of the call, if it can look ahead to make one."""
+    """The call's plans, if it can look ahead to make one."""
     look_ahead: "LookAhead | None" = None
     """Takes the writes, while the call looks ahead."""

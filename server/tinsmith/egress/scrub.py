@@ -19,7 +19,7 @@ _STRING_OR_BARE = re.compile(rb'"(?:[^"\\]|\\.)*+"|(-?secret\.\w+\.hidden)')
 
 
 def placeholder(name: str) -> str:
-    """The same on every machine, and made only of characters that no URL or form encoder changes."""
+    """What code sees for a secret. It is the same on every machine, and no URL or form encoder changes it."""
     return f"secret.{name}.hidden"
 
 
@@ -49,7 +49,10 @@ def spellings(value: str) -> set[bytes]:
 
 
 def _in_base64(data: bytes) -> Iterator[bytes]:
-    """Inside longer text a value starts at one of three offsets, and shares its edges with its neighbours."""
+    """The ways in which a value appears in base64.
+
+    Inside longer text it starts at one of three offsets, and shares its edges with its neighbours.
+    """
     for encode in (base64.b64encode, base64.urlsafe_b64encode):
         yield encode(data)
         for offset in range(3):
@@ -57,7 +60,10 @@ def _in_base64(data: bytes) -> Iterator[bytes]:
 
 
 def _pattern_of(spelling: bytes, *, is_word: bool) -> bytes:
-    """A word or a number is not the secret inside a longer one. An escape may end in a letter or digit."""
+    """The pattern that finds one spelling of a secret.
+
+    A word or a number is not the secret inside a longer one, but it is after an escape such as `%2F`.
+    """
     if not is_word:
         return re.escape(spelling)
     if spelling.isdigit():
@@ -66,6 +72,8 @@ def _pattern_of(spelling: bytes, *, is_word: bool) -> bytes:
 
 
 class Scrubber:
+    """Replaces every spelling of some secrets with their placeholders."""
+
     def __init__(self, names: Mapping[bytes, str], words: frozenset[bytes] = frozenset()) -> None:
         """`names` gives the secret that each spelling belongs to. `words` are those that data may contain."""
         self.names = names
@@ -87,14 +95,17 @@ class Scrubber:
         return Scrubber({**self.names, **other.names}, self._words | other._words) if other.names else self
 
     def scrub(self, data: bytes, found: set[str]) -> bytes:
-        """Adds to `found` the name of each secret that it took out."""
+        """The data without secrets. The name of each that was taken out is added to `found`."""
         return self.scrub_part(data, 0, len(data), found)[0]
 
     def scrub_text(self, text: str) -> str:
         return self.scrub(raw(text), set()).decode(errors="surrogatepass") if self.names else text
 
     def scrub_data(self, value: Any) -> Any:
-        """Of JSON's values. Scrubbing its text instead could put a placeholder where a number stood."""
+        """Scrub a JSON value.
+
+        Scrubbing its text instead could put a bare placeholder where a number stood.
+        """
         if not self.names or not self.first_in(raw(json.dumps(value, ensure_ascii=False, default=str))):
             return value
         return self._scrub_value(value)
@@ -139,7 +150,7 @@ class Scrubber:
 
 
 class StreamScrubber:
-    """Gives the same bytes however the stream is cut into chunks."""
+    """Scrubs a stream. It gives the same bytes however the stream is cut into chunks."""
 
     def __init__(self, scrubber: Scrubber) -> None:
         self.found: set[str] = set()

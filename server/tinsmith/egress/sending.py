@@ -69,7 +69,7 @@ class Sender:
         return exchange
 
     async def _try_read(self, revealed: Revealed, *, last: bool) -> Exchange | None:
-        """None when it is worth another try."""
+        """Send a read once. None if it failed in a way that is worth another try."""
         row = self._tracked.row("read")
         throttle = await self.wait_turn(revealed, row)
         exchange = self._tracked.exchange()
@@ -101,14 +101,18 @@ class Sender:
         return throttle
 
     def _audit_only(self, row: Requested) -> None:
-        """Adds no event to the run: the request is the host's own, or has no answer yet."""
+        """Audit a request with no event in the run, since it is the host's own or has no answer yet."""
         row.tool = self._call.tool
         self._call.log.audit(row)
 
     async def send(
         self, revealed: Revealed, throttle: Throttle, exchange: Exchange, row: Requested, *, may_retry: bool
     ) -> bool:
-        """Fills in the exchange and the row, unless the host asks for another try and may have one."""
+        """Send the request once, and fill in the exchange and the row.
+
+        Returns False, with the exchange left empty, if the API asks for another try and `may_retry` allows
+        it.
+        """
         context, target, signed = self._context, self._tracked.request.target, revealed
         session = invoked.session if (invoked := self._tracked.invoked) else None
 

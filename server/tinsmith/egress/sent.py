@@ -49,7 +49,10 @@ class RecentResponses:
 def notice_credentials(
     request: Outgoing, catalog: "Catalog | None", responses: RecentResponses, issued: IssuedCredentials
 ) -> None:
-    """A value that an earlier call got, and passed on in a file or a result, is told only by its looks."""
+    """Keep the values that a request sends in clear where credentials go.
+
+    A value that an earlier call got, and passed on in a file or a result, is told only by its looks.
+    """
     parameters = _PARAMETER.findall(header(request.headers, "authorization") or "")
     for value, place in _in_credential_places(request, catalog):
         is_new = (

@@ -42,7 +42,10 @@ async def send_in_session(
     target: Target,
     revealed: Revealed,
 ) -> WholeBody:
-    """Raises as `send_one` does. The source sees no secret but those in the body."""
+    """Deliver a request in a session, each of whose requests goes through `send_one`.
+
+    It raises as `send_one` does. The source sees no secret but those in the body.
+    """
     hidden = Scrubber.of((name, each.value) for name, each in revealed.used.items() if name in target.url)
 
     async def send(method: str, url: str, headers: Headers, body: bytes) -> StreamedResponse:

@@ -82,7 +82,10 @@ def _parse_origin(scheme: str, netloc: str) -> tuple[str, int, Address | None, s
 
 
 def parse_host(text: str) -> tuple[str, Address | None]:
-    """Raises ValueError. `0x7f.1`, `2130706433` and `::ffff:127.0.0.1` all come out as `127.0.0.1`."""
+    """A host in its one spelling, and its address if it is one. Raises ValueError.
+
+    `0x7f.1`, `2130706433` and `::ffff:127.0.0.1` all come out as `127.0.0.1`.
+    """
     if ":" in text:
         if "%" in text:
             raise ValueError("an IPv6 address cannot have a zone")

@@ -17,7 +17,7 @@ _CREDENTIAL_HEADER = re.compile(r"authorization|.*(api-?key|token)")
 
 
 class Throttle:
-    """One request's dealings with the pacer."""
+    """Makes one request wait its turn, and passes on to the pacer any pause that its answer asks for."""
 
     def __init__(self, pacer: Pacer, target: Target, revealed: Revealed) -> None:
         self._pacer = pacer
@@ -30,7 +30,10 @@ class Throttle:
         self._too_long: Paused | None = None
 
     async def wait(self, per_second: float | None) -> float:
-        """Returns the seconds waited. A pause that is too long to wait for is left for `require_open`."""
+        """Wait for the request's turn, and return the seconds waited.
+
+        A pause that is too long to wait for is left for `require_open`.
+        """
         gap = 1 / per_second if per_second else None
         try:
             return await self._pacer.wait(
@@ -41,7 +44,10 @@ class Throttle:
             return 0.0
 
     def require_open(self) -> None:
-        """Called in place of sending, so that the refusal is audited and taped like any other failure."""
+        """Raise if the host's pause was too long to wait for.
+
+        It is called in place of sending, so that the refusal is audited and taped like any other failure.
+        """
         if self._too_long:
             until = time_in(self._too_long.seconds)
             raise Busy(

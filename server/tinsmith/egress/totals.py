@@ -29,7 +29,10 @@ class Totals:
             listing.pages[fetched] = len(page.items)
 
     def unfinished(self, noted: list[FetchedPage]) -> Iterator[tuple[str, str]]:
-        """Each one's URL, and how much was fetched. `noted` are pages whose listings have a note already."""
+        """The URL of each listing that was fetched only in part, and how much of it was.
+
+        `noted` are pages whose listings have a note already.
+        """
         skipped = set(map(_listing_of, noted))
         for key, listing in self._listings.items():
             counts = listing.pages.values()

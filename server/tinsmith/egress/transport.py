@@ -31,7 +31,7 @@ class NoAnswer(Exception):
 async def _never_resend(
     request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
 ) -> aiohttp.ClientResponse:
-    """aiohttp sends a PUT or DELETE again when it sees one of these errors, so it must not see them."""
+    """Turn a lost connection into `NoAnswer`, since aiohttp would otherwise send a PUT or DELETE again."""
     try:
         return await send(request)
     except aiohttp.ClientConnectorError:
@@ -61,7 +61,10 @@ class Transport:
         *,
         write: bool,
     ) -> aiohttp.ClientResponse:
-        """`url` is the target's, with any secret's value in it, so no message here may quote it."""
+        """Send a request.
+
+        `url` is the target's, with any secret's value in it, so no message here may quote it.
+        """
         if target.address:
             refuse_own_port(target.address, target.port, self._own_ports)
         proxy = self._proxy_for(target)
@@ -96,7 +99,10 @@ class Transport:
             await self._sessions.popitem()[1].close()
 
     def _session(self, listed: frozenset[str] | None, write: bool) -> aiohttp.ClientSession:
-        """Workspaces share connections only if the same addresses pass for both. None is for the proxy."""
+        """The pool of connections for reads or for writes. `listed` is None for those to a proxy.
+
+        Workspaces share a pool only if the same addresses pass for both.
+        """
         if (listed, write) not in self._sessions:
             resolver = self._resolver or aiohttp.ThreadedResolver()
             connector = aiohttp.TCPConnector(

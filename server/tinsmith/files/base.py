@@ -61,7 +61,7 @@ class Writer(Protocol):
 
 
 class Files(ABC):
-    """Paths are as `paths.clean` returns them: relative, with forward slashes. The root is ""."""
+    """A tree of files. Paths are as `paths.clean` returns them: relative, with slashes. The root is ""."""
 
     decoding_errors = "strict"
 
@@ -116,12 +116,15 @@ class Files(ABC):
         writer.close()
 
     def content(self, path: str) -> bytes | None:
-        """None unless there is such a file."""
+        """A file's bytes, or None if there is no such file."""
         entry = self.stat(path)
         return self.read(path) if entry and not entry.is_dir else None
 
     def text(self, path: str) -> str:
-        """Raises `not_utf8` rather than garble it. Only a snapshot, which nobody can mend, is spared."""
+        """A file's text.
+
+        Raises `not_utf8` rather than garble it, except in a snapshot, which nobody can mend.
+        """
         return decode(path, self.read(path), self.bottom.decoding_errors)
 
     def chunks(self, path: str, size: int = CHUNK_BYTES) -> Iterator[bytes]:

@@ -35,7 +35,10 @@ _open_files: "weakref.WeakSet[_OpenFile]" = weakref.WeakSet()
 
 
 def open_reader(path: str, place: str) -> Reader:
-    """A small file is read at once. A large one is kept open, so it outlives being replaced or removed."""
+    """Open one version of a file.
+
+    A small file is read at once. A large one is kept open, so that it outlives being replaced or removed.
+    """
     for _ in range(_ATTEMPTS):
         with explained(path), _appending:
             # Without blocking, since a named pipe would stall the server.
@@ -133,7 +136,7 @@ class StagedWriter:
 
 
 def remove_folder(folder: Path) -> None:
-    """It disappears at once, however much it holds."""
+    """Remove a folder so that it disappears at once, however much it holds."""
     shutil.rmtree(folder.rename(_unfinished_name(folder.parent)), ignore_errors=True)
 
 

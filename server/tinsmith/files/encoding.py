@@ -44,7 +44,7 @@ def as_utf8(chunks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def is_utf8(piece: bytes, *, first: bool = True, last: bool = True) -> bool:
-    """A piece that is not the first, or not the last, may begin or end inside a character."""
+    """Whether a piece of a text is UTF-8. Unless first or last, it may begin or end inside a character."""
     try:
         whole = piece if first else piece[:3].lstrip(_INSIDE_A_CHARACTER) + piece[3:]
         codecs.getincrementaldecoder("utf-8")().decode(whole, last)

@@ -12,7 +12,10 @@ from tinsmith.files.disk import UNFINISHED, StagedWriter, entry_of, explained, o
 
 
 class Folder(Files):
-    """A link is read through only if it stays inside the folder, and is never written through."""
+    """The files under `root`.
+
+    A link is read through only if it stays inside, and is never written through.
+    """
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -47,7 +50,7 @@ class Folder(Files):
         return open_reader(path, self._locate(path))
 
     def open_writer(self, path: str, *, append: bool = False) -> Writer:
-        """The folders above the file are made when it is closed."""
+        """Begin writing a file. The folders above it are made when it is closed."""
         with explained(path):
             os.makedirs(self._root, exist_ok=True)
             target = partial(self._target, path)

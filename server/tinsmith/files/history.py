@@ -28,7 +28,7 @@ async def changes(
     before: int | None = None,
     limit: int = 100,
 ) -> list[FileChange]:
-    """The newest first."""
+    """A page of the versions of a draft's files, or of one file, the newest first."""
     query = file_changes.select().where(file_changes.c.workspace == workspace_id)
     if path is not None:
         query = query.where(file_changes.c.path == path)

@@ -70,7 +70,10 @@ class _Contents(TypedDict):
 
 
 class Journal:
-    """Kept in `file`, which is also the lock. Changes to `files` land on disk in `folder`."""
+    """The receipts of the changes to `files`, which land on disk in `folder`.
+
+    `file` holds them, and is the lock.
+    """
 
     def __init__(self, file: Path, files: Files, folder: Folder) -> None:
         self.file = file

@@ -16,7 +16,7 @@ OWN, REMOVED, JOURNAL = "files", "removed.json", "journal.json"
 
 
 class Layer(Files):
-    """It lives in `place`, which is made on the first change."""
+    """Changes over `base`. They are kept in the folder `place`, which is made on the first change."""
 
     def __init__(self, base: Files, place: Path, on_discard: Callable[[str], None] | None = None) -> None:
         self.base = base
@@ -114,7 +114,10 @@ class Layer(Files):
 
 
 class _LayerWriter:
-    """Decides only when it is closed whether to copy the base's file, since another writer may have."""
+    """Writes a file in a layer.
+
+    An append decides only when it is closed whether to copy the base's file, since another writer may have.
+    """
 
     def __init__(self, layer: Layer, path: str, append: bool) -> None:
         self._layer = layer

@@ -53,7 +53,10 @@ def resembles(name: str, protected: str) -> bool:
 
 
 def matches(path: str, glob: str) -> bool:
-    """A glob with no slash matches a name at any depth. `*` stays within a folder and `**` does not."""
+    """Whether a path fits a glob.
+
+    A glob with no slash matches a name at any depth. `*` stays within a folder, and `**` does not.
+    """
     return _compiled(glob).fullmatch(path) is not None
 
 

@@ -127,7 +127,7 @@ class LayerCopy:
 
 
 class SharedLayers:
-    """On SQLite, where a layer's place is its only copy, this does nothing."""
+    """Keeps this replica's copies of layers in step with Postgres. On SQLite it does nothing."""
 
     def __init__(self, database: Database, root: Path) -> None:
         self.root = root
@@ -141,7 +141,7 @@ class SharedLayers:
             await asyncio.shield(self._pull(key))
 
     async def push(self, workspace_id: str, names: Sequence[str]) -> None:
-        """The rows are stored by the next commit."""
+        """Put the changes in these layers into the database's next commit."""
         for key in self._keys(workspace_id, names):
             await asyncio.shield(self._push(key))
 
@@ -157,7 +157,7 @@ class SharedLayers:
         return outcome
 
     def note_discarded(self, key: str) -> None:
-        """Safe to call from any thread."""
+        """Mark a layer to be erased from the database. It is safe to call from any thread."""
         if self._database.shared:
             self._discarded.add(key)
 
@@ -220,7 +220,10 @@ class SharedLayers:
 
     @asynccontextmanager
     async def _copy(self, key: str) -> AsyncIterator[LayerCopy]:
-        """One task at a time has a layer's copy. Most layers are empty, and those are not remembered."""
+        """Hold a layer's copy, which one task has at a time.
+
+        Most layers are empty, and those are not remembered.
+        """
         async with self._locks.setdefault(key, asyncio.Lock()):
             if key in self._discarded:
                 await self._database.execute(layer_files.delete().where(layer_files.c.layer == key))

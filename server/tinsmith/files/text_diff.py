@@ -20,7 +20,10 @@ class FileDiff(BaseModel):
 def diff_files(
     old: Mapping[str, bytes], new: Mapping[str, bytes], unshown: Mapping[str, str] | None = None
 ) -> list[FileDiff]:
-    """What people wrote comes first, and recordings last. `unshown` says what some files are, instead."""
+    """A diff of each file that differs: first what people wrote, and recordings last.
+
+    For a file in `unshown`, that says what it is, in the place of a diff.
+    """
     paths = [path for path in {*old, *new} if old.get(path) != new.get(path)]
     paths.sort(key=lambda path: (path.startswith("recordings/"), path != "tools.js", path))
     return [

@@ -19,7 +19,10 @@ UPKEEP_SECONDS = 3600
 
 
 async def clear_up(database: Database, drafts: Mapping[Path, Path], layers: Path) -> None:
-    """`drafts` has each draft's folder by its journal. Other processes may be using any of them."""
+    """Mend cut-off appends, remove unfinished files, and forget the reads of erased runs.
+
+    `drafts` has each draft's folder by its journal. Other processes may be using any of them.
+    """
 
     def clear_disk() -> None:
         in_layers = {place / JOURNAL: place / OWN for place in layers.glob("*/")}

@@ -29,7 +29,10 @@ class _PartialToolCall:
     signatures: Json = field(default_factory=dict)
 
     def is_followed_by(self, call_id: str, name: str) -> bool:
-        """Some servers give every call one index or id; others repeat the name in every fragment."""
+        """Whether a fragment with this id and name begins another call.
+
+        Some servers give every call one index or id, and others repeat the name in every fragment.
+        """
         if not (name and self.name):
             return False
         if name != self.name or (call_id and self.id and call_id != self.id):
@@ -163,7 +166,10 @@ class Assembler:
         return call
 
     def _tool_calls(self) -> list[Json]:
-        """Results and approvals are matched to calls by id, so no id may come twice in a conversation."""
+        """The whole tool calls.
+
+        Results and approvals find them by id, so each id is new to the conversation.
+        """
         taken = history.call_ids(self._request.messages) if self._calls else set()
         calls = []
         for call in self._calls:
@@ -208,7 +214,10 @@ def _text_of(content: Any) -> str:
 
 
 def _add_block(blocks: list[Json], fragment: Json) -> bool:
-    """Whether it began a block. A signature closes one, and encrypted blocks come whole."""
+    """Add a fragment of reasoning, and say whether it began a block.
+
+    A signature closes a block, and encrypted blocks come whole.
+    """
     fragment = {key: value for key, value in fragment.items() if value is not None}
     last = blocks[-1] if blocks else {}
     continues = all(last.get(key) == fragment.get(key) for key in ("type", "index"))

@@ -49,7 +49,10 @@ class ModelFacts:
     def of(
         cls, name: str, settings: Settings, reported: str = "", served_context: int | None = None
     ) -> "ModelFacts":
-        """`reported` is the name that the provider gave in a reply, such as a deployment's real model."""
+        """Look a model up.
+
+        `reported` is the name that its provider gave in a reply, such as a deployment's model.
+        """
         own = settings.models.get(name, _NOTHING_SET)
         listed = entry(own.base_model or name)
         if not listed and reported:
@@ -80,7 +83,10 @@ class ModelFacts:
         return frozenset(kind for kind in KINDS if self.listed.get(_ABILITIES[kind]))
 
     def price(self, input_tokens: int = 0) -> Price | None:
-        """Some models charge more for every token once the prompt is long, hence `input_tokens`."""
+        """The price for a prompt of this length, since some models charge more once it is long.
+
+        None if unknown.
+        """
         own, listed = self.own, self.listed
         tiers = [
             (int(tier[2]) * 1000, tier[1]) for key in listed if (tier := _LONG_PROMPT_RATE.fullmatch(key))
@@ -118,7 +124,10 @@ def retirement(name: str) -> str | None:
 
 @lru_cache(maxsize=1024)
 def entry(name: str) -> Json:
-    """The table lists some models with their provider and some without. Empty for an unknown model."""
+    """A model's entry in the table, which lists some with their provider and some without.
+
+    Empty if unknown.
+    """
     name = re.sub(r"/(responses|converse)/", "/", name, count=1)  # these choose an API, not a model
     if listed := _find(name):
         return listed

@@ -33,7 +33,7 @@ _OPENAIS_OWN = re.compile(
 
 @dataclass(frozen=True)
 class Patience:
-    """All in seconds."""
+    """How long to wait for a model, in seconds."""
 
     quiet: float = 300  # without a byte from the model
     reply: float = 1800  # for one whole attempt
@@ -124,7 +124,9 @@ class Models:
         on_throttled: Callable[[float], None] | None = None,
         on_cancelled: Callable[[Reply], None] | None = None,
     ) -> Reply:
-        """`schema` guides providers that can be guided; `structured.ask` is what enforces one.
+        """One reply, from the first of `names` that gives one.
+
+        `schema` guides providers that can be guided; `structured.ask` is what enforces one.
 
         If an attempt fails part-way, `on_text` is not given the same text twice. Should the next attempt say
         something else, it gets a blank line and then the new answer whole. `Reply.text` is that answer alone.
@@ -172,7 +174,7 @@ class Models:
         self._direct = self._litellm = None
 
     async def _persist(self, request: ModelRequest, call: _ReplyAttempts, *, has_fallback: bool) -> Reply:
-        """The retry loop, for one model."""
+        """Ask one model until it replies, or its failure is not worth another try."""
         patience = self._patience.waiting_with_fallback if has_fallback else self._patience.waiting
         retried: Counter[str] = Counter()
         while True:
@@ -216,7 +218,10 @@ class Models:
         return replace(request, schema=None) if request.schema and refusal.bad_request else None
 
     async def _wait_turn(self, facts: ModelFacts, call: _ReplyAttempts, patience: float) -> None:
-        """A rate limit belongs to the account, so what one run is told holds for all."""
+        """Wait for the model's rate limit.
+
+        That belongs to the account, so what one run is told holds for all.
+        """
         per_minute, name = facts.own.per_minute, f"model {facts.name}"
         gap = 60 / per_minute if per_minute else None
         try:

@@ -78,14 +78,14 @@ class DirectProvider:
         await self._transport.aclose()
 
     def _streaming(self, model: str) -> Json:
-        """Even when nobody watches, since only then can silence be told from a long answer."""
+        """The fields that ask for a stream, which even unwatched tells silence from a long answer."""
         if model in self._unstreamed:
             return {}
         usage = {"stream_options": {"include_usage": True}} if self._reports_usage else {}
         return {"stream": True, **usage}
 
     def _ask_for_less(self, model: str, streaming: Json, refusal: Failure) -> None:
-        """Some servers refuse to report a stream's usage, and some to stream at all."""
+        """Learn from a refusal that the server cannot report a stream's usage, or cannot stream at all."""
         if not streaming:
             self._unstreamed.discard(model)  # streaming may never have been the cause
         elif "stream_options" in streaming and "stream_options" in refusal.said:
@@ -166,7 +166,7 @@ async def parse_chunks(body: AsyncIterator[bytes]) -> AsyncGenerator[Json, None]
 
 
 async def _linger(body: AsyncIterator[bytes]) -> None:
-    """A connection can be used again only if its response was read to the end."""
+    """Read briefly past the last event, since a connection is used again only if it was read to the end."""
     with suppress(TimeoutError, Failure):
         async with asyncio.timeout(_LINGER_SECONDS):
             await anext(body, None)

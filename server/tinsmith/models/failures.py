@@ -41,7 +41,10 @@ _FALLBACK_HINT = "Try again later, or list a fallback: model = [FIRST, SECOND] i
 
 @dataclass(eq=False)
 class Failure(Exception):
-    """`problem` continues a sentence that starts with the model's name; `said` is the server's own text."""
+    """One failed attempt at a reply.
+
+    `problem` continues a sentence that starts with the model's name. `said` is the server's own text.
+    """
 
     code: str
     problem: str
@@ -149,7 +152,10 @@ def describe(model: str, failure: Failure, environ: Mapping[str, str]) -> str:
 
 
 def as_error(failures: Mapping[str, Failure], environ: Mapping[str, str], **details: Any) -> TinsmithError:
-    """The first model's failure decides the code, unless a shorter prompt would have got an answer."""
+    """The error for a chain in which every model failed.
+
+    The first model's failure decides the code, unless a shorter prompt would have got an answer.
+    """
     main = min(failures.values(), key=lambda failure: failure.code != "context_overflow")
     message = " ".join(describe(model, failure, environ) for model, failure in failures.items())
     return _ERROR_TYPES.get(main.code, Unavailable)(main.code, message, main.hint, **details)

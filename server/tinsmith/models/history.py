@@ -66,7 +66,9 @@ def prepare(
     sees: Collection[str] = KINDS,
     without: Collection[Extra] = (),
 ) -> list[Json]:
-    """Reasoning and signatures go back only to the model that wrote them; others refuse or misread them.
+    """The stored messages as this model is to be sent them.
+
+    Reasoning and signatures go back only to the model that wrote them; others refuse or misread them.
 
     Claude also refuses its own reasoning once anything before it has changed, so then that is left out.
     """
@@ -111,7 +113,10 @@ def _canonical(value: Any) -> bytes:
 
 
 def _in_order(message: Json, order: list[tuple[str, Any]]) -> list[Json]:
-    """LiteLLM puts a message's tool calls last, but joins consecutive messages in their order."""
+    """One message as several, so that its blocks keep their order.
+
+    LiteLLM puts a message's tool calls last, but joins consecutive messages in their order.
+    """
     pieces: list[Json] = []
     for field, which in order:
         if not pieces or (field != "tool_calls" and "tool_calls" in pieces[-1]):
@@ -155,7 +160,7 @@ def _parts(media: Media, sees: Collection[str]) -> list[Json]:
 
 
 def _inline_only(part: Any) -> Json:
-    """LiteLLM and model servers download what a part links to, outside the workspace's policy."""
+    """A part of a message, unless it is a link: LiteLLM and model servers would fetch that past the gate."""
     match part:
         case {"type": "text", "text": str(text)} | str(text):
             return {"type": "text", "text": text}

@@ -19,7 +19,7 @@ def use_our_transport(litellm: Any, environ: Mapping[str, str]) -> None:
 
 @cache
 def keep_block_order_on_bedrock(litellm: Any) -> None:
-    """It would move tool calls after the thinking that followed them, which Claude then refuses."""
+    """Stop LiteLLM from moving tool calls after the thinking that followed them, which Claude refuses."""
     factory = litellm.litellm_core_utils.prompt_templates.factory
     if sort := getattr(factory, "_sort_bedrock_assistant_content_blocks", None):
         factory._sort_bedrock_assistant_content_blocks = lambda blocks, **options: (

@@ -39,13 +39,13 @@ def kind_of(start: bytes) -> Kind | None:
 
 
 def load(path: str, content: bytes) -> Media:
-    """Blocks while it scales an image."""
+    """A file as a model is shown it. This blocks while it scales an image."""
     media_type, content = (_PDF, content) if kind_of(content) == "pdfs" else _scaled(path, content)
     return Media(path=path, media_type=media_type, base64=base64.b64encode(content).decode())
 
 
 def _scaled(path: str, content: bytes) -> tuple[str, bytes]:
-    """Upright, and small enough for every provider. PNG keeps a screenshot's text sharp."""
+    """An image's type and bytes, once upright and small enough for every provider. PNG keeps text sharp."""
     from PIL import Image, ImageOps
 
     try:

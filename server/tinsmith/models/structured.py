@@ -18,7 +18,10 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.DOTALL | re.IGNORECASE)
 
 
 async def ask(reply: Callable[[list[Json]], Awaitable[Reply]], prompt: str, schema: Json | None) -> Any:
-    """`reply` makes each model call, so the caller's budget and trace cover the corrections too."""
+    """The model's answer to a prompt. One that does not fit `schema` is sent back to be corrected.
+
+    `reply` makes each model call, so the caller's budget and trace cover the corrections too.
+    """
     if schema is None:
         return _answer(await reply([_user(prompt)]))
     schema_text = encode(schema).decode()
@@ -73,7 +76,7 @@ def _parse(text: str) -> Any:
 
 
 def _shortened(message: str) -> str:
-    """Messages quote the offending value first, and give the reason last."""
+    """A validator's message without its middle, since it quotes the value first and gives the reason last."""
     return message if len(message) <= 300 else f"{message[:100]}…{message[-200:]}"
 
 

@@ -13,7 +13,10 @@ _EXTRA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")
 
 
 def trusted_context(environ: Mapping[str, str]) -> ssl.SSLContext:
-    """Each variable does what it does elsewhere: a bundle replaces the public authorities, an extra adds."""
+    """A TLS context that trusts the authorities which the usual variables name.
+
+    Each variable does what it does elsewhere: a bundle replaces the public authorities, and an extra adds.
+    """
     bundles = [name for name in _BUNDLE_VARIABLES if environ.get(name)]
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     if folder := environ.get("SSL_CERT_DIR"):
@@ -39,7 +42,10 @@ class Certificates:
         self._loading = asyncio.Lock()
 
     async def context(self, host: HostSettings) -> ssl.SSLContext:
-        """Connections are pooled by context, so a certificate serves only those who name it."""
+        """The TLS context for a host, with its client certificate if it has one.
+
+        Connections are pooled by context, so a certificate serves only those who name it.
+        """
         paths = tuple(Path(path).expanduser() for path in (host.client_cert, host.client_key) if path)
         try:
             stamps = [path.stat().st_mtime_ns for path in paths]  # certificates are renewed in place

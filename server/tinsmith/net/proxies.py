@@ -30,7 +30,7 @@ class Proxies:
         raise Invalid("bad_proxy", message, "Correct the variable, or name this host in NO_PROXY.")
 
     def _goes_direct(self, host: str, port: int) -> bool:
-        """To a proxy, a loopback or link-local address would mean its own machine."""
+        """Whether a host is exempt from the proxy. A loopback or link-local address always is."""
         exempt = self._variables.get("no", "").replace("*.", ".")
         if is_localhost(host) or proxy_bypass_environment(f"{host}:{port}", {"no": exempt}):
             return True

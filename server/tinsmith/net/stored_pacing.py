@@ -17,7 +17,7 @@ _POSTGRES_NOW = sa.cast(sa.extract("epoch", sa.func.clock_timestamp()), sa.Doubl
 
 
 class StoredPacing:
-    """A row's `last` is when the latest turn was taken, or when a pause ends."""
+    """The `paces` table. A row's `last` is when the latest turn was taken, or when a pause ends."""
 
     def __init__(self, database: Database, key: str) -> None:
         self._database = database
@@ -64,9 +64,9 @@ class StoredPacing:
 
     @property
     def _now(self) -> Any:
-        """Replicas go by the database's clock, so that their own need not agree."""
+        """The time for a query. Replicas go by the database's clock, so that their own need not agree."""
         return _POSTGRES_NOW if self._database.shared else time.time()
 
     def _row_name(self, account: str) -> str:
-        """Keyed, so that a copy of the database is no help in guessing the credential in `account`."""
+        """A keyed hash of the account, so that a copy of the database does not help to guess its secret."""
         return _PAUSE + hmac.digest(self._key, account.encode(errors="replace"), "sha256").hex()

@@ -12,7 +12,7 @@ _LIMITS = httpx.Limits(max_connections=None, max_keepalive_connections=32, keepa
 
 
 class ProxiedTransport(httpx.AsyncBaseTransport):
-    """For hosts that the operator chose, such as a model's. It applies no workspace's policy."""
+    """Sends to hosts that the operator chose, such as a model's. It applies no workspace's policy."""
 
     def __init__(self, proxies: Proxies, certificates: Certificates) -> None:
         self._proxies = proxies

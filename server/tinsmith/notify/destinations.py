@@ -60,7 +60,7 @@ def destinations_of(settings: Settings, notice: Notice) -> list[Destination]:
 
 
 async def route_to(home: Home, workspace_id: str, destination: Destination) -> Route:
-    """Raises TinsmithError for a destination that cannot work. Nothing is sent."""
+    """Look a destination up, and send nothing. Raises TinsmithError if it cannot work."""
     url = destination.written
     is_servers = is_variable(url)
     if is_servers and not (url := home.config.environ.get(url, "").strip()):
@@ -78,7 +78,10 @@ async def route_to(home: Home, workspace_id: str, destination: Destination) -> R
 
 
 async def deliver(home: Home, destination: Destination, notice: Notice) -> None:
-    """Raises TinsmithError unless it was taken. Either way it leaves a row in the audit."""
+    """Send a notice once.
+
+    Raises TinsmithError unless it was taken. Either way it leaves a row in the audit.
+    """
     link = (home.config.public_url or await asyncio.to_thread(home.config.server_url) or "") + notice.link
     notice = notice.model_copy(update={"link": link, "text": f"{notice.text}\n{link}"})
     route = status = None
@@ -102,7 +105,10 @@ async def deliver(home: Home, destination: Destination, notice: Notice) -> None:
 
 
 async def probe(home: Home, workspace_id: str, destination: Destination) -> bool:
-    """Whether it was contacted, with no notice sent. Raises TinsmithError if it cannot work."""
+    """Try a destination without sending a notice, and say whether it could be contacted at all.
+
+    Raises TinsmithError if it cannot work.
+    """
     route = await route_to(home, workspace_id, destination)
     address = urlsplit(route.url.partition("?")[0])
 
@@ -126,7 +132,10 @@ async def probe(home: Home, workspace_id: str, destination: Destination) -> bool
 
 
 def _client(home: Home, workspace_id: str, destination: Destination, url: str) -> "httpx.AsyncClient":
-    """TINSMITH_ALLOW bounds what settings name. A variable is the choice of whoever set that."""
+    """An HTTP client for a destination.
+
+    TINSMITH_ALLOW bounds a URL in the settings, but not one in a variable, which the server's operator set.
+    """
     import httpx
 
     settings = home.workspaces.settings(workspace_id)
@@ -163,6 +172,7 @@ async def _through_apprise(home: Home, route: Route, notice: Notice) -> None:
 
 
 async def _connecting(home: Home, route: Route, work: Callable[[], bool]) -> bool:
+    """Do blocking work in a thread, with its connections held to the gate's rules for addresses."""
     host = re.sub(r"^\[|\]?(:\d+)?$", "", _host(route.url).lower())
     return await asyncio.to_thread(with_checked_addresses, work, host, home.gate.own_ports)
 

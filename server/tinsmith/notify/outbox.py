@@ -24,7 +24,7 @@ REMEMBERED_SECONDS = 30 * 86_400
 
 
 def add(home: Home, connection: sa.Connection, notice: Notice) -> bool:
-    """Within the caller's transaction. Says whether it is news, and has somewhere to go."""
+    """Store a notice in the caller's transaction. Returns whether it is new and has somewhere to go."""
     if not _is_wanted(home, notice):
         return False
     insert = home.database.insert(notices).values(_row(notice)).on_conflict_do_nothing()
@@ -43,7 +43,10 @@ def tell_of_approval(home: Home, asked: Approval) -> None:
 
 
 async def hand_over(home: Home) -> None:
-    """A job for each destination. Its id is fixed, so replicas that do this at once make it only once."""
+    """Queue a job for each destination of each waiting notice.
+
+    A job's id is fixed, so replicas that do this at once make it only once.
+    """
     engine, database = home.run_store.engine, home.database
     assert engine
     waiting = notices.select().where(notices.c.queued.is_(None))
@@ -58,7 +61,10 @@ async def hand_over(home: Home) -> None:
 
 
 async def send(home: Home, _workflow: str, stored: dict[str, Any], destination_id: str, attempt: int) -> None:
-    """The engine's job. A failure queues the next attempt, each after three times as long."""
+    """Try one destination, as a job of the engine.
+
+    A failure queues the next try, after three times as long.
+    """
     notice = Notice.model_validate(stored)
     if attempt and notice.event == "approval" and (await home.run_store.approvals.get(notice.about)).decision:
         return
@@ -89,7 +95,7 @@ def _destinations(home: Home, notice: Notice) -> list[Destination]:
 
 
 def _is_wanted(home: Home, notice: Notice) -> bool:
-    """Settings that cannot be read just now may name a destination."""
+    """Whether the notice has somewhere to go. If the settings cannot be read just now, it may have."""
     with suppress(TinsmithError):
         return bool(_destinations(home, notice))
     return True

@@ -39,7 +39,7 @@ class Notice(BaseModel):
 def new_notice(
     event: News, workspace: str, about: str, text: str, *, who: str, page: str, run: str | None = None
 ) -> Notice:
-    """The same event about the same thing has the same id, and is told once. `page` is a path under /ui."""
+    """A notice that links to `page`, under /ui. The same event about the same thing is told only once."""
     loop = who.removeprefix(LOOP_CALLER) if who.startswith(LOOP_CALLER) else None
     return Notice(
         id=f"{event}:{about}",
@@ -62,7 +62,7 @@ def as_plain_text(text: str) -> str:
 
 
 def of_approval(asked: Approval) -> Notice:
-    """It names the request, and leaves out its query, headers and body."""
+    """The notice of an approval. It names the request, and leaves out its query, headers and body."""
     request = f"{asked.method} {(asked.url or '').partition('?')[0]}"
     if len(asked.plan) > 1:
         wish = f"to send {len(asked.plan):,} writes: {asked.summary}. The first is {request}"

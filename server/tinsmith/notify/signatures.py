@@ -26,7 +26,7 @@ def secret_of(home: Home, workspace_id: str) -> str:
 
 
 def signature(secret: str, message_id: str, timestamp: str, body: bytes) -> str:
-    """Raises ValueError for a secret that cannot be read."""
+    """The value of `webhook-signature`. Raises ValueError for a secret that cannot be read."""
     digest = hmac.digest(_key(secret), f"{message_id}.{timestamp}.".encode() + body, "sha256")
     return f"v1,{base64.b64encode(digest).decode()}"
 

@@ -23,9 +23,9 @@ class Caller:
     daily_cost: float | None = None
     """US dollars of model calls, from midnight UTC."""
     conversation: str | None = None
-    """The one that a gateway says this request belongs to."""
+    """The conversation that a gateway says this request belongs to."""
     token_hash: str | None = None
-    """Of the token that they came with, if it is one that can be revoked here."""
+    """The hash of the token that they came with, if that can be revoked here."""
 
     def require(self, *roles: Role) -> None:
         if self.role not in roles:

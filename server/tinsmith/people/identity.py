@@ -26,7 +26,10 @@ _SESSION = "session:"
 
 
 class Identities:
-    """Names say who vouched for them: `alice`, `oidc:SUBJECT`, `gateway:TOKEN:USER`. So none can collide."""
+    """Finds the caller that a token stands for.
+
+    Names say who vouched for them, so none can collide: `alice`, `oidc:SUBJECT`, `gateway:TOKEN:USER`.
+    """
 
     def __init__(self, home: Home, tokens: Tokens) -> None:
         environ = home.config.environ

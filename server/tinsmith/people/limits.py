@@ -89,7 +89,10 @@ class Meters:
         self._refused_until: TTLCache[tuple[str, int], float] = TTLCache(10_000, _MINUTE)
 
     async def start_run(self, caller: str, per_minute: int) -> int:
-        """The seconds to wait, or 0. A minute's worth may come at once; after that they are evenly spaced."""
+        """Count a run and return 0, or else return the seconds to wait.
+
+        A minute's worth may come at once. After that they are evenly spaced.
+        """
         now, gap = time.time(), _MINUTE / per_minute
         if self._refused_until.get((caller, per_minute), 0) <= now:
             statement = self._database.insert(meters).values(caller=caller, due=now + gap)

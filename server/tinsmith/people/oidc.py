@@ -69,7 +69,10 @@ class Issuer:
         )
 
     async def identify(self, token: str, resources: Sequence[str] = ()) -> Caller:
-        """`resources` are URLs that stand for this server as an audience too."""
+        """The caller of a signed token.
+
+        `resources` are URLs that stand for this server as an audience too.
+        """
         if known := self._verified.get((token, *resources)):
             return known[0]
         claims = await self.verified_claims(token, [self.settings.audience, *resources])
@@ -113,7 +116,10 @@ class Issuer:
             return jwt.decode(token, await self._keys_newer_than(0), registry=_REGISTRY).claims
 
     async def _keys_newer_than(self, seconds: float) -> KeySet:
-        """While the issuer is slow or down, its last keys serve."""
+        """The issuer's keys, fetched again if older than this.
+
+        While it is slow or down, its last keys serve.
+        """
         others_may_go_on = seconds > 0 and self._keys is not None and self._fetching.locked()
         if time.monotonic() - self._fetched >= seconds and not others_may_go_on:
             async with self._fetching:
@@ -170,7 +176,10 @@ def _groups(claims: Mapping[str, Any], path: str) -> list[Any]:
 
 
 def _claim(claims: Mapping[str, Any], path: str) -> Any:
-    """Keycloak nests its claims, as in realm_access.roles. Auth0 names them by URLs, which have dots too."""
+    """The claim at a path.
+
+    Keycloak nests its claims, as in realm_access.roles. Auth0 names them by URLs, which have dots too.
+    """
     if path in claims:
         return claims[path]
     first, _, rest = path.partition(".")

@@ -26,7 +26,7 @@ def _random() -> str:
 
 
 class Login(BaseModel):
-    """One that has begun. The browser holds it, sealed, so no other browser can finish it."""
+    """A login that has begun. The browser holds it, sealed, so no other browser can finish it."""
 
     redirect_uri: str
     next: str
@@ -49,7 +49,7 @@ async def authorization_url(issuer: "Issuer", login: Login) -> str:
 
 
 async def claims_for(issuer: "Issuer", login: Login, code: str) -> dict[str, Any]:
-    """Those of the ID token that the code earns."""
+    """The claims of the ID token that the code earns."""
     import httpx
 
     settings = issuer.settings

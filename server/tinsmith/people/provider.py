@@ -53,7 +53,7 @@ class OAuthProvider:
         return f"{self.oauth.client_id} {self.refresh_url}"
 
     def can_refresh(self, held: StoredSecret) -> bool:
-        """A refresh token goes back only to the endpoint and client that it came from."""
+        """Whether it has a refresh token from this endpoint and client, since no other may be sent one."""
         return held.refresh_token is not None and held.issuer == self.identity
 
     def sign_in_url(self, redirect_uri: str, state: str, verifier: str) -> str:
@@ -155,7 +155,7 @@ class OAuthProvider:
 
 
 async def provider_of(home: Home, workspace: Workspace, name: str, oauth: OAuth) -> OAuthProvider:
-    """The settings' endpoints, or else those of the spec's security scheme."""
+    """A secret's provider, with the settings' endpoints or else those of the spec's security scheme."""
     signs_in = oauth.flow == "authorization_code"
     flow = OAuthFlow(None, None, None, {})
     if not oauth.token_url or (signs_in and not oauth.authorization_url):

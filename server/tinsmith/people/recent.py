@@ -14,7 +14,10 @@ FRESH_SECONDS = 1.0
 
 
 class Recent(Generic[K, V]):
-    """Holds the load and not its result: askers share it, and one under way cannot outlast `forget`."""
+    """A short-lived cache of what `load` gives for each key.
+
+    It holds the load and not its result: askers share it, and one under way cannot outlast `forget`.
+    """
 
     def __init__(self, load: Callable[[K], Awaitable[V]], seconds: float = FRESH_SECONDS) -> None:
         self._load = load

@@ -16,7 +16,7 @@ SERVER = ""
 
 
 class SecretKey(NamedTuple):
-    """Where one value hangs."""
+    """What a stored secret is found by."""
 
     caller: str
     workspace: str
@@ -69,7 +69,7 @@ class SecretStore:
         return bool(await self._database.execute(change))
 
     async def replace(self, key: SecretKey, old: StoredSecret, new: StoredSecret) -> None:
-        """Does nothing if the caller has signed out, or in again, since `old` was read."""
+        """Store `new`, unless the caller has signed out, or in again, since `old` was read."""
         await self._change(key, _update(key, old).values(**self._columns(key, new)))
 
     async def expire(self, key: SecretKey, held: StoredSecret) -> None:

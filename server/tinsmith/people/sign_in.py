@@ -17,7 +17,7 @@ SIGN_IN_SECONDS = 600
 
 
 class SignIn(BaseModel):
-    """One that has begun."""
+    """A sign-in that has begun, and waits for the provider's code."""
 
     key: SecretKey
     release: int | None
@@ -27,7 +27,7 @@ class SignIn(BaseModel):
 
 
 async def begin(home: Home, workspace: Workspace, key: SecretKey, redirect_uri: str) -> str:
-    """The provider's page, for the caller to open."""
+    """Begin a sign-in, and return the provider's page for the caller to open."""
     provider = await _provider(home, workspace, key.name)
     state, now = secrets.token_urlsafe(32), time.time()
     begun = SignIn(

@@ -85,7 +85,10 @@ class Tokens:
         self._recent = Recent(self._load)
 
     async def find(self, hashed: str) -> Token | None:
-        """Looked up by hash, so the time that it takes says nothing about any real token."""
+        """The token with this hash, unless it has expired.
+
+        The time taken says nothing about any real token.
+        """
         token = await self._recent.get(hashed)
         return token if token and not token.has_expired else None
 
@@ -135,7 +138,7 @@ class Tokens:
         raise NotFound("not_found", "There is no such token. It may have been revoked.")
 
     async def take_off(self, workspace_id: str) -> None:
-        """No token names this workspace afterwards."""
+        """Remove a workspace from every token that names it."""
 
         def without(token: Token) -> Token:
             token.workspaces = [each for each in token.workspaces if each != workspace_id]

@@ -21,7 +21,7 @@ _GENERAL_LABELS = {"api", "www", "app", "mcp", "graphql", "gql", "localhost"}
 
 
 async def ask_for_description(url: str, ask: Ask) -> tuple[str, bytes]:
-    """A file name, and the file."""
+    """Ask a URL for its GraphQL schema or else its MCP tools. Returns a file's name and content."""
     from graphql import get_introspection_query
 
     schema = Spec("", load_description("blank.graphql", b"type Query { a: ID }", lambda _: None), url)
@@ -43,7 +43,12 @@ def listed_at(spec: Spec) -> str | None:
 
 
 def require_fit_to_release(url: str, spec: Spec | None, *, lists_itself: bool = False) -> None:
-    """Some hosts hand out one URL that is itself the credential. A base URL with an id in it is usual."""
+    """Refuse an API's URL that holds a credential, which a release would keep.
+
+    Some GraphQL and MCP hosts hand out a URL that is itself the credential, so there a random part is
+    refused.
+    In any other base URL, such a part is usually an id.
+    """
     require_no_token(url, by_looks=lists_itself or bool(spec and isinstance(spec.api, SingleUrlApi)))
 
 
@@ -77,7 +82,7 @@ async def _answer(ask: Ask, spec: Spec, body: Node) -> tuple[int, Node]:
 
 
 def _name(url: str, otherwise: str) -> str:
-    """The telling part of the host, as in api.github.com."""
+    """A name for the API: the telling part of its host, such as `github` in api.github.com."""
     labels = (urlsplit(url).hostname or "").split(".")[:-1]
     telling = (each for each in labels if each not in _GENERAL_LABELS and each[:1].isalpha())
     return next(telling, otherwise.replace("/", "-"))

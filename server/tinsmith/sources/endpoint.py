@@ -96,7 +96,10 @@ class Endpoint(Protocol):
         """The ways to sign in, the likeliest first. A way may take several credentials."""
 
     def request(self, arguments: Sequence[Any], paging: Mapping[str, Any]) -> ApiRequest:
-        """`paging` holds the parameters that choose a page, which replace any in the arguments."""
+        """The request for a call.
+
+        `paging` holds the parameters that choose a page, and wins over the arguments.
+        """
 
     def listing(self) -> "Endpoint":
         """The operation as `.all()` calls it."""
@@ -104,7 +107,7 @@ class Endpoint(Protocol):
     def paging_facts(self, arguments: Sequence[Any]) -> PagingFacts: ...
 
     def unwrap(self, arguments: Sequence[Any], document: Any) -> Unwrapped:
-        """`document` is the parsed body of an answer whose status tells of no error."""
+        """Where the value, or an error, is in `document`: the parsed body of an answer with a good status."""
 
     def advise(self, request: ApiRequest, status: int) -> list[str]:
         """What the description says of a request that failed. It never quotes a value."""

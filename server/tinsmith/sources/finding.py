@@ -61,7 +61,7 @@ class _Download:
 
     @property
     def file_name(self) -> str:
-        """A spec is named after its file, and so never after a token."""
+        """The name to save it under. The spec is named after that, so it is never a token."""
         name = unquote(URL(self.url).raw_path.rstrip("/").rpartition("/")[2])
         stem = spec_name(name)
         return name if name and not is_token(stem) else "api" + name.removeprefix(stem)
@@ -84,7 +84,7 @@ def parse_header(line: str) -> tuple[str, str]:
 
 
 def find_description(url: str, get: Get, describe: Describe) -> Found:
-    """Blocks. A split spec comes back as one archive."""
+    """Find and download the description that a URL leads to. It blocks. A split spec comes as one archive."""
     found = _find(url, get, describe)
     if found.source:  # the API described itself, and every call will go to this URL, query and all
         require_no_token(url)
@@ -128,7 +128,7 @@ class _Search:
         self._elsewhere: list[str] = []
 
     def in_links(self, page: _Download, base: str, depth: int = 0) -> Found | None:
-        """A page names the spec, holds it, or names a script or a configuration that does."""
+        """The spec that a page holds or names, perhaps through a script or a configuration."""
         if page.status != 200 or depth > 2 or not (depth or page.is_page):
             return None
         text = page.content[: 32 << 20].decode(errors="replace")
@@ -207,7 +207,7 @@ def _download(url: str, get: Get, *, stay: bool = False) -> _Download:
 
 def _whole(main: _Download, get: Get) -> Found:
     def read_part(path: str) -> bytes | None:
-        """One that is missing gets a warning later."""
+        """Download one part. None if it is missing, which gets a warning later."""
         part = _download(urljoin(main.url, quote(path)), get)
         if part.status >= 300 and part.status not in _NOT_SERVED:
             raise Unavailable("download_failed", f"{shown(part.url)} answered {part.status}.")
@@ -217,6 +217,9 @@ def _whole(main: _Download, get: Get) -> Found:
 
 
 def packed(file: str, content: bytes, read_part: Callable[[str], bytes | None]) -> tuple[str, bytes]:
-    """Only OpenAPI is split over files, though other formats have a `$ref` too."""
+    """A file's name and content, or an archive's if it is OpenAPI with parts.
+
+    Other formats have `$ref` too.
+    """
     is_other = is_convertible(file, content) or refusal(file, content)
     return (file, content) if is_other else with_parts(file, content, read_part)

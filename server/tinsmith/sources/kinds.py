@@ -58,7 +58,10 @@ def may_be_description(url: str, data: bytes) -> bool:
 
 
 def saved_suffix(file: str, data: bytes) -> str:
-    """JSON is YAML too, so that suffix suits a spec that came with none."""
+    """The suffix to save a description with.
+
+    JSON is YAML too, so `.yaml` suits a spec that came with none.
+    """
     own = file.removeprefix(spec_name(file))
     fitting = None if is_archive_name(file) else suffix_of(file, unpack(file, data))
     return fitting if fitting and fitting not in own.lower() else own or ".yaml"
@@ -75,7 +78,7 @@ def is_other_description(file: str, source: bytes) -> bool | None:
 def load_description(
     file: str, data: bytes, read_part: ReadPart, cache_dir: Path | None = None, *, whole: bool = False
 ) -> Api:
-    """Blocks; raises a `TinsmithError` with file, line and cause."""
+    """Read a description of any kind. It blocks, and raises a `TinsmithError` with file, line and cause."""
     source = b"" if is_archive_name(file) else unpack(file, data)
     suffix = suffix_of(file, source)
     if suffix is None:

@@ -63,13 +63,13 @@ class Invoked:
     """What a request runs, where all operations share one URL and the body chooses among them."""
 
     names: tuple[str, ...] = ()
-    """As rules spell them."""
+    """The operations, as rules spell them."""
     writes: frozenset[str] | None = frozenset()
     """Those that may change something. None if there is no telling what the server would run."""
     may_only_read: bool = False
     """Nothing but the operator's word tells whether it writes."""
     session: Session | None = None
-    """None if it is sent as it is."""
+    """The session that it must be sent in, if any."""
     calls: frozenset[NamedCall] = frozenset()
     """Each of the writes, with its arguments. One operation may be called twice."""
 
@@ -92,7 +92,7 @@ def _scalars(given: dict[str, Any], prefix: str) -> Iterator[str]:
 
 
 def has_twin_keys(given: dict[str, Any]) -> bool:
-    """Some servers ignore the case of keys, so where two differ only in that, no value is certain."""
+    """Whether two keys differ only in case. Some servers ignore that, so neither value is certain."""
     return len({key.casefold() for key in given}) < len(given)
 
 

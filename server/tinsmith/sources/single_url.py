@@ -19,7 +19,10 @@ NO_CONTRACT = Contract([], None, [], None, [])
 
 
 class SingleUrlApi(Api, ABC):
-    """The URL is always a setting, since neither kind of description holds one."""
+    """An API whose operations share one URL.
+
+    That is always a setting, since no such description holds one.
+    """
 
     @abstractmethod
     def source(self, spec: Spec) -> Source: ...
@@ -43,7 +46,7 @@ def described(info: Node, source: bytes, digest: str) -> Document:
 def named_operation(
     name: str, description: str, topic: str, inputs: Iterable[str], contract: Contract = NO_CONTRACT
 ) -> Operation:
-    """`inputs` are the names by which search should also find it."""
+    """An operation that is known only by its name. `inputs` are more names for search to find it by."""
     return Operation(
         id=name,
         method="POST",

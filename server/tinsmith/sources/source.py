@@ -35,4 +35,4 @@ class Source(Protocol):
         """Whether a request for `operation` uses what has changed."""
 
     def seems_used(self, change: OperationChange, code: str) -> bool:
-        """The same, guessed from code that no recording shows at work."""
+        """Whether code uses what has changed, guessed from its text where no recording shows it at work."""

@@ -50,7 +50,7 @@ _LEAST_COVERAGE, _SURE_COVERAGE = 0.1, 0.5
 
 
 def operations_for(message: str, specs: Sequence[Spec]) -> list[Hit]:
-    """The likeliest first: the best for each action, what the named resources need, and the runners-up."""
+    """The operations for a task: the best for each action, those on its resources, and runners-up."""
     place = _kind_of_place(specs)
     parts = _parts(_PLACE.sub(place, message[:_MAX_CHARS]))
     questions = dict.fromkeys([". ".join(parts), *_actions(parts)] if parts else [])
@@ -68,7 +68,7 @@ def _kind_of_place(specs: Sequence[Spec]) -> str:
 
 
 def _on_resources(parts: list[str], place: str, specs: Sequence[Spec]) -> list[Hit]:
-    """Each resource is read. If the task changes anything, it may be made, changed or deleted too."""
+    """The operations on each resource that the task names: a read, and the changes that its verbs suggest."""
     intents = {INTENTS.get(terms(part)[:1], "update") for part in parts if _starts_with_verb(part)}
     wanted = ["update", "create"] if intents & {"create", "update"} else []
     wanted += ["delete"] if "delete" in intents else []
@@ -89,7 +89,7 @@ def _on_resources(parts: list[str], place: str, specs: Sequence[Spec]) -> list[H
 
 
 def _is_replaced(operations: dict[str, Operation]) -> bool:
-    """Replacing a thing begins with reading that one."""
+    """Whether the resource is updated with a PUT, which begins with reading the one item."""
     return {"get", "update"} <= set(operations) and operations["update"].method == "PUT"
 
 
@@ -124,13 +124,13 @@ def _things(part: str) -> list[str]:
 
 
 def _without_state(words: list[str]) -> str:
-    """A state is a filter, not another thing: "open issues" are listed as issues, and so are closed ones."""
+    """The words less a leading state, which is only a filter: "open issues" are listed as issues."""
     is_state = len(words) > 1 and (terms(words[0]) in INTENTS or words[0].endswith("ed"))
     return " ".join(words[is_state:]).lower()
 
 
 def _actions(parts: list[str]) -> Iterator[str]:
-    """Each part whole, and also as its verb with its object, which may be a pronoun for an earlier one."""
+    """The searches for the parts: each whole, and as its verb with its object or its pronoun's."""
     subject = ""
     for part in parts:
         things = _things(part)

@@ -14,18 +14,18 @@ _DOCUMENT_START = re.compile(r"[\s,\ufeff]*(#|\{|(query|mutation|subscription|fr
 
 
 def read(message: Message) -> Invoked:
-    """For a URL that the settings say takes queries."""
+    """What a request runs, at a URL that the settings say takes queries."""
     return requests.invoked_by(requests.queries_in(message))
 
 
 def guess(message: Message) -> Invoked | None:
-    """For any other URL. None unless the request looks like a query, or is a GET that may hold a write."""
+    """What a request to any other URL runs. None unless it looks like a query, or is a GET that may write."""
     may_write = message.method == "POST" or "mutation" in message.query
     return read(message) if may_write and _looks_like_graphql(message) else None
 
 
 def _looks_like_graphql(request: Message) -> bool:
-    """By its path, media type, document or persisted query."""
+    """Whether its path, media type, document or persisted query suggests GraphQL."""
     if _USUAL_PATH.search(urlsplit(request.url).path) or request.media_type == "application/graphql":
         return bool(request.body or request.query)
     calls: list[Any] = [dict(parse_qsl(request.query))] if "query=" in request.query else []

@@ -47,7 +47,10 @@ _HEAD = 20_000
 
 
 def refusal(file: str, source: bytes) -> Invalid | None:
-    """None if it may be a spec, or is in no format that has a name."""
+    """The error for a file in a format that we know and cannot read.
+
+    None if it may be a spec, or is unknown.
+    """
     head = source[:_HEAD]
     found = next((each for each in _FORMATS if re.search(each[0], head)), None)
     if found is None or (mentions_version(source) and not head.lstrip().startswith(b"<")):

@@ -55,7 +55,7 @@ def token_refusal(url: str, *, by_looks: bool = True) -> Invalid | None:
 
 
 def without_credentials(url: str) -> str:
-    """With no login, and of its query only what chooses a file or names a secret."""
+    """The URL with no login, and of its query only what chooses a file or names a secret."""
     parsed = URL(url).with_user(None).with_fragment(None)
     kept = [
         pair for pair in parsed.query.items() if pair[0] in _CHOOSES_A_FILE or _PLACEHOLDER.match(pair[1])
@@ -69,13 +69,13 @@ def storable(url: str) -> str | None:
 
 
 def shown(url: str) -> str:
-    """For a message: no login or query, and the path only up to a token."""
+    """The URL for a message: with no login or query, and its path only up to a token."""
     parts = urlsplit(url)
     path = parts.path if (start := _before_token(parts.path)) is None else f"{start}/…"
     return clip(f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{path}", 300)
 
 
 def _before_token(path: str) -> str | None:
-    """A commit's hash on the way to a file is no token."""
+    """The part of a path before a token, or None. A commit's hash on the way to a file is no token."""
     segments, tested = path.split("/"), _COMMIT.sub("", path).split("/")
     return next(("/".join(segments[:at]) for at, each in enumerate(tested) if is_token(each)), None)

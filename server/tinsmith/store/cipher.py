@@ -24,7 +24,10 @@ def digest(secret: str) -> str:
 
 
 def configured_keys(config: Config) -> list[str]:
-    """The first encrypts, and any decrypts, so that a key can be replaced."""
+    """The keys in TINSMITH_SECRET_KEY.
+
+    The first encrypts, and any decrypts, so that a key can be replaced.
+    """
     keys = config.environ.get("TINSMITH_SECRET_KEY", "").replace(",", " ").split()
     if any(len(key) < MIN_KEY_LENGTH for key in keys):
         message = f"Each key in TINSMITH_SECRET_KEY needs at least {MIN_KEY_LENGTH} characters."
@@ -33,7 +36,7 @@ def configured_keys(config: Config) -> list[str]:
 
 
 def _keys_in_force(config: Config) -> list[str]:
-    """If none is configured, the first use generates one."""
+    """The configured keys, or else one that is generated on first use and kept in the home."""
     return configured_keys(config) or [config.kept_secret("secret-key")]
 
 
@@ -57,7 +60,7 @@ class Cipher:
         return nonce + self._keys[0].encrypt(nonce, content, ascii(place).encode())
 
     def open_bytes(self, sealed: bytes, *place: str) -> bytes | None:
-        """None if it was altered, moved, or sealed with a key that is gone."""
+        """Decrypt. None if it was altered, moved, or sealed with a key that is gone."""
         for key in self._keys:
             with suppress(InvalidTag, ValueError):
                 return key.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], ascii(place).encode())

@@ -29,7 +29,7 @@ def transactions(source_url: str, target_url: str) -> Iterator[tuple[sa.Connecti
 
 
 def copy_tables(source: sa.Connection, target: sa.Connection) -> dict[str, int]:
-    """Returns how many rows each table had."""
+    """Copy every table into an empty database. Returns how many rows each had."""
     tables = all_tables().sorted_tables
     for table in tables:
         if target.scalar(sa.select(sa.exists().select_from(table))):

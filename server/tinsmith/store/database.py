@@ -119,7 +119,7 @@ class Database:
         return await self.read(lambda connection: connection.execute(query).all(), flush=flush)
 
     async def read(self, look: Callable[[sa.Connection], T], *, flush: bool = True) -> T:
-        """With `flush`, it sees the rows put so far."""
+        """Run a function that only reads. With `flush`, it sees the rows put so far."""
 
         def fetch() -> T:
             with self.engine.connect() as connection:
@@ -170,7 +170,7 @@ class Database:
         self._rest()
 
     async def _flush_with(self, transact: Callable[[Batch], Awaitable[T]]) -> T:
-        """The batch and the change share a commit. If either fails, the batch goes on its own."""
+        """Store the batch and a change in one commit. If either fails, the batch goes on its own."""
         batch, self._batch = self._batch, defaultdict(dict)
         try:
             result = await transact(batch)
@@ -183,6 +183,7 @@ class Database:
         return result
 
     def _note(self, outage: Unavailable | None) -> None:
+        """Record whether the latest batch was stored, and log when that changes."""
         if outage and not self.outage:
             logger.error(
                 "No run starts and no request is sent, for nothing can be stored. %s", outage.message
@@ -192,6 +193,7 @@ class Database:
         self.outage, self._retrying = outage, False
 
     def _rest(self) -> None:
+        """End a flush, and start or schedule the next if anything waits."""
         self._flusher, self._unsaved = None, bool(self._batch)
         if self._waiters:
             self._flush_now()

@@ -39,7 +39,10 @@ def _revision(engine: sa.Engine) -> str | None:
 
 
 def _rename_first_version_table(connection: sa.Connection) -> None:
-    """The first version kept its revision in Alembic's default table, which may be another program's."""
+    """Give the table that holds the revision our own name.
+
+    The first version used Alembic's default name, which another program in the database may want.
+    """
     has_table = sa.inspect(connection).has_table
     if has_table("tapes") and has_table("loop_history") and not has_table(VERSION_TABLE):
         connection.exec_driver_sql(f"ALTER TABLE alembic_version RENAME TO {VERSION_TABLE}")

@@ -12,7 +12,10 @@ Pages = dict[str, Callable[[], str]]
 
 
 class ApiFiles(Files):
-    """SPEC.md is the overview. SPEC/ holds the cards, and its full/ and schemas/ what they leave out."""
+    """The pages about each spec. SPEC.md is its overview, and SPEC/ holds a card for each operation.
+
+    SPEC/full/ and SPEC/schemas/ hold what the cards leave out.
+    """
 
     def __init__(self, specs: dict[str, Spec]) -> None:
         self._specs = specs

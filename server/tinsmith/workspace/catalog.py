@@ -56,7 +56,7 @@ class Catalog:
         self.errors = errors
         self.sources = sources
         self.locations = {**sources, **(broken or {})}
-        """As `sources`, with the specs that cannot be read."""
+        """Where each spec's files are. Unlike `sources`, it has the specs that cannot be read too."""
         self.files: Files = ApiFiles(specs)
         self._endpoints: dict[tuple[str, str], Endpoint] = {}
         self._aliases: Callable[[str], list[str]] = lambda _: []
@@ -68,7 +68,7 @@ class Catalog:
         return view
 
     def spec(self, name: str) -> Spec:
-        """Raises the reason if there is no such spec, or if it is broken."""
+        """The spec of this name. Raises the reason if there is none, or if it is broken."""
         if name in self.specs:
             return self.specs[name]
         if error := self.errors.get(name):
@@ -89,7 +89,7 @@ class Catalog:
         raise NotFound("no_such_spec", f"There is no api.{name[:100]}.", hint)
 
     def code_names(self, spec: str | None) -> list[str]:
-        """Those of a spec's operations, or with no spec, of the specs."""
+        """The names in code of a spec's operations or, with no spec, of the specs."""
         names = self.specs[self.spec_in_code(spec)].api.code_names if spec else code_names(self.specs)
         return list(names.values())
 
@@ -100,7 +100,10 @@ class Catalog:
         return self._endpoints[spec, operation]
 
     def _operation(self, spec: Spec, name: str) -> Operation:
-        """A name that is made up is seldom spelled like the right one, so it is searched for too."""
+        """The operation of this name, or an error that suggests others.
+
+        A name that is made up is seldom spelled like the right one, so its words are searched for too.
+        """
         if operation := spec.api.operations_by_name.get(name):
             return operation
         names = spec.api.code_names
@@ -111,7 +114,7 @@ class Catalog:
         raise NotFound("no_such_operation", f"{spec.name} has no operation {name[:100]!r}.", hint)
 
     def search(self, query: str, limit: int = 10, spec: str | None = None) -> list[Hit]:
-        """An empty query lists operations in the order of their specs."""
+        """The operations that best fit a query. An empty one lists them in the order of their specs."""
         return search([self.spec(spec)] if spec else list(self.specs.values()), query, limit)
 
     def signature_writer(self, question: str) -> Callable[[Hit], str]:
@@ -122,7 +125,7 @@ class Catalog:
     def match(
         self, method: str, url: str, body: bytes = b"", media_type: str = "application/json"
     ) -> Match | None:
-        """The body counts where operations share a URL."""
+        """The operation that a request is for. The body counts where operations share a URL."""
         messages = (Message(method, each, body, media_type) for each in (url, *self._aliases(url)))
         return next(filter(None, map(self._router.match, messages)), None)
 
@@ -161,7 +164,7 @@ class _Opened:
 
 
 class Catalogs:
-    """One for each server. A draft's catalog replaces its last one, and a snapshot's goes when that does."""
+    """A server's open catalogs. A draft's replaces its last one, and a snapshot's goes with the snapshot."""
 
     def __init__(self, cache_dir: Path) -> None:
         self._cache = SpecCache(cache_dir)
@@ -182,7 +185,7 @@ class Catalogs:
         return opened.catalog
 
     async def open_snapshot(self, files: Files, base_urls: Mapping[str, str]) -> Catalog:
-        """It has its own copies of the shared specs, and never changes."""
+        """The specs of a snapshot, which has its own copies of the shared ones and never changes."""
         opened = self._of_snapshots.get(files)
         if not opened or opened.base_urls != base_urls:
             found = opened.found if opened else await self._find(files, shared=False)
@@ -207,7 +210,7 @@ class Catalogs:
 
 
 def _named(found: list[_Found]) -> dict[str, _Found]:
-    """A spec is named after its file; or after its folder, if it has one to itself."""
+    """The specs by name. Each is named after its file, or after its folder if it has one to itself."""
     parts = {path for each in found for path in each.reading.parts}
     found = [each for each in found if each.path not in parts or (each.api and each.api.operations)]
     in_folder = Counter(each.folder for each in found)

@@ -36,7 +36,10 @@ def add_rule(parent: Table, rule: str, key: str = "allow") -> None:
 
 
 def bind_secret(document: Table, name: str, host: str, **place: Any) -> None:
-    """`place` is a `header`, `query`, `path` or `body` to add. One that is set already stays."""
+    """Let a secret go to a host.
+
+    `place` is a `header`, `query`, `path` or `body` to add, unless one is set.
+    """
     secrets = table(document, "secrets")
     secrets.setdefault(name, [host])
     if secrets[name] == "plain":

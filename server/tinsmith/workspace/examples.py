@@ -19,7 +19,7 @@ class ExampleWorkspace:
 
 
 def list_examples() -> list[ExampleWorkspace]:
-    """Each README begins with a title, and a paragraph that says what the example does."""
+    """The examples, each with the title and the first paragraph of its README."""
     examples = []
     for readme in sorted(_ROOT.glob("*/README.md")):
         title, _, rest = readme.read_text("utf-8").partition("\n\n")

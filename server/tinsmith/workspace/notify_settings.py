@@ -33,7 +33,7 @@ def apprise_service(url: str) -> "NotifyBase | None":
 
 
 def holds_credential(url: str) -> bool:
-    """A password, a parameter or a stretch that looks like a key, or anything that Apprise would hide."""
+    """Whether a URL has a password, a part that looks like a key, or anything that Apprise would hide."""
     parts = urlsplit(url)
     if parts.password or (parts.username and is_web_address(url)):
         return True
@@ -46,7 +46,7 @@ def holds_credential(url: str) -> bool:
 
 
 def check_destination(destination: str) -> str:
-    """No message quotes it, since it may be a secret."""
+    """Validate one entry of `notify`. No message quotes it, since it may be a secret."""
     destination = destination.strip()
     if is_variable(destination):
         return destination

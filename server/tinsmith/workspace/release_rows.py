@@ -44,6 +44,7 @@ def publish(
     snapshot: Snapshot,
     replacing: int | None,
 ) -> Release:
+    """Store a release under the next number and make it live, unless the live one is the same."""
     active = change_state(connection, database, workspace_id, frozen=True).release
     if replacing not in (None, active):
         message = f"Release {active} of {workspace_id} was activated meanwhile."
@@ -60,7 +61,7 @@ def publish(
 
 
 def delete_one(connection: sa.Connection, database: Database, workspace_id: str, number: int) -> None:
-    """Refuses the live release, and one whose specs another release's drift is measured from."""
+    """Delete a release, unless it is live or another release's drift is measured from its specs."""
     if change_state(connection, database, workspace_id).release == number:
         hint = "Make another release live first, or delete the whole workspace."
         raise Conflict("release_in_use", f"Release {number} is live.", hint)

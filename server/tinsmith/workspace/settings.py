@@ -225,7 +225,7 @@ class Settings(Section):
 
 @lru_cache(maxsize=1024)
 def parse_settings(text: str) -> Settings:
-    """The same text gives the same object, so what is compiled from it can be cached by identity."""
+    """Read `tinsmith.toml`. The same text gives the same object, so what is made from it can be cached."""
     try:
         return validate_settings(tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:

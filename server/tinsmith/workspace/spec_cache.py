@@ -37,7 +37,7 @@ class Reading:
 
 
 class SpecCache:
-    """It keeps no spec in memory by itself: one stays for as long as a catalog has it."""
+    """Reads the specs that catalogs ask for. It keeps none in memory longer than some catalog has it."""
 
     def __init__(self, cache_dir: Path) -> None:
         self._cache_dir = cache_dir

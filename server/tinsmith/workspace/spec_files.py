@@ -78,7 +78,7 @@ class Candidates:
         self._paths: TTLCache[tuple[str, Entry], list[str]] = TTLCache(10_000, _LISTING_SECONDS)
 
     def find(self, files: Files, prefix: str, *, deep: bool, folder: Entry | None = None) -> Iterator[Entry]:
-        """They are judged as if `prefix` came before their paths."""
+        """The files that may be specs, judged as if `prefix` came before their paths."""
         folder = folder or files.stat("")
         for entry in self._worth_a_look(files, prefix, folder) if folder else ():
             if not entry.is_dir:

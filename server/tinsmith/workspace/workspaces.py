@@ -156,7 +156,10 @@ class Workspaces:
             raise frozen(workspace_id)
 
     async def open(self, ref: str) -> Workspace:
-        """`id` is the draft, or the active release while frozen; `id@3` and `id@live` are releases."""
+        """The workspace that a reference names.
+
+        `id` is the draft, or the active release while it is frozen. `id@3` and `id@live` are releases.
+        """
         workspace_id, at, version = ref.partition("@")
         state = await self.state(workspace_id)
         if re.fullmatch(r"[0-9]{1,9}", version):
@@ -193,7 +196,7 @@ class Workspaces:
         return Layer(base, _place_of(self.layers.root, workspace_id, name), self.layers.note_discarded)
 
     async def catalog(self, workspace: Workspace) -> Catalog:
-        """Layers cannot hold specs."""
+        """The workspace's specs. Its layers do not count, since they cannot hold any."""
         files = workspace.files.bottom
         base_urls = workspace.settings.base_urls
         if isinstance(files, Folder):
@@ -203,7 +206,7 @@ class Workspaces:
     async def releases(
         self, workspace_id: str, *, limit: int | None = None, before: int | None = None
     ) -> list[Release]:
-        """Newest first."""
+        """A page of the workspace's releases, the newest first."""
         table, query = tables.releases, release_rows.kept(workspace_id)
         query = query if before is None else query.where(table.c.number < before)
         rows = await self._database.rows(query.order_by(table.c.number.desc()).limit(limit))
@@ -246,7 +249,7 @@ class Workspaces:
         self._releases.pop((workspace_id, number), None)
 
     async def delete_releases(self, workspace_id: str) -> None:
-        """Delete them all, the live one too. The workspace is a draft again."""
+        """Delete all of a workspace's releases, the live one too. It is then a draft again."""
         await self._database.write(lambda connection: release_rows.delete_all(connection, workspace_id))
         self._states[workspace_id] = 0, WorkspaceState(id=workspace_id)
         for key in [key for key in self._releases if key[0] == workspace_id]:
@@ -259,7 +262,7 @@ class Workspaces:
         raise release_rows.no_such_release(workspace_id, number)
 
     def _keep(self, workspace_id: str, release: Release, snapshot: Snapshot) -> None:
-        """Only a few of one workspace's releases are in use at a time, however many it has had."""
+        """Cache a release, and drop the workspace's oldest: only a few are in use at a time."""
         key = workspace_id, release.release
         others = sorted(each for each in self._releases if each[0] == workspace_id and each != key)
         for older in others[:-_OTHER_RELEASES_KEPT]:

@@ -65,7 +65,7 @@ def groups_of(plan: list[PlannedWrite]) -> list[Group]:
 
 
 def gist_of(write: PlannedWrite) -> str:
-    """Its changes, in a line."""
+    """A write's changes, in one line."""
     gist = ", ".join(str(change)[:_GIST_CHARS] for change in changes_of(write) if not change.is_same)
     return " ".join(gist.split())[:_GIST_CHARS]
 
@@ -80,7 +80,7 @@ def decision_for_one(approval: Approval) -> str:
 
 
 def fields_of(body: str, media_type: str) -> dict[str, Any] | None:
-    """None if it is neither a JSON object nor a form, or if it names a field twice."""
+    """A body's fields. None if it is neither a JSON object nor a form, or if it names a field twice."""
     value = _parsed(body, media_type)
     return value if isinstance(value, dict) else None
 
@@ -96,7 +96,7 @@ def changes_of(write: PlannedWrite) -> list[FieldChange]:
 
 
 def _parsed(body: str, media_type: str) -> Any:
-    """What parsing would lose a part of stays text."""
+    """A JSON or form body as data. If parsing would lose a part of it, it stays text."""
     try:
         if media_type == FORM:
             return unique_keys(parse_qsl(body, keep_blank_values=True, strict_parsing=True))

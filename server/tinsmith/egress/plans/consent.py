@@ -19,6 +19,8 @@ from tinsmith.runs.unfinished import listed
 
 @dataclass
 class Plan:
+    """A plan that a person was asked about, and which of its steps the code has come to."""
+
     approval: Approval
     steps: list[Step]
     used: dict[int, UsedStep] = field(default_factory=dict)
@@ -81,7 +83,10 @@ class Plan:
 
 
 class Plans:
-    """Only the latest plan allows a write. What a person refused in an earlier one stays refused."""
+    """A call's plans.
+
+    Only the latest allows a write, but what was refused in an earlier one stays refused.
+    """
 
     def __init__(self, plans: list[Plan], tape: Tape, *, looking_ahead: bool) -> None:
         self._plans = plans
@@ -115,7 +120,10 @@ class Plans:
             return self.find(request, key, warning)
 
     def find(self, request: Outgoing, key: str, warning: str | None) -> Listing:
-        """A step that is found is used up. One that was refused also refuses every retry."""
+        """What the plans say of a write.
+
+        Its step is then used up, and a refused one also refuses every retry.
+        """
         if self._plans and (latest := self._plans[-1].approval).decision is None:
             return Listing(waiting=latest)
         changed = has_allowed_twin = False
@@ -163,6 +171,9 @@ class Plans:
         return Listing(used)
 
     def _stop_clock(self) -> None:
-        """As it stood in the look-ahead, so that a write which holds the time is the one that was shown."""
+        """Stop the code's clock while planned writes remain, as it stood still in the look-ahead.
+
+        A write that holds the time is then the one that was shown.
+        """
         plan = self.applying
         self._tape.clock_stopped = self._looking_ahead or bool(plan and len(plan.used) < len(plan.steps))

@@ -67,7 +67,7 @@ class LookAhead:
 
     @property
     def found(self) -> list[tuple[Step, PlannedWrite]]:
-        """Nothing, if the code did not come to the first write again."""
+        """The writes collected, in order. It is empty if the code did not come to the first write again."""
         return [] if self._first else [self._found[index] for index in sorted(self._found)]
 
     def require_real(self, what: str, *texts: str) -> None:
@@ -97,7 +97,10 @@ class LookAhead:
         warning: str | None,
         sent: Scrubber,
     ) -> WholeResponse:
-        """`identity` is its key and variant, and `sent` hides credentials from the person."""
+        """Collect a write, and make up its answer.
+
+        `identity` is its key and variant, and `sent` hides credentials from the person.
+        """
         if identity == self._first:
             index, self._first = 0, None
         else:
@@ -160,7 +163,9 @@ class LookAhead:
         )
 
     def _branch_query(self, request: Outgoing, fields: dict[str, Any], reading: Match | None) -> str | None:
-        """A forge takes a file's branch in the body of a write, but in the query of a read.
+        """The query with which to read the file that a write changes on a branch.
+
+        A forge takes a file's branch in the body of a write, but in the query of a read.
 
         None if the branch is known only from an earlier write's answer.
         """
@@ -174,7 +179,7 @@ class LookAhead:
 
 
 def _title(match: Match | None, rule: str) -> str:
-    """With no spec, writes whose paths differ only in an id are taken for one operation."""
+    """The heading of a write in a plan. With no spec, paths that differ only in an id get the same."""
     if match and match.invoked:  # a summary is the server's own claim, so the name stands alone
         return f"{match.spec.name}: {', '.join(match.invoked.names)}"[:_TITLE_CHARS] if match.names else rule
     if match:
@@ -183,7 +188,10 @@ def _title(match: Match | None, rule: str) -> str:
 
 
 def _reading_of(request: Outgoing, catalog: Catalog | None) -> Match | None:
-    """The GET of its record. A POST to a list adds to it, whose first page would tell nothing."""
+    """The GET that shows a write's record.
+
+    There is none for a POST to a list, whose first page says nothing.
+    """
     match = catalog.match("GET", request.target.url) if catalog and request.method != "GET" else None
     if match is None or match.invoked:
         return None

@@ -59,7 +59,10 @@ def _with_all_sent(sent: Any, answer: Any) -> Any:
 
 
 def _with_sent(sent: Any, answer: Any) -> Any:
-    """Code that sends `{labels: ["bug"]}` often checks that the answer lists `{name: "bug"}`."""
+    """The answer, with the values and the lists that were sent.
+
+    Code that sends `{labels: ["bug"]}` often checks that the answer lists `{name: "bug"}`.
+    """
     for name, items in sent.items() if isinstance(sent, dict) else ():
         listed = answer.get(name) if isinstance(answer, dict) else answer
         if isinstance(items, list) and isinstance(listed, list) and listed and isinstance(listed[0], dict):
@@ -154,7 +157,10 @@ class MadeUpAnswers:
         return template
 
     def _numbered(self, value: Any, schema: Schema | None, path: Path, template: _Template) -> Any:
-        """Code branches on flags and enums, so those stay as the spec has them."""
+        """The value, with a recognisable number in each text and number.
+
+        Code branches on flags and enums, so those stay as the spec has them.
+        """
         if schema and schema.variants and not schema.properties:
             schema = schema.variants[0]
         if isinstance(value, dict):

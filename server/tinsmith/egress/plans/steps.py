@@ -23,6 +23,8 @@ class Before(BaseModel):
 
 
 class Step(BaseModel):
+    """One planned write, exactly enough to recognise it when the code makes it."""
+
     key: str
     """As on a tape: the method, the URL and a digest of the body."""
     place: str
@@ -94,6 +96,6 @@ def _as_text(value: Any) -> set[bytes]:
 
 
 def _as_json(value: Any) -> set[bytes]:
-    """Always escaped, so that a value cannot add a field."""
+    """The ways to spell a value inside JSON. All are escaped, so that a value cannot add a field."""
     whole = json.dumps(value, ensure_ascii=False)
     return {raw(whole), raw(re.sub(r'^"|"$', "", whole))}

@@ -23,7 +23,7 @@ class AssertionRequest:
 
 
 def token_url(settings: TokenSigning, target: Target) -> str:
-    """A GitHub App's is at the GitHub that is being called, so its JWT can go nowhere else."""
+    """Where to ask for a token. A GitHub App asks the GitHub being called, so its JWT can go nowhere else."""
     if isinstance(settings, GoogleSigning):
         return settings.token_url
     if f".{target.host}".endswith((".github.com", ".githubusercontent.com")):

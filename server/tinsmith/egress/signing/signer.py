@@ -20,7 +20,7 @@ class Signer:
     async def sign(
         self, request: Revealed, method: str, target: Target, policy: Policy, audit: Audit
     ) -> Revealed:
-        """The request as it is, if no key signs for its host. `audit` gets any request for a token."""
+        """The request, signed if a key signs for its host. `audit` gets any request for a token."""
         if not (key := request.key):
             return request
         parts = method, request.url, request.headers, request.body

@@ -50,7 +50,10 @@ class EarnedTokens:
     async def get(
         self, key: SigningKey, settings: TokenSigning, target: Target, policy: Policy, audit: Audit
     ) -> str:
-        """Requests that need one at the same time share one renewal."""
+        """A token for the key, renewed if it is due.
+
+        Requests that need one at the same time share one renewal.
+        """
         url = token_url(settings, target)
         held = self._held.setdefault((key.value, settings, url), _Held())
         async with held.lock:
@@ -62,7 +65,7 @@ class EarnedTokens:
             return held.token
 
     def forget(self, token: str) -> bool:
-        """For one that an API refused before its time. Returns whether it is one of these."""
+        """Drop a token that an API refused before its time. Returns whether it was one of ours."""
         found = [held for held in self._held.values() if held.token == token]
         for held in found:
             held.renew_at = 0.0
@@ -71,7 +74,7 @@ class EarnedTokens:
     async def _ask_audited(
         self, name: str, url: str, request: AssertionRequest, policy: Policy, audit: Audit
     ) -> _Answer:
-        """It needs nobody's consent and changes none of the API's data, so its row is a read's."""
+        """Ask for a token, and audit that as a read: it needs no consent and changes no data."""
         real = policy.send_to.target(parse_target(url))
         row = Requested(
             method="POST", url=real.url, host=real.authority, operation=f"token for {name}", decision="read"

@@ -69,7 +69,7 @@ def from_curl(file: str, text: str) -> Converted:
 
 
 def _options(words: list[str]) -> Iterator[tuple[str, str]]:
-    """By their long names. What is not an option is a `url`."""
+    """A command's options by their long names, with their values. What is not an option is a `url`."""
     rest = iter(words)
     for word in rest:
         if word.startswith("--"):
@@ -118,7 +118,7 @@ def _encoded(option: str, value: str) -> str:
 
 
 def _answers(after: str) -> list[tuple[int, Payload | None]]:
-    """Output that went through a pipe is no longer the API's."""
+    """The JSON that was pasted after a command, unless a pipe may have changed what the API sent."""
     with suppress(ValueError, RecursionError):
         is_changed = re.match(r"\s*\|(?! *(jq( \.| '\.')?|python3? -m json.tool) *\n)", after)
         if not is_changed and (start := _ANSWER.match(after)):

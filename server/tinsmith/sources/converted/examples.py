@@ -30,7 +30,7 @@ class Payload:
 
     @classmethod
     def of(cls, media_type: str, content: str) -> "Payload":
-        """What the content is counts for more than its label, which people often leave out."""
+        """A body, typed by its content more than by its label, which people often leave out."""
         media_type = essence(media_type) if re.match(r"[\w.+-]+/[\w.+-]+\s*(;|$)", media_type) else ""
         if content.lstrip().startswith(("{", "[")) and (data := _json(content)) is not UNKNOWN:
             return cls(media_type if "json" in media_type else "application/json", data)
@@ -63,7 +63,7 @@ class Example:
 
     @property
     def origin(self) -> str:
-        """Empty if there is none. Where a variable has no value, that variable."""
+        """The scheme and host, or the variable that stands for them. Empty if there is none."""
         scheme, host, _ = self._address
         if variable := VARIABLE.search(host):
             return "{{" + variable[1] + "}}"
@@ -75,7 +75,7 @@ class Example:
 
     @property
     def query(self) -> list[tuple[str, str]]:
-        """A part with no `=` is left out, since it may be a value."""
+        """The query's names and values. A part with no `=` is left out, since it may be a value."""
         parts = self.url.partition("#")[0].partition("?")[2].split("&")
         return parse_qsl("&".join(part for part in parts if "=" in part), keep_blank_values=True)
 
@@ -105,7 +105,7 @@ def expanded(url: str, variables: Mapping[str, str]) -> str:
 
 
 def typed_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    """Those of a query or a form. One that is repeated, or named as in `match[]`, is a list."""
+    """The fields of a query or a form, typed. One that is repeated, or named as in `match[]`, is a list."""
     values: dict[str, list[Any]] = {}
     for name, value in fields:
         is_literal = isinstance(value, str) and re.fullmatch(r"true|false|0|[1-9]\d{0,8}", value, re.ASCII)
@@ -114,7 +114,7 @@ def typed_fields(fields: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _json(content: str) -> Any:
-    """People put comments, and variables with no quotes, in the bodies that they write."""
+    """Parse JSON as people write it, with comments and unquoted variables. UNKNOWN if it is not JSON."""
 
     def plain(found: re.Match[str]) -> str:
         return found[1] or ("NaN" if found[2] else "")

@@ -15,7 +15,7 @@ _FILE_OF_A_PAGE = re.compile(r"\.(m?js|css|map|woff2?|ttf|ico|png|gif|jpe?g|svg)
 
 
 def from_har(log: Node) -> Converted:
-    """A page also calls trackers and advertisers, so only one host is kept: its own site's busiest."""
+    """Convert the calls to one host, the busiest of the page's own site. A page also calls trackers."""
     entries = [(entry, _example(entry)) for entry in map(mapping, sequence(log.get("entries")))]
     calls = [example for entry, example in entries if _is_api_call(entry, example)]
     site = _site(entries[0][1].origin) if entries else ""
@@ -29,7 +29,7 @@ def from_har(log: Node) -> Converted:
 
 
 def _site(origin: str) -> str:
-    """Near enough to order hosts by: example.com, or example.co.uk."""
+    """Roughly the site that a host belongs to, such as example.com or example.co.uk."""
     found = re.search(r"[^./]+\.(\w{2,3}\.\w\w|\w+)(?=(:\d+)?$)", origin[-100:])
     return found[0] if found else origin
 

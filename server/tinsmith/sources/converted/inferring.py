@@ -39,7 +39,10 @@ class Converted:
 def infer(
     title: str, examples: list[Example], credentials: Iterable[str] = (), samples: Iterable[str] = ()
 ) -> Converted:
-    """`credentials` are secret, besides those that the examples send. `samples` are values of variables."""
+    """The document that the examples imply.
+
+    `credentials` are secret, besides those that the examples send. `samples` are values of variables.
+    """
     unusual = {each.method[:20] for each in examples if each.method.lower() not in METHODS}
     examples = [each for each in examples if each.method.lower() in METHODS]
     secret = {*credentials, *(value for each in examples for value in _credential_values(each))}
@@ -89,12 +92,15 @@ def infer(
 
 
 def filled(node: Node) -> Node:
-    """Without what is empty."""
+    """The object without its empty fields."""
     return {key: value for key, value in node.items() if value}
 
 
 def _server(origin: str) -> str:
-    """An unknown host gets a name that never resolves, so that its requests go to no other."""
+    """The server for an origin.
+
+    An unknown one gets a name that never resolves, so no other gets its requests.
+    """
     return (
         origin if origin.startswith("http") else f"https://{re.sub(r'[^a-z0-9]', '', origin.lower())}.invalid"
     )
@@ -180,7 +186,7 @@ class _Writer:
         """An author's words, without their examples, and whatever looks like a credential or an id."""
 
         def password(found: re.Match[str]) -> str:
-            """It may have any punctuation in it."""
+            """Hide a known secret, whatever punctuation it has in it."""
             return "…" if self.secret & {found[0], found[0].strip(".,;:()*")} else found[0]
 
         def word(found: re.Match[str]) -> str:

@@ -21,9 +21,9 @@ _IDENTIFYING = re.compile(r"(?i)(id|key|slug|name|login|code|handle)$")
 
 
 def routes_of(examples: list[Example], values: set[str]) -> tuple[list[Route], set[Route]]:
-    """One for each example, and those in which a word was only guessed to be a value.
+    """The route of each example, and the routes in which a word was only guessed to be a value.
 
-    Those of one operation get the same route, with the same names. `values` are known to be no names.
+    Examples of one operation get the same route, with the same names. `values` are known to be no names.
     """
     routes = [_route(each, values) for each in examples]
     for position in range(1, max(map(len, routes), default=0)):
@@ -37,9 +37,9 @@ def routes_of(examples: list[Example], values: set[str]) -> tuple[list[Route], s
 
 
 def _without_item_names(example: Example, route: Route) -> Route:
-    """An uncommon word after a collection names an item: /users/ann, or /repos/acme/web/issues.
+    """The route, with a parameter for each uncommon word after a collection, as in /users/ann.
 
-    At the end of a POST it is an action. If the author's own title has the word, it is no value.
+    At the end of a POST such a word is an action. If the author's own title has it, it is no value.
     """
     guessed, title = [*route], "" if "/" in example.name else example.name.lower()
     for at, (before, written) in enumerate(pairwise(route), 1):
@@ -75,7 +75,10 @@ def _route(example: Example, values: set[str]) -> Route:
 
 
 def _merge_siblings(examples: list[Example], routes: list[Route], position: int) -> None:
-    """/users/ann/keys and /users/bob/keys are one operation. /status/flags and /status/config are two."""
+    """Make a parameter of the segment at `position`, where examples differ only in that.
+
+    /users/ann/keys and /users/bob/keys are one operation. /status/flags and /status/config are two.
+    """
     alike = defaultdict(list)
     for index, (example, route) in enumerate(zip(examples, routes, strict=True)):
         if position >= len(route) or example.name or not _is_noun(route[position - 1]):
@@ -113,7 +116,7 @@ def _unnamed(route: Route) -> Route:
 
 
 def _named(route: Route) -> Route:
-    """After the segment before it, as in /orders/{orderId}."""
+    """The route, with each nameless parameter named after the segment before it, as in /orders/{orderId}."""
     named, taken = [], set[str]()
     for before, segment in zip(("", *route), route, strict=False):
         if segment.startswith("{"):

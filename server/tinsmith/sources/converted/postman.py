@@ -28,7 +28,7 @@ def _samples(node: Node) -> Iterator[str]:
 
 
 def _credentials(node: Node) -> Iterator[str]:
-    """Those in the variables and the ways of signing in, which a description or a path may repeat."""
+    """The secrets in the variables and the ways of signing in, which a description or a path may repeat."""
     for auth in map(mapping, (node.get("auth"), mapping(node.get("request")).get("auth"))):
         given = auth.get(text(auth.get("type")))
         for name, value in (mapping(given) or _pairs(given)).items():
@@ -46,7 +46,7 @@ def _is_secret(name: str) -> bool:
 
 
 def _examples(folder: Node, variables: Mapping[str, str], auth: Node, name: str) -> Iterator[Example]:
-    """A folder hands down its variables and its way of signing in."""
+    """The requests in a folder and below it. A folder hands down its variables and its way of signing in."""
     auth = _own_auth(folder) or auth
     for item in map(mapping, sequence(folder.get("item"))):
         own = _pairs(item.get("variable"))

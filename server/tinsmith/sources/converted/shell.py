@@ -24,7 +24,7 @@ class UnclosedQuote(ValueError):
 
 
 def from_windows(text: str) -> str:
-    """cmd.exe escapes with a caret, and has the same double quotes once those are gone."""
+    """Remove the carets that cmd.exe escapes with. Its double quotes are then a Unix shell's."""
     if not re.search(r'curl(\.exe)? \^"| \^\n', text):
         return text
     return re.sub(r"\^(.)", r"\1", re.sub(r"\^\n\n?", "", text))

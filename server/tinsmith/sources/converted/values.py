@@ -37,7 +37,7 @@ def is_opaque(word: str) -> bool:
 
 
 def _is_random(run: str) -> bool:
-    """Random letters change case far more often than those of camelCase do, or never make a word."""
+    """Whether letters look random: they change case more often than camelCase does, or never make a word."""
     parts = _WORD.findall(run)
     if len(run) < 6 or not parts:
         return False
@@ -72,7 +72,10 @@ def schema_of(examples: Iterable[Any], depth: int = 0) -> Node:
 
 
 def _lists_things(named: dict[str, list[Any]]) -> bool:
-    """Each key is repeated in its own object, or three uncommon keys have objects of one shape."""
+    """Whether an object's keys are values, such as the names of users.
+
+    They are if each is repeated in its own object, or if three uncommon ones have objects of one shape.
+    """
     items = [(key, each) for key, values in named.items() for each in values]
     if not all(isinstance(each, dict) and each for _, each in items):
         return False
@@ -81,7 +84,10 @@ def _lists_things(named: dict[str, list[Any]]) -> bool:
 
 
 def _fields(objects: list[Node], depth: int) -> Node:
-    """An object that is keyed by ids is a map, and its keys are values too."""
+    """The schema of some objects' fields.
+
+    An object that is keyed by ids is a map, whose keys are values too.
+    """
     named: dict[str, list[Any]] = {}
     for each in objects:
         for key, value in each.items():

@@ -38,7 +38,7 @@ def signature(schema: GraphQLSchema, call: str, root: Root, is_asked: Callable[[
 
 
 def card(schema: GraphQLSchema, call: str, root: Root, pages: str, *, full: bool) -> str:
-    """`pages` is the folder with the pages of the types."""
+    """An operation's card. `pages` is the folder with the pages of the types."""
     field = root.field
     result = node_type(field.type) or named(field.type)
     lines = [
@@ -116,7 +116,7 @@ def _inline_inputs(inputs: Mapping[str, Any], depth: int) -> str:
 
 
 def _arguments(arguments: Mapping[str, Any], *, full: bool) -> list[str]:
-    """At the richest level that fits. What is required always shows."""
+    """The lines about the arguments, at the richest level that fits. What is required always shows."""
     levels = [(1000, _INPUT_DEPTH)] if full else [(100, _INPUT_DEPTH), (60, 2), (0, 2), (0, 1), (0, 0)]
     for words, depth in levels:
         lines = list(_input_lines(arguments, words, depth, 0))

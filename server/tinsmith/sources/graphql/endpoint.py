@@ -124,7 +124,7 @@ class GraphqlEndpoint(SingleUrlEndpoint):
 
     @property
     def _argument_names(self) -> list[str]:
-        """With the fields of its inputs, since code often leaves out the `input` around them."""
+        """The arguments' names, and their fields', since code often leaves out the `input` around those."""
         arguments = self._root.field.args
         inputs = {name: named(each.type) for name, each in arguments.items()}
         objects = {name: each for name, each in inputs.items() if isinstance(each, GraphQLInputObjectType)}

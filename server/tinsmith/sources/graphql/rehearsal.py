@@ -30,7 +30,7 @@ def rehearse(schema: GraphQLSchema, message: Message) -> WholeResponse:
 
 
 def _result(schema: GraphQLSchema, query: GraphqlQuery) -> dict[str, Any]:
-    """It has no errors, since the schema may be out of date and the real API may accept the request."""
+    """A made-up result. It has no errors, since the real API may accept what an old schema does not."""
     made = 0
 
     def resolve(given: Any, info: GraphQLResolveInfo[Any], **arguments: Any) -> Any:
@@ -61,7 +61,7 @@ def _flattened(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _value(info: GraphQLResolveInfo[Any], given: dict[str, Any]) -> Any:
-    """An API answers a write with what it was given, and code that follows may rely on that."""
+    """A made-up value for a field, or the one that was sent, since an API answers a write with that."""
     type_, core = info.return_type, named(info.return_type)
     tells_of_errors = info.field_name.lower().endswith(("error", "errors"))
     if tells_of_errors and (is_list(type_) or not is_non_null_type(type_)):

@@ -26,7 +26,7 @@ class GraphqlQuery:
 
 
 def queries_in(message: Message) -> list[GraphqlQuery] | None:
-    """None where we cannot tell what the server would run."""
+    """The queries in a request. None where we cannot tell what the server would run."""
     from graphql import GraphQLError, parse
 
     try:
@@ -44,7 +44,7 @@ def queries_in(message: Message) -> list[GraphqlQuery] | None:
 
 
 def invoked_by(queries: list[GraphqlQuery] | None) -> Invoked:
-    """Its mutations if it has any, and otherwise its queries."""
+    """What the queries run: their mutations if they have any, and otherwise their fields of Query."""
     found = [root_fields(query.document, "mutation") for query in queries or ()]
     calls = [
         _call(field, query)
@@ -78,7 +78,10 @@ def _values(nodes: Iterable["ArgumentNode | ObjectFieldNode"], variables: dict[s
 
 
 def root_fields(document: "DocumentNode", kind: str) -> "list[FieldNode] | None":
-    """Of every operation of this kind, whichever one `operationName` picks. None if it has none."""
+    """The top fields of every operation of this kind, whichever `operationName` picks.
+
+    None if there is none.
+    """
     from graphql import language
 
     fragments: dict[str, list[language.SelectionNode]] = {}
@@ -101,7 +104,7 @@ def root_fields(document: "DocumentNode", kind: str) -> "list[FieldNode] | None"
 
 
 def _calls(message: Message) -> list[dict[str, Any]]:
-    """Servers differ on whether the URL or the body wins, so both count."""
+    """The calls in the URL and in the body. Servers differ on which of the two wins, so both count."""
     if message.method not in ("GET", "POST") or len(message.body) > MAX_BODY_BYTES:
         raise ValueError("not a GraphQL request")
     in_url = unique_keys(parse_qsl(message.query))

@@ -94,7 +94,7 @@ def named(type_: GraphQLType) -> GraphQLNamedType:
 
 
 def fields_of(type_: GraphQLType | None) -> dict[str, GraphQLField]:
-    """Empty for a type that has none to select."""
+    """The fields that can be selected of a type, if it has any."""
     core = get_named_type(type_)
     return core.fields if isinstance(core, GraphQLObjectType | GraphQLInterfaceType) else {}
 

@@ -66,7 +66,10 @@ def children(selection: SelectionSetNode | None) -> list[FieldNode]:
 
 
 def scalar_selection(schema: GraphQLSchema, type_: GraphQLType) -> str:
-    """A type that only wraps others, as a mutation's payload does, gives their scalars."""
+    """The selection for a call that gives none: the type's scalar fields.
+
+    A type that only wraps others, as a mutation's payload does, gives their scalars.
+    """
     core = named(type_)
     if isinstance(core, GraphQLUnionType):
         return " ".join(["__typename", *_alternatives(schema, core)])
@@ -93,7 +96,10 @@ def _scalars(type_: GraphQLType) -> list[str]:
 
 
 def _alternatives(schema: GraphQLSchema, union: GraphQLUnionType) -> Iterator[str]:
-    """One name cannot be selected with two types, so the first member that has it decides."""
+    """A fragment with the scalars of each member of a union.
+
+    One name cannot be selected with two types, so the first member that has it decides.
+    """
     types: dict[str, str] = {}
     for member in schema.get_possible_types(union):
         written = {name: str(member.fields[name].type) for name in _scalars(member)}
@@ -117,14 +123,17 @@ def through_nodes(connection: GraphQLType, selection: SelectionSetNode) -> Selec
 
 
 def with_page_info(selection: SelectionSetNode | None) -> SelectionSetNode:
-    """GraphQL merges a field that is selected twice."""
+    """The selection with `pageInfo` added. If it had that already, GraphQL merges the two."""
     needed = parse_selection(_PAGE_INFO).selections
     others = (each for each in (selection.selections if selection else ()) if each not in needed)
     return SelectionSetNode(selections=(*others, *needed))
 
 
 def connections_in(selected: Selected) -> Iterator[Selected]:
-    """The outermost ones. One inside a list has a cursor for each item, so it cannot be turned."""
+    """The outermost connections in a selection.
+
+    One inside a list has a cursor for each item, so is left out.
+    """
     if node_type(selected.field.type):
         yield selected
     elif not is_list(selected.field.type):
@@ -135,7 +144,7 @@ def connections_in(selected: Selected) -> Iterator[Selected]:
 
 
 def with_variables(node: FieldNode, variables: Mapping[str, str]) -> FieldNode:
-    """Each of these arguments takes the variable that is named for it."""
+    """The field, with each of these arguments set to the variable that is named for it."""
     kept = [each for each in node.arguments or () if each.name.value not in variables]
     added = [
         ArgumentNode(name=NameNode(value=name), value=VariableNode(name=NameNode(value=variable)))

@@ -120,7 +120,10 @@ class GraphqlSource:
         return change.field in self._used[message]
 
     def seems_used(self, change: OperationChange, code: str) -> bool:
-        """It must name the field and some operation. Only breaking changes are worth a guess."""
+        """Whether the code names both the field and some operation.
+
+        Only breaking changes are worth a guess.
+        """
         called = [root for root in self._roots.values() if names_word(code, root.name)]
         names = (change.field or change.operation).rstrip(":)").replace("(", ".").split(".")
         return change.breaking and bool(called) and all(names_word(code, name) for name in names[1:] or names)

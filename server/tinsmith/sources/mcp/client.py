@@ -30,7 +30,7 @@ logging.getLogger("mcp.client.streamable_http").setLevel(logging.CRITICAL)
 
 
 async def deliver(url: str, body: bytes, send: Send) -> WholeResponse:
-    """`body` is a `tools/call` or a `tools/list`. The answer is one JSON message, or the server's refusal.
+    """Send a `tools/call` or a `tools/list`, and return one JSON message or the server's refusal.
 
     Raises `Unanswered` if the tool may have run, and `TinsmithError` if it has not.
     """
@@ -88,7 +88,10 @@ def _plain(model: Any) -> Node:
 
 
 def _structured(result: Node) -> Node:
-    """Many tools send JSON as text. As data, it is scrubbed, masked, pruned and compared field by field."""
+    """A tool's result, with JSON that it sent as text turned into data.
+
+    As data it is scrubbed, masked, pruned and compared field by field.
+    """
     if result.get("isError"):
         return {key: result[key] for key in ("isError", "content", "structuredContent") if key in result}
     if result.get("structuredContent") is not None:

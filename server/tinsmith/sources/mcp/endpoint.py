@@ -43,7 +43,7 @@ class McpEndpoint(SingleUrlEndpoint):
         )
 
     def unwrap(self, arguments: Sequence[Any], document: Any) -> Unwrapped:
-        """Its structured content, else its one text, else its list of blocks."""
+        """Where a result's value is: its structured content, else its one text, else its list of blocks."""
         result = mapping(document).get("result")
         if not isinstance(result, dict):
             error = mapping(mapping(document).get("error"))

@@ -115,14 +115,17 @@ _SESSION = Session(_deliver, "mcp-")
 
 
 def _client() -> Deliver:
-    """The SDK takes two seconds to import, in which other calls must go on."""
+    """Import the client, for a thread to do: the SDK takes two seconds, in which other calls must go on."""
     from tinsmith.sources.mcp.client import deliver
 
     return deliver
 
 
 def _read_tool(document: Document, number: str, name: str, tool: Node) -> tuple[_Tool, Operation]:
-    """Each schema is a file of the document, since its references start from itself."""
+    """A listed tool, and its operation.
+
+    Each schema becomes a file, since its references start from itself.
+    """
     nodes: list[Node] = []
     for key in ("inputSchema", "outputSchema"):
         path = f"{number}/{key}"
@@ -204,7 +207,7 @@ class McpSource:
         return 200, [("content-type", _JSON), rehearsal.REHEARSED], json.dumps(answer).encode()
 
     def changes(self, new: Spec) -> list[OperationChange]:
-        """A tool's words are what a model acts on, so a change in them counts too."""
+        """What changed in the tools. Their descriptions count too, since a model acts on them."""
         found = diff_specs(self._spec, new)
         for change in found:
             if change.field:
@@ -226,7 +229,7 @@ class McpSource:
 
 
 def _quoted(words: str) -> str:
-    """A server's words are data: on one line, and in quotes that they cannot close."""
+    """A server's words as data: on one line, and in quotes that they cannot close."""
     return json.dumps(clip(words, 10_000), ensure_ascii=False)
 
 

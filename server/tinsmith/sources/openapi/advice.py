@@ -224,7 +224,7 @@ class _ValueCheck:
                 yield from self.faults(value[name], field, f"{where}.{name}", depth) if name in value else ()
 
     def variant_faults(self, value: Any, schema: Schema, where: str, depth: int) -> list[str]:
-        """Those of the alternative that comes closest."""
+        """The faults against the alternative that comes closest."""
         fitting = [variant for variant in schema.variants if _has_type(value, variant)]
         if schema.variants and not fitting:
             types = dict.fromkeys(name for variant in schema.variants for name in variant.types)

@@ -91,7 +91,10 @@ def _parts(fields: dict[str, Any], content: Content | None) -> Iterator[Part]:
 
 
 def _multipart(media_type: str, parts: list[Part]) -> tuple[str, bytes]:
-    """The boundary is not drawn by chance, so that a recording can find the request again."""
+    """A multipart body and its type.
+
+    The boundary is not random, so that a recording finds the request again.
+    """
     import httpx
 
     boundary, contents = _BOUNDARY, [content for _, (_, content, _) in parts]

@@ -92,7 +92,7 @@ class _Gatherer:
 
 
 def _size(value: Any, known: dict[int, int]) -> int:
-    """prance shares what is inlined twice, so the size can be known before it is spelled out."""
+    """How many values it holds once spelled out. prance shares what is inlined twice, so this is quick."""
     if not isinstance(value, dict | list):
         return 1
     if id(value) not in known:

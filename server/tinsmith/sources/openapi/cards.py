@@ -140,7 +140,7 @@ def _call(spec: Spec, operation: Operation) -> str:
 
 
 def _meanings(operation: Operation) -> Iterator[str]:
-    """Of the result's fields, where a description says more than the name."""
+    """The descriptions of the result's fields, where one says more than the name."""
     contents = (content for each in operation.contract.successes[:1] for content in each.contents[:1])
     fields = next((innermost(content.schema).fields(sending=False) for content in contents), {})
     chars = _MEANINGS_CHARS

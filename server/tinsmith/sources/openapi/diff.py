@@ -40,7 +40,7 @@ class _Finding(NamedTuple):
 
 
 def diff_specs(old: Spec, new: Spec) -> list[OperationChange]:
-    """The breaking changes first. Wording, examples and the order of things are not changes."""
+    """The changes, the breaking ones first. Wording, examples and the order of things are not changes."""
     if (old.digest, old.base_url) == (new.digest, new.base_url):
         return []
     differ, changes = _Differ(old, new), []
@@ -68,7 +68,10 @@ def route_of(operation: Operation) -> str:
 
 
 def _paired(old: Spec, new: Spec) -> list[tuple[Operation | None, Operation | None]]:
-    """Code calls a method and a path, so those come first. An id finds an operation that moved."""
+    """Each old operation with its new self, if any, and then the added ones.
+
+    Code calls a method and a path, so those are matched first. An id finds an operation that moved.
+    """
     before, after = list(old.operations.values()), list(new.operations.values())
     partners: dict[Operation, Operation] = {}
     for trait in (lambda each: (each.method, each.path), route_of, lambda each: each.id):
@@ -184,7 +187,10 @@ class _Differ:
 
 
 def _by_place(contract: Contract) -> dict[object, Parameter]:
-    """A path parameter is known by its position: its name is never sent."""
+    """The parameters by what identifies them.
+
+    For one in the path that is its position: its name is not sent.
+    """
     return {
         position if parameter.place == "path" else parameter.key: parameter
         for position, parameter in enumerate(contract.parameters)

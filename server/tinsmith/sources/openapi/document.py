@@ -42,7 +42,10 @@ _MAX_HOPS = 64
 
 @dataclass(eq=False)
 class Document:
-    """Every `$ref` in it is `path#pointer`, with the path taken from the spec's folder; "" is the entry."""
+    """A spec's files.
+
+    Each `$ref` is `path#pointer`, with the path from the spec's folder; "" is the entry.
+    """
 
     trees: dict[str, Any] = field(default_factory=dict)
     refs: set[str] = field(default_factory=set)
@@ -109,7 +112,7 @@ class Document:
         return node
 
     def _identified(self, ref: str) -> Any:
-        """From 3.1, a schema can also be named by its `$id` or `$anchor`."""
+        """The schema that a reference names by its `$id` or `$anchor`, as it may from OpenAPI 3.1."""
         path, _, fragment = ref.partition("#")
         if fragment and not fragment.startswith("/"):
             return self._identities.get(f"#{fragment}")

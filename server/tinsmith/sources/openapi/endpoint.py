@@ -166,7 +166,10 @@ class OpenApiEndpoint:
         return PATH_VARIABLE.sub(fill, template)
 
     def _body_value(self, given: Any) -> Any:
-        """A server that expects a JSON object often refuses a request with none, though it needs no field."""
+        """The body to send.
+
+        With none given it is `{}` for a JSON object, since many servers refuse an empty body.
+        """
         body, method = self._contract.body, self._operation.method
         if given is not None or not body or method in _BODILESS or (method == "DELETE" and not body.required):
             return given
@@ -216,7 +219,7 @@ def _headers(values: list[tuple[Parameter, Any]]) -> dict[str, str]:
 
 
 def _largest(size: Schema, description: str) -> int | None:
-    """Many specs state a page's largest size only in words."""
+    """A page's largest size, from its schema or else its description, where many specs state it only."""
     numbers = [each for each in (size.keywords.get("maximum"), *size.enum) if isinstance(each, int | float)]
     if numbers:
         return int(max(numbers)) - (size.keywords.get("exclusiveMaximum") is True)

@@ -12,7 +12,7 @@ SAME_API = 2
 
 
 def likeness(old: Spec, new: Spec) -> float:
-    """A point each for the title, a host and most operations. A fraction more orders those that tie."""
+    """How alike two specs are: a point each for the title, a host and most operations, and a tie-breaker."""
     before, after = ({route_of(each) for each in spec.operations.values()} for spec in (old, new))
     shared = len(before & after)
     signs = (
@@ -28,5 +28,5 @@ def _title(spec: Spec) -> str:
 
 
 def _hosts(spec: Spec) -> set[str]:
-    """Those that it names itself, and that of its `base_url`."""
+    """The hosts that the spec names itself, and that of its `base_url`."""
     return {*spec.hosts, *Spec(spec.name, spec.api).hosts}

@@ -79,7 +79,7 @@ class Index:
 
     @cached_property
     def resources(self) -> dict[Phrase, list[Resource]]:
-        """By their own names."""
+        """The spec's resources, by their own names."""
         by_path: dict[str, Resource] = {}
         by_name: dict[Phrase, list[Resource]] = {}
         for profile in (each for each in self.profiles if not each.operation.deprecated):

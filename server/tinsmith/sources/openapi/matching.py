@@ -106,6 +106,6 @@ class Matcher:
 
 
 def _has_fixed_query(operation: Operation, url: Url) -> bool:
-    """Some specs tell operations on one path apart by a query, as in `/files?beta=true`."""
+    """Whether the URL has the query that is written into the operation's path, as in `/files?beta=true`."""
     fixed = set(parse_qsl(operation.path.partition("?")[2], keep_blank_values=True))
     return bool(fixed) and fixed <= set(parse_qsl(url.query, keep_blank_values=True))

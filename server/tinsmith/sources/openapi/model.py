@@ -12,6 +12,7 @@ MULTIPART = "multipart/form-data"
 
 
 def essence(media_type: str) -> str:
+    """A media type in lower case, without parameters such as its charset."""
     return media_type.partition(";")[0].strip().lower()
 
 
@@ -152,5 +153,8 @@ class Operation:
 
     @cached_property
     def contract(self) -> Contract:
-        """Read on first use: most operations of a large spec are never looked at."""
+        """What it takes and gives.
+
+        This is read on first use: most operations of a large spec are never used.
+        """
         return self.read_contract()

@@ -73,7 +73,7 @@ def decode(file: str, data: bytes, encoding: str = "utf-8") -> str:
 
 @contextmanager
 def collector_paused() -> Iterator[None]:
-    """Building a large tree sets off pass after pass over the whole heap, none of which frees anything."""
+    """Pause the garbage collector, which a large new tree would set off again and again for nothing."""
     was_running = gc.isenabled()
     gc.disable()
     try:
@@ -99,7 +99,7 @@ class Converter:
         self._child: subprocess.Popen[bytes] | None = None
 
     def to_json(self, sources: dict[str, bytes]) -> Iterator[tuple[str, bytes | TinsmithError]]:
-        """Results come as they are ready, so that the caller and the child work side by side."""
+        """Each file's JSON or error once it is ready, so that the caller and the child work side by side."""
         yaml: dict[str, str] = {}
         for file, source in sources.items():
             try:
@@ -177,7 +177,10 @@ def _is_yaml_name(file: str) -> bool:
 
 
 def _is_json(file: str, source: bytes) -> bool:
-    """YAML may start with a brace too, but JSON's parser is the faster and has the clearer errors."""
+    """Whether to parse it as JSON, which is faster and has clearer errors.
+
+    YAML may start with a brace too.
+    """
     if not _STARTS_AS_JSON.match(source):
         return False
     if not _is_yaml_name(file):

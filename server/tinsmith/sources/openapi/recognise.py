@@ -37,7 +37,7 @@ def mentions_version(source: bytes) -> bool:
 
 
 def declares_version(source: bytes) -> bool:
-    """Stricter than a mention, for a file whose name does not say that it is JSON or YAML."""
+    """Whether it has a version field. Stricter than a mention, for a file not named as JSON or YAML."""
     is_object = source[:1000].lstrip().startswith(b"{")
     return mentions_version(source) and (is_object or bool(_VERSION_LINE.search(source)))
 

@@ -33,7 +33,7 @@ _STRINGS = {
 
 
 def rehearse(operation: Operation | None, body: bytes) -> WholeResponse:
-    """The same request always gets the same answer."""
+    """A made-up answer, which is always the same for one request."""
     response = next(iter(operation.contract.successes), None) if operation else None
     if response is None:
         return 200, [_JSON, REHEARSED], b"{}"
@@ -56,7 +56,10 @@ def rehearse(operation: Operation | None, body: bytes) -> WholeResponse:
 
 
 def _example(content: Content) -> Any:
-    """Examples are often mistaken: JSON written as a string, or of another type than the schema's."""
+    """The first example that fits the schema, or else a sample.
+
+    Many are JSON in a string, or of a wrong type.
+    """
     for example in content.examples + content.schema.examples:
         if isinstance(example, str) and is_json(content.media_type) and content.schema.types != ["string"]:
             with suppress(orjson.JSONDecodeError):
@@ -80,7 +83,10 @@ def _suits(value: Any, schema: Schema) -> bool:
 
 
 def echo(sent: Any, answer: Any) -> Any:
-    """An API answers a write with what it was given, and code that follows may rely on that."""
+    """The answer, with the scalars that were sent.
+
+    Real APIs answer so, and code that follows may rely on it.
+    """
     if not (isinstance(sent, dict) and isinstance(answer, dict)):
         return answer
     scalars = {name: value for name, value in sent.items() if not isinstance(value, dict | list)}

@@ -24,7 +24,10 @@ def is_schema(value: object) -> bool:
 
 
 class Schema:
-    """Children are made on demand, and may lead back to it: whoever walks a schema sets the limit."""
+    """One schema.
+
+    Its children are made on demand and may lead back to it, so whoever walks it sets a limit.
+    """
 
     def __init__(self, document: Document, node: object) -> None:
         self.document = document
@@ -40,7 +43,10 @@ class Schema:
 
     @classmethod
     def of(cls, document: Document, node: object) -> Schema:
-        """One view for each node, so that walking a cycle, or walking it again, takes no new memory."""
+        """The view of a node.
+
+        There is only one, so walking a cycle, or walking it again, takes no new memory.
+        """
         node = mapping(node) or _ANYTHING
         key = (len(node) == 1 and text(node.get("$ref"))) or id(node)
         view: Schema | None = document.views.get(key)
@@ -52,7 +58,7 @@ class Schema:
         return Schema.of(self.document, node)
 
     def _fold(self, node: object) -> None:
-        """Outer keywords win over those of the parts that they refer to."""
+        """Take in a node and its `$ref` and `allOf` parts. Outer keywords win over those of the parts."""
         pending, seen, shaped = [node], set[str](), False
         for _ in range(_MAX_PARTS):
             if not pending:

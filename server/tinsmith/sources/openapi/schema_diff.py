@@ -37,7 +37,10 @@ class SchemaComparer:
         self._parents: dict[_Pair, list[_Pair]] = defaultdict(list)
 
     def compare(self, old: Schema, new: Schema, *, sending: bool) -> Iterator[Difference]:
-        """A schema that is used in several places is reported at the shallowest."""
+        """The differences between two schemas.
+
+        One that is used in several places is reported at the shallowest.
+        """
         root = self._explore(old, new, sending)
         queue, seen = deque([(tuple[str, ...](), root)]), {root}
         while queue:
@@ -89,7 +92,7 @@ def _children(old: Schema, new: Schema, sending: bool) -> Iterator[tuple[tuple[s
 
 
 def _paired_variants(old: Schema, new: Schema) -> list[tuple[Schema | None, Schema | None]]:
-    """Alternatives are paired by name, then by their fields, and then by type."""
+    """The old and new alternatives, paired by name, then by their fields, and then by type."""
     if not (old.variants or new.variants):
         return []
     before, after = list(old.variants or [old]), list(new.variants or [new])

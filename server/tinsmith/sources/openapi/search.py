@@ -100,7 +100,7 @@ class _Ranking:
         return self.rarities[term]
 
     def readings(self, concept: Concept, query: SearchQuery) -> dict[Phrase, float]:
-        """Those that some spec uses, with words that the query and the spec join or spell differently."""
+        """The ways to say a concept that some spec uses, also with words joined or spelled differently."""
         joined = {
             (a + b,): 1.0
             for a, b in pairwise(query.words)
@@ -113,7 +113,10 @@ class _Ranking:
         return {phrase: 0.8 for phrase in near_spellings(word) if self.knows(phrase)}
 
     def worth(self, readings: dict[Phrase, float], concept: Concept) -> dict[Phrase, float]:
-        """A rare synonym of a common word is worth no more than the word."""
+        """What each reading adds to a score.
+
+        A rare synonym of a common word is worth no more than the word.
+        """
         rarities = {phrase: max(map(self.rarity, phrase)) for phrase in readings}
         ceiling = max((rarities[phrase] for phrase, sure in readings.items() if sure == 1), default=math.inf)
         return {

@@ -11,7 +11,7 @@ _KEY_PREFIX = re.compile(
 
 
 def credential_places(contract: Contract, schemes: dict[str, SecurityScheme]) -> list[list[CredentialPlace]]:
-    """The likeliest way first. There is none only where the spec says that no credential is wanted."""
+    """The ways to sign in, the likeliest first. There is none only where the spec wants no credential."""
     if contract.security is not None and not any(contract.security):
         return []
     options = [list(option) for option in contract.security or ()] or [[name] for name in schemes]
@@ -38,7 +38,7 @@ def place_of(scheme: SecurityScheme) -> CredentialPlace | None:
 
 
 def unlikeliness(scheme: SecurityScheme | None) -> int:
-    """Whoever holds a token should try it in `Authorization` first."""
+    """Orders schemes by how unlikely they are to take a plain token. `Authorization` comes first."""
     if scheme is None or "deprecated" in scheme.description.lower():
         return 4
     if scheme.type == "http":

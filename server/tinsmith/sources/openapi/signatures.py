@@ -51,9 +51,9 @@ class _Field:
 
 
 class SignatureWriter:
-    """For the signatures of one answer. A result's type is spelled out once, and after that only named.
+    """Writes the signatures of one answer. A result's type is spelled out once, and after that only named.
 
-    Where there is no room for every field, those that share a word with the `question` come first.
+    Where not every field fits, those that share a word with the `question` come first.
     """
 
     def __init__(self, question: str = "") -> None:
@@ -163,7 +163,7 @@ class SignatureWriter:
         return _listed(sorted(fields, key=lambda name: not fields[name].required), written)
 
     def _comment(self, name: str, field: _Field) -> str:
-        """Only where it says something that the name does not."""
+        """A comment on a field, if its description says something that its name does not."""
         values = _values_in(name, field)
         words = (values or _gist(field.description)).replace("*/", "")
         new = set(terms(words)) - self._evident - set(terms(name))
@@ -227,7 +227,7 @@ def to_give(spec: Spec, operation: Operation) -> dict[str, Parameter]:
 
 
 def _is_token(spec: Spec, parameter: Parameter) -> bool:
-    """Some specs declare their credential twice: as a security scheme, and as a parameter."""
+    """Whether a parameter is the credential, which some specs declare besides their security scheme."""
     is_named_so = parameter.name in ("token", "access_token") and parameter.place != "path"
     return is_named_so and bool(spec.security_schemes) and "authenticat" in parameter.description.lower()
 

@@ -32,7 +32,7 @@ class Api:
     usual_path = ""
 
     def __init__(self, document: Document, operations: dict[str, Operation] | None = None) -> None:
-        """Other kinds of description bring their own `operations`."""
+        """`operations` are given for the kinds of description that are not OpenAPI."""
         self.document = document
         self.operations, self._path_warnings = (
             read_operations(document) if operations is None else (operations, [])
@@ -121,7 +121,7 @@ class Spec:
 
     @cached_property
     def all_servers(self) -> list[str]:
-        """The longest first, so that the first to match a URL is the most specific."""
+        """The operations' servers, the longest first, so that the first match is the most specific."""
         found = {server for operation in self.operations.values() for server in self.servers(operation)}
         return sorted(found, key=lambda server: (-len(server), server))
 

@@ -75,7 +75,10 @@ def _flattened(value: Any, escape: Escape) -> list[str]:
 
 
 def _bracketed(name: str, value: Any) -> Iterator[tuple[str, str]]:
-    """OpenAPI stops at one level. Deeper ones are written as Stripe, Rails and PHP read them."""
+    """A value as `name[key]` pairs.
+
+    OpenAPI stops at one level, so deeper ones are as Rails and PHP read them.
+    """
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _bracketed(f"{name}[{key}]", inner)

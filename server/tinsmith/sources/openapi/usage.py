@@ -99,7 +99,7 @@ def serialisation(name: str, schema: Schema, style: Style, place: str) -> str | 
 
 
 def paging(contract: Contract) -> str | None:
-    """OpenAPI has no words for paging, so this goes by the names that APIs commonly use."""
+    """How to turn an operation's pages, in words. OpenAPI cannot say, so this goes by the usual names."""
     names = [parameter.name for parameter in contract.parameters if parameter.place == "query"]
     names += contract.body.contents[0].schema.properties if contract.body else []
     size = size_parameter(names)

@@ -55,7 +55,7 @@ class Envelope:
         return [pair for pair in pairs if pair not in near] + near
 
     def items(self) -> EnvelopePart | None:
-        """None if there is no list, or no telling which of several it is."""
+        """The list of items. None if there is no list, or no telling which of several it is."""
         lists = [each for each in self.lists if not spelled(STYLES.not_items, each.path[-1:])] or self.lists
         if len(lists) > 1 and (name := spelled(STYLES.items, (each.path[-1] for each in lists))):
             lists = [each for each in lists if each.path[-1] == name]

@@ -21,7 +21,9 @@ _BY_HAND = "Call the operation without .all, and turn its pages yourself."
 
 
 class Listing:
-    """Fetch the `steps()`, hand each response to `read` in that order, and repeat until there are none.
+    """Pages through one listing.
+
+    Fetch the `steps()`, hand each response to `read` in that order, and repeat until there are none.
 
     A step holds all that differs from the call's own request. In a replay, pages cannot be told apart,
     since a recording drops the fields that nothing read: `compares_pages` is then false.
@@ -44,7 +46,7 @@ class Listing:
         self._was_pointed = False
 
     def steps(self) -> list[PageRequest]:
-        """Raises if the pages have ended and the list has not."""
+        """The requests to send next. Raises if the pages have ended and the list has not."""
         self._asked.extend(islice(self._ahead, PAGES_AT_ONCE))
         if not self._asked and self._last:
             step, page = self._last
@@ -83,7 +85,7 @@ class Listing:
         return page
 
     def _is_empty_page(self, page: Page, document: Any) -> bool:
-        """Google's APIs leave an empty list out. An error that comes with status 200 is no such page."""
+        """Whether a response with no list is an empty page, as Google sends, and not an error in a 200."""
         if page.has_lists or not isinstance(document, dict):
             return False
         failed = document.get("ok") is False or document.get("success") is False
@@ -103,7 +105,7 @@ class Listing:
         return int(str(size)) if str(size).isdecimal() else None
 
     def _ignores_paging(self, page: Page) -> bool:
-        """It has sent more than a page at once, and says nothing of more."""
+        """Whether the API has sent more than a page at once, and says nothing of more."""
         size = self._size.get(self._size_name)
         return page.more is None and size is not None and len(page.items or ()) == self._count > size
 
@@ -116,7 +118,7 @@ class Listing:
             raise self._cut_short("the API does not say whether there are more, or how to ask for them")
 
     def _may_hide_more(self, page: Page) -> bool:
-        """For a response that says nothing of paging."""
+        """Whether a response that says nothing of paging may still be only a part of the list."""
         turners = [name for name in self._facts.declared if word(name) in STYLES.turning]
         if self._ignores_paging(page) or (page.items_path and spelled(STYLES.cursor_parameters, turners)):
             return False  # a response with room for a cursor leaves it out at the end
@@ -131,7 +133,10 @@ class Listing:
 
 
 def _after(step: PageRequest, following: PageRequest) -> PageRequest:
-    """A link is complete in itself. Parameters add to those of the page before."""
+    """The request after `step`.
+
+    A link is complete in itself, and parameters add to those of the page before.
+    """
     if following.url:
         return replace(following, headers=step.headers)
     parameters = step.parameters | following.parameters

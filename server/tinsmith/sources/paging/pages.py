@@ -45,7 +45,9 @@ def size_parameter(declared: Iterable[str]) -> str | None:
 
 
 class Page:
-    """To read a whole listing, take `next` until it is None. If `more` is then true, it was cut short.
+    """One response of a listing.
+
+    To read a whole listing, take `next` until it is None. If `more` is then true, it was cut short.
 
     `sent` is the request's parameters beyond those in its URL. `declared` is the JSON type of each parameter
     that the operation takes, if a spec says. `seen` counts the items of the pages before this one.
@@ -101,7 +103,7 @@ class Page:
 
     @cached_property
     def more(self) -> bool | None:
-        """None if the response does not say."""
+        """Whether there are more items. None if the response does not say."""
         if self.pointer or self._flags:
             return bool(self.pointer)
         if self.total is not None and self.items is not None:
@@ -110,7 +112,10 @@ class Page:
 
     @cached_property
     def next(self) -> PageRequest | None:
-        """Where the response does not say, it is the page that would follow, until one is empty."""
+        """The request for the next page.
+
+        If the response does not say, it is guessed, until a page is empty.
+        """
         if self.more is False or (self._numbering and not self.pointer):
             return None
         if self.pointer and self.pointer.value is not None:
@@ -231,7 +236,10 @@ class Page:
         return (rows[0], rows[0].parameters[0], self._numbering[1]) if self._numbering else None
 
     def _is_numeric(self, row: Position, name: str) -> bool:
-        """Some specs call every parameter a string. But an `offset` that is one may be a cursor."""
+        """Whether a parameter counts pages or items.
+
+        Some specs call every parameter a string. But an `offset` that is one may be a cursor.
+        """
         if row.vague or (
             row.counts == "items" and name not in self._sent and self.total is None and not self._flags
         ):
@@ -240,7 +248,7 @@ class Page:
 
     @property
     def _items_before(self) -> int:
-        """With those that the first request skipped, where its offset says."""
+        """How many items come before this page, with those that the first request's offset skipped."""
         for row in STYLES.positions:
             at = _number(self._sent.get(spelled(row.parameters, self._sent) or ""))
             if at is not None and row.counts == "items" and not row.vague:
