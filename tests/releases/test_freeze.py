@@ -8,7 +8,11 @@ import pytest
 from aiohttp import web
 
 from tests.releases.tracker import TOOLS, bundle_of, code, members_of, refreeze, workspace_for
-from tests.support.server import eventually
+from tests.support.server import Server, eventually
+from tinsmith.app import open_home
+from tinsmith.config import Config
+from tinsmith.people.caller import ADMIN
+from tinsmith.service import releases
 
 
 def version(number):
@@ -191,3 +195,11 @@ def test_a_call_in_flight_finishes_on_its_release(server, api):
         let_go.set()
 
     assert (call.result()["result"], workspace.call("late")["result"]) == (2, 1)
+
+
+async def test_the_tests_of_a_freeze_leave_no_process(tmp_path, api):
+    place = Server(tmp_path, NL_TOKEN="a-value-for-the-test")
+    workspace = workspace_for(place, api, "titles")
+    async with open_home(Config(tmp_path, place.variables)) as home:
+        assert (await releases.freeze(home, ADMIN, workspace.id)).tools[0].tested
+        assert home.pool.process_count == 1  # the one that read the tools' contracts

@@ -43,7 +43,7 @@ async def run_trigger(context: Context, loop: Loop, cursor: Any, deliveries: lis
 
     result = await settled(reading, invoke)
     if TICK.input_of(context.run).cause == "schedule" and not _ticks_again_soon(loop):
-        end_processes(reading, ["trigger"])
+        end_processes(reading, "trigger")
     context.call.log.note(*result.notes)
     context.run.logs += result.logs
     return _unwrap(loop, result)

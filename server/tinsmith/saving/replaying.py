@@ -97,7 +97,8 @@ async def test_of(
         name += " again"
     recording.test = name
     expected = _scrubbed(context, real.calls[1].value)
-    kept = await replayable(await _replay(suite, call.name, arguments, recording, expected))
+    passed = await _replay(suite, call.name, arguments, recording, expected)
+    kept = await replayable(passed.suite, passed)
     if kept.error:
         raise kept.error
     code = await formatted(file.test(name, call.name, arguments, expected))

@@ -53,13 +53,13 @@ async def record(
     if context.writes != "rehearse":
         del context.run.plan[planned:]  # the plan is what the run itself would have written
     # A saved test may expect stand-ins, which only its recording will have.
-    kept = await replayable(live, old) if not live.error or STAND_IN.search(suite.code) else live
+    kept = await replayable(suite, live, old) if not live.error or STAND_IN.search(suite.code) else live
     return _without_credentials(_explained(live)) if live.error and kept.error else kept
 
 
-async def replayable(live: TestExecution, old: Recording | None = None) -> TestExecution:
-    """A test as it replays from what can be kept of all that it heard."""
-    suite, index, settings = live.suite, live.index, live.suite.context.workspace.settings
+async def replayable(suite: Suite, live: TestExecution, old: Recording | None = None) -> TestExecution:
+    """A test as it replays in `suite`, from what can be kept of all that it heard."""
+    index, settings = live.index, suite.context.workspace.settings
     private: set[str] = set()
     # The first that passes is kept. The order of concurrent answers would change with every new recording.
     spacings = (False,) if settings.mask else (False, True)

@@ -13,11 +13,11 @@ from tinsmith.runs.shapes import WriteMode
 from tinsmith.tools.access import TOOLS_FILE, Access
 from tinsmith.tools.context import PROGRAM_OUTPUT_BYTES, Context
 from tinsmith.tools.host import load_module
-from tinsmith.tools.sandbox import end_processes
+from tinsmith.tools.sandbox import end_processes_under
 from tinsmith.workspace.release import Tool
 from tinsmith.workspace.settings import SETTINGS_FILE, Settings
 
-PURPOSES = TEST, TOOLS = "test", "tools under test"
+TEST, TOOLS = "test", "tools under test"
 # The layer is thrown away, and a reviewer who replays the tests has no settings that could widen this.
 _ANY_FILE = Settings(writable=("**",))
 
@@ -77,7 +77,7 @@ class Suite:
         try:
             yield replace(self, context=context)
         finally:
-            end_processes(context, PURPOSES)
+            end_processes_under(context.home, context.session)  # the name of the tests' scratch layer
 
     def scratch(self, name: str) -> Scratch:
         workspace = self.context.workspace

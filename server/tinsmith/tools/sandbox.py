@@ -1,7 +1,6 @@
 """Running one job in the sandbox for a context."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import asdict
 from typing import Any, NamedTuple
 
@@ -45,9 +44,8 @@ async def run_job(
         host.release_files()
 
 
-def end_processes(context: Context, purposes: Iterable[str]) -> None:
-    for purpose in purposes:
-        context.home.pool.drop(_owner(context, purpose))
+def end_processes(context: Context, purpose: str) -> None:
+    context.home.pool.drop(_owner(context, purpose))
 
 
 def end_processes_under(home: Home, layer: str) -> None:
