@@ -2,12 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, Field
 
 from tinsmith.egress.allowances import counted_as_reads, reachable
 from tinsmith.egress.overlap import spelled
+from tinsmith.files.base import Files
 from tinsmith.files.text_diff import FileDiff
 from tinsmith.home import Home
 from tinsmith.releases import needs
@@ -18,7 +20,6 @@ from tinsmith.releases.permissions import ToolPermissions, permissions_of
 from tinsmith.releases.warnings import ReleaseWarning, warnings_about
 from tinsmith.testing import sound_recordings
 from tinsmith.testing.private import private_in
-from tinsmith.testing.recordings import Recording
 from tinsmith.workspace.release import Needs, Release
 from tinsmith.workspace.settings import PrivateKind
 
@@ -69,21 +70,32 @@ class ReleaseSummary(BaseModel):
     untested: list[str]
 
 
+class _Recorded(NamedTuple):
+    """What a report says of a release's recordings. Those never change, and are slow to search."""
+
+    from_real_calls: list[str]
+    private: dict[PrivateKind, int]
+
+
+_recorded: WeakKeyDictionary[Files, _Recorded] = WeakKeyDictionary()
+
+
 async def report_on(home: Home, workspace_id: str, release: Release) -> ReleaseReport:
     released = await home.workspaces.at(workspace_id, release.release)
     settings, catalog = released.settings, await home.workspaces.catalog(released)
     destinations, release = destinations_of(released, catalog), as_run_here(release, settings, catalog)
     permissions = await permissions_of(home, released)
     policy = home.gate.policy(settings)
-    recordings = (await asyncio.to_thread(sound_recordings, released.files)).values()
+    if (files := released.files) not in _recorded:
+        _recorded[files] = await asyncio.to_thread(_read_recordings, files)
     return ReleaseReport(
         **dict(release),
         workspace=workspace_id,
         active=(await home.workspaces.state(workspace_id)).release == release.release,
         untested=_untested(release),
         switched_off=[name for name, tool in settings.tools.items() if not tool.enabled],
-        from_real_calls=[each.test for each in recordings if any(call.origin for call in each.calls)],
-        private=await asyncio.to_thread(_count_private, recordings),
+        from_real_calls=_recorded[files].from_real_calls,
+        private=_recorded[files].private,
         asks=[
             AskingWrite(tool=tool, rule=write.rule)
             for tool, permitted in permissions.items()
@@ -105,9 +117,13 @@ def summary_of(release: Release, active: int | None) -> ReleaseSummary:
     )
 
 
-def _count_private(recordings: Iterable[Recording]) -> dict[PrivateKind, int]:
+def _read_recordings(files: Files) -> _Recorded:
+    recordings = sound_recordings(files).values()
     found = {value: kind for recording in recordings for value, kind in private_in(recording).items()}
-    return dict(sorted(Counter(found.values()).items()))
+    return _Recorded(
+        from_real_calls=[each.test for each in recordings if any(call.origin for call in each.calls)],
+        private=dict(sorted(Counter(found.values()).items())),
+    )
 
 
 def _untested(release: Release) -> list[str]:

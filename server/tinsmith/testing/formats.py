@@ -30,6 +30,8 @@ _ARGUMENT = re.compile(
 )
 _SCALAR = re.compile(rf'"""(.*?)"""|({_TEXT})|(?<![\w$])-?[0-9][0-9.]*', re.DOTALL)
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{12,}+={0,2}\s*")
+# Each format but base64 needs one of these, so other text has no fields.
+_SYNTAX = re.compile(r'[\[{"<=\n\ufeff]')
 _LABEL_KEYS = ("name", "key", "field")
 _DELIMITERS = ",;\t|"
 
@@ -61,9 +63,15 @@ class Fields:
             return self._in_object(value, hidden, columns)
         if isinstance(value, list):
             return self._in_list(value, hidden, columns)
-        if isinstance(value, str):  # it may be a document or a URL in turn
-            return self._hide(value) if hidden else self._in_document(value) or self._in_other_text(value)
+        if isinstance(value, str):
+            return self._hide(value) if hidden else self._in_string(value)
         return (False if isinstance(value, bool) else 0) if hidden and value else value
+
+    def _in_string(self, text: str) -> str:
+        """Mask a string of the data, which may be a document or a URL in turn."""
+        if _SYNTAX.search(text) or _BASE64.fullmatch(text):
+            return self._in_document(text) or self._in_other_text(text)
+        return text
 
     def _in_object(self, fields: dict[str, Any], hidden: bool, columns: Columns | None) -> dict[str, Any]:
         """Mask an object.

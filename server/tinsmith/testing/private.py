@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 from urllib.parse import unquote
 
@@ -59,7 +60,8 @@ class _FieldsEndingIn(Fields):
 
     def __init__(self, ending: str) -> None:
         self.values: list[str] = []
-        self._ending = re.compile(f"(?:{ending})$")
+        pattern = re.compile(f"(?:{ending})$")
+        self._matches = cache(lambda name: bool(pattern.search(_SEPARATORS.sub("", name.lower()))))
         super().__init__((), self._collect)
 
     def _collect(self, value: str) -> str:
@@ -67,7 +69,7 @@ class _FieldsEndingIn(Fields):
         return value
 
     def _named_in(self, name: str) -> set[str]:
-        return {name} if self._ending.search(_SEPARATORS.sub("", name[-100:].lower())) else set()
+        return {name} if self._matches(name[-100:]) else set()
 
     def _in_base64(self, text: str) -> None:
         """A value in there could not be replaced."""
