@@ -20,14 +20,13 @@ from tinsmith.releases.evidence import Classifier, replay_context
 from tinsmith.releases.fields import Holder, holders_by_schema, objects_at
 from tinsmith.releases.needs import as_settings
 from tinsmith.releases.probe import Probe, Reliance, json_of, open_probe
+from tinsmith.releases.touching import ChangeGroup, grouped, touching
 from tinsmith.sources.kinds import source_of
-from tinsmith.sources.messages import Message
 from tinsmith.sources.names import names_word
 from tinsmith.sources.openapi.diff import OperationChange
 from tinsmith.sources.openapi.model import Operation, essence, is_json
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.testing import sound_recordings
-from tinsmith.testing.code_writes import mentions_in
 from tinsmith.tools.access import TOOLS_FILE
 from tinsmith.tools.context import Context
 from tinsmith.tools.own import describe
@@ -63,28 +62,6 @@ class _User:
     source: str
     operation: Operation | None
     exchanges: list[Exchange]
-
-
-@dataclass(frozen=True)
-class _Untaken:
-    """What a tool's code asks for in the branches that no test takes."""
-
-    operations: set[tuple[str, str]]
-    """Its calls through `api`, by spec and id."""
-    methods: set[str]
-    """Those of its writes through `fetch`."""
-
-    @classmethod
-    def of(cls, tool: ReleasedTool, source: str, catalog: Catalog) -> "_Untaken":
-        mentions = mentions_in(source, tool.name)
-        called = {(spec.name, each.id) for spec, each in mentions.unmade_operations(catalog, tool.operations)}
-        return cls(called, {method for method, _ in mentions.unmade_requests(tool.operations)})
-
-    def may_use(self, spec: str, operation: Operation | None) -> bool:
-        """With no operation, a type has changed, and any call to its spec may reach that."""
-        if operation is None:
-            return any(name == spec for name, _ in self.operations)
-        return (spec, operation.id) in self.operations or operation.method in self.methods
 
 
 async def spec_drift(home: Home, released: Workspace, today: Catalog | None = None) -> list[Drift]:
@@ -125,12 +102,13 @@ async def _drift(home: Home, released: Workspace, baseline: Workspace, today: Ca
     tools, old = released.release.tools, await home.workspaces.catalog(baseline)
     used = {use.spec for tool in baseline.release.tools for use in tool.operations} | today.specs.keys()
     send_to = sent_elsewhere(released.settings)
-    changes = {
-        name: await asyncio.to_thread(_changes, old.specs[name], today, send_to)
-        for name in old.specs
+    changes = [
+        group
+        for name, spec in old.specs.items()
         if name in used
-    }
-    if not any(changes.values()):
+        for group in await asyncio.to_thread(_changes, spec, today, send_to)
+    ]
+    if not changes:
         return []
     # Recordings were made with the base URLs of their day.
     then = replace(baseline, settings=as_settings(released.release.needs))
@@ -139,34 +117,22 @@ async def _drift(home: Home, released: Workspace, baseline: Workspace, today: Ca
     sources, old_sources = await _sources(context), await _sources(earlier)
     old_times = {each.time for kept in sound_recordings(baseline.files).values() for each in kept.exchanges}
     today = today.with_aliases(moves_of(released.release, released.settings, today).urls)
-    apis, found = {name: source_of(old.specs[name]) for name in changes}, []
+    found = []
     async with open_probe(context) as probe:
         for tool in tools:
             source, made = sources[tool.name], [(classify(each), each) for each in probe.exchanges(tool.name)]
-            untaken = _Untaken.of(tool, source, old)
-            for spec, change in ((name, each) for name in changes for each in changes[name]):
-                api, operation = apis[spec], old.specs[spec].operations.get(change.operation)
-                own = [
-                    each
-                    for use, each in made
-                    if use.spec == spec
-                    and api.affects(change, use.operation, Message(each.method, each.url, each.request_body))
-                ]
+            for group, own in await asyncio.to_thread(touching, changes, tool, source, made, old):
                 reworked = source != old_sources.get(tool.name) and old_times.isdisjoint(e.time for e in own)
                 if reworked and all(today.match(each.method, each.url) for each in own):
                     continue
-                may_use = not tool.tested or untaken.may_use(spec, operation)
-                if own or (may_use and api.seems_used(change, source)):
-                    breaking, why = await _judge(change, _User(tool, source, operation, own), probe)
-                    why = (
-                        why
-                        if own
-                        else f"No test makes this request, so it is judged from the source. {why}".strip()
-                    )
+                for change in group.changes:
+                    breaking, why = await _judge(change, _User(tool, source, group.operation, own), probe)
+                    if not own:
+                        why = f"No test makes this request, so it is judged from the source. {why}".strip()
                     facts = change.model_dump(include={"operation", "change", "field"})
-                    if operation is None and own:  # a type has changed, and this is how the tool reaches it
+                    if own and not group.operation:  # a type has changed, and this is how the tool reaches it
                         facts["operation"] = classify(own[0]).operation
-                    found.append(Drift(tool=tool.name, breaking=breaking, why=why, spec=spec, **facts))
+                    found.append(Drift(tool=tool.name, breaking=breaking, why=why, spec=group.spec, **facts))
     return found
 
 
@@ -174,12 +140,12 @@ def _replaying(home: Home, released: Workspace) -> Context:
     return replay_context(home, released, sound_recordings(released.files).values())
 
 
-def _changes(old: Spec, today: Catalog, send_to: Moves) -> list[OperationChange]:
+def _changes(old: Spec, today: Catalog, send_to: Moves) -> list[ChangeGroup]:
     """How a spec differs today. A renamed spec is found by its title; one that is broken or gone raises."""
     namesakes = [spec for spec in today.specs.values() if spec.title == old.title]
     renamed = old.name not in today.specs | today.errors and len(namesakes) == 1
     new = namesakes[0] if renamed else today.spec(old.name)
-    return source_of(_as_served(old, send_to)).changes(_as_served(new, send_to))
+    return grouped(old, source_of(_as_served(old, send_to)).changes(_as_served(new, send_to)))
 
 
 def _as_served(spec: Spec, send_to: Moves) -> Spec:

@@ -46,4 +46,4 @@ def specs_called(code: str) -> set[str]:
 
 
 def names_word(code: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code))
+    return name in code and bool(re.search(rf"(?<![\w-]){re.escape(name)}(?![\w-])", code))

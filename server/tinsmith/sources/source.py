@@ -3,7 +3,7 @@
 Each lists its operations as a `Spec`, which is all that search needs. A `Source` is what differs among them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Protocol
 
 from tinsmith.sources.endpoint import Endpoint
@@ -30,6 +30,9 @@ class Source(Protocol):
 
     def changes(self, new: Spec) -> list[OperationChange]:
         """What changed from this version to the new one, with the breaking changes first."""
+
+    def subject_of(self, change: OperationChange) -> Hashable:
+        """What has changed. `affects` and `seems_used` answer alike for all changes with one subject."""
 
     def affects(self, change: OperationChange, operation: str | None, message: Message) -> bool:
         """Whether a request for `operation` uses what has changed."""

@@ -1,6 +1,6 @@
 """A schema behind the protocol of every source."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import partial
 
@@ -112,6 +112,9 @@ class GraphqlSource:
             )
         return sorted(found, key=lambda change: not change.breaking)
 
+    def subject_of(self, change: OperationChange) -> Hashable:
+        return change.operation, change.field, change.breaking
+
     def affects(self, change: OperationChange, operation: str | None, message: Message) -> bool:
         if change.field is None:
             return change.operation == operation
@@ -124,6 +127,9 @@ class GraphqlSource:
 
         Only breaking changes are worth a guess.
         """
-        called = [root for root in self._roots.values() if names_word(code, root.name)]
         names = (change.field or change.operation).rstrip(":)").replace("(", ".").split(".")
-        return change.breaking and bool(called) and all(names_word(code, name) for name in names[1:] or names)
+        return (
+            change.breaking
+            and all(names_word(code, name) for name in names[1:] or names)
+            and any(names_word(code, root.name) for root in self._roots.values())
+        )

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -218,6 +218,9 @@ class McpSource:
                 where = {"operation": name, "method": "POST", "path": f"#{name}"}
                 found.append(OperationChange.model_validate(where | {"change": sentence, "breaking": False}))
         return found
+
+    def subject_of(self, change: OperationChange) -> Hashable:
+        return change.operation
 
     def affects(self, change: OperationChange, operation: str | None, message: Message) -> bool:
         return change.operation == operation

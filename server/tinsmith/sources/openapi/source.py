@@ -1,8 +1,9 @@
 """An OpenAPI spec behind the protocol of every source."""
 
 import re
-from collections.abc import Callable
-from functools import partial
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from functools import cached_property, partial
 
 from tinsmith.sources.messages import Message, WholeResponse
 from tinsmith.sources.names import mentions_api, names_word
@@ -38,16 +39,29 @@ class OpenApiSource:
     def changes(self, new: Spec) -> list[OperationChange]:
         return diff_specs(self._spec, new)
 
+    def subject_of(self, change: OperationChange) -> Hashable:
+        return change.operation
+
     def affects(self, change: OperationChange, operation: str | None, message: Message) -> bool:
         return change.operation == operation
 
     def seems_used(self, change: OperationChange, code: str) -> bool:
         if (operation := self._spec.operations.get(change.operation)) is None:
             return False
-        names = (name for name, each in self._spec.api.operations_by_name.items() if each is operation)
-        if mentions_api(code) and any(names_word(code, name) for name in names):
+        if any(names_word(code, name) for name in self._names[operation]) and mentions_api(code):
             return True
+        pieces = re.split(r"\{[^{}]*\}", operation.path)
+        if not all(piece in code for piece in pieces):  # far cheaper than compiling a pattern for each path
+            return False
         variable = r"""(?:[^/\s"'`]{1,100}|["'`]\s*\+[^/\n]{1,100})"""
-        path = variable.join(map(re.escape, re.split(r"\{[^{}]*\}", operation.path)))
+        path = variable.join(map(re.escape, pieces))
         methods = set(re.findall(r"""["'`](GET|POST|PUT|PATCH|DELETE)["'`]""", code.upper())) or {"GET"}
         return operation.method in methods and bool(re.search(rf"""{path}(?:["'`?),](?!\s*\+))""", code))
+
+    @cached_property
+    def _names(self) -> dict[Operation, list[str]]:
+        """Every name by which code may call each operation."""
+        names = defaultdict(list)
+        for name, operation in self._spec.api.operations_by_name.items():
+            names[operation].append(name)
+        return names
