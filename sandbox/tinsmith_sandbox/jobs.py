@@ -113,6 +113,7 @@ class WatchedCall:
     """How many requests of each kind the snippet had made by then."""
     returned: bool = False
     value: Any = None
+    value_cut: bool = False
 
 
 @dataclass(slots=True)

@@ -81,7 +81,7 @@ _ARGUMENTS: dict[str, Check] = {
     "compile": _row(_text, _flag),
     "fetch": _row(_text, _text, _headers, lambda value: value in ("follow", "manual", "error")),
     "called": _row(_count, _text, _text, _text, lambda value: type(value) in (int, float)),
-    "returned": _row(_count, _text),
+    "returned": _row(_count, _text, _flag),
     "api": _row(_is(dict)),
     "pull": _row(_count),
     "release": _row(_count),

@@ -16,7 +16,8 @@ def take_in(calls: list[WatchedCall], frame: Frame, requests: Mapping[str, int])
     if frame.size > MAX_FRAME_BYTES or index >= MAX_CALLS:
         raise BadFrame("calls past their limit")
     if frame.operation == "returned" and index < len(calls):
-        calls[index].returned, calls[index].value = True, _parsed(frame.arguments[1])
+        call, (_, text, cut) = calls[index], frame.arguments
+        call.returned, call.value, call.value_cut = True, _parsed(text), cut
         return
     if frame.operation == "called" and index == len(calls):
         _, name, text, seed, elapsed = frame.arguments

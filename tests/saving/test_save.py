@@ -191,6 +191,7 @@ def test_saving_again_replaces_the_function_and_names_the_tool_that_it_breaks(se
         ("export const f = ({}) => 1;", "did not call it"),
         ("export function f({}) {}\nf({})", "returns nothing"),
         ("const seen = [];\nexport const f = ({}) => seen.length;\nseen.push(1); f({})", "something else"),
+        ("export const f = ({}) => 'x'.repeat(2 ** 20);\nf({}).length", "over 1 MB"),
     ],
 )
 def test_a_tool_that_cannot_be_tested_is_saved_with_the_reason(server, code, reason):

@@ -30,8 +30,8 @@ export function watch(name, exported) {
     if (index === undefined) return result;
     /** @param {unknown} value */
     const returned = (value) => {
-      const { pieces } = encodeValue(value, MAX_JSON_BYTES);
-      tell("returned", [index, pieces.map((piece) => decoder.decode(piece)).join("")]);
+      const { pieces, cut } = encodeValue(value, MAX_JSON_BYTES);
+      tell("returned", [index, pieces.map((piece) => decoder.decode(piece)).join(""), cut]);
       return value;
     };
     return result instanceof Promise ? result.then(returned) : returned(result);

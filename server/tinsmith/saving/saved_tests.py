@@ -17,6 +17,7 @@ from tinsmith.tools.context import Context
 from tinsmith.tools.execute import SnippetResult
 from tinsmith.tools.own import own_tools
 
+_TOO_LARGE = "Its result is over 1 MB, or nested too deep. Call it with arguments that return less."
 _TESTS_PER_TOOL = 2
 """How many of a tool's calls become tests. A later call is kept only if it makes a new kind of request."""
 
@@ -52,7 +53,7 @@ class SavedTests:
                 except Stopped:
                     raise
                 except TinsmithError as error:
-                    self.failures.setdefault(call.name, error.message)
+                    self.failures.setdefault(call.name, _TOO_LARGE if call.value_cut else error.message)
                     continue
                 if all(test.name != each.name for each in earlier) and (has_room or test.rules - known):
                     self.added.append(test)
