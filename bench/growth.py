@@ -111,6 +111,10 @@ tool{n}.description = "{_prose(8)}";
         self.call("write", path="tools.js", content=f"// {_prose(5)}\n", append=True)
         self.call("tool1")
 
+    def find_drift_in_a_new_spec(self) -> None:
+        self.frozen.write({"api.json": self.spec()})
+        assert self.frozen.get("/drift")
+
     def refreeze(self) -> None:
         self.frozen.post("/unfreeze")
         self.frozen.write({"tools.js": self.frozen.read("tools.js") + f"// {_prose(5)}\n"})
@@ -210,6 +214,7 @@ SLOW: dict[str, tuple[int, Work]] = {
     "a release's diff": (GROWS, lambda s: s.frozen.get("/releases/live/diff")),
     "a bundle": (GROWS, lambda s: s.get(f"{s.frozen.path}/releases/live/bundle")),
     "drift": (GROWS, lambda s: s.frozen.get("/drift")),
+    "drift, when every operation has changed": (GROWS, Scene.find_drift_in_a_new_spec),
     "adding a spec": (GROWS, Scene.add_spec),
 }
 

@@ -60,7 +60,7 @@ async def record(
 async def replayable(suite: Suite, live: TestExecution, old: Recording | None = None) -> TestExecution:
     """A test as it replays in `suite`, from what can be kept of all that it heard."""
     index, settings = live.index, suite.context.workspace.settings
-    private: set[str] = set()
+    unmasked: Recording | None = None
     # The first that passes is kept. The order of concurrent answers would change with every new recording.
     spacings = (False,) if settings.mask else (False, True)
     for ordered, exact in product((False, True), spacings):
@@ -74,17 +74,14 @@ async def replayable(suite: Suite, live: TestExecution, old: Recording | None = 
             continue
         read = await asyncio.to_thread(whole.keeping, replayed.reads)
         new, _ = await asyncio.to_thread(without_private, read, settings.unmask, suite.code)
-        private = (
-            {kind for kind in private_in(read).values() if kind not in settings.unmask}
-            if new != read
-            else set()
-        )
+        unmasked = read if new != read else None
         unchanged = [old] if old and old.model_copy(update={"clock": new.clock}) == new else []
         for recording in (*unchanged, new):
             replayed = await TestExecution(suite, index, recording).run()
             if replayed.error is None:
                 return replayed
-    return _unreplayable(replayed, live, private)
+    private = await asyncio.to_thread(private_in, unmasked) if unmasked else {}
+    return _unreplayable(replayed, live, set(private.values()).difference(settings.unmask))
 
 
 async def mask_again(passed: TestExecution) -> TestExecution:
@@ -161,9 +158,14 @@ async def _recording_of(live: TestExecution, *, exact: bool, ordered: bool) -> R
     recording = live.recording.model_copy(
         update={"env": env, "calls": calls if own.requests or own.llm else others}
     )
-    text = (await _masked(live.suite, recording)).text()
+    recording = await _masked(live.suite, recording)
     scrubber = context.home.gate.scrubber(context.scope()) | _issued_to(live)
-    return parse_recording("The recording", quote_bare_placeholders(scrubber.scrub(raw(text), set())))
+    return await asyncio.to_thread(_scrubbed, recording, scrubber)
+
+
+def _scrubbed(recording: Recording, scrubber: Scrubber) -> Recording:
+    text = scrubber.scrub(raw(recording.text()), set())
+    return parse_recording("The recording", quote_bare_placeholders(text))
 
 
 def _issued_to(live: TestExecution) -> Scrubber:
