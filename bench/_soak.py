@@ -10,6 +10,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import psutil
+
 from bench.harness import proportional_megabytes
 from tests.releases import tracker
 from tests.support.api import MockApi
@@ -147,7 +149,7 @@ def soak(minutes: float) -> list[Sample]:
                 break
             work.round(number)
             time.sleep(max(0.1, began + (number + 1) * ROUND_SECONDS - time.monotonic()))
-            with suppress(FileNotFoundError, ProcessLookupError):  # a sandbox ended while it was measured
+            with suppress(psutil.NoSuchProcess, OSError):  # a sandbox or a thread ended meanwhile
                 samples.append(sample(server))
             if samples and number % 30 == 0:
                 figures = (f"{name} {value:.0f}" for name, value in samples[-1]._asdict().items())
