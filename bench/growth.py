@@ -6,7 +6,7 @@ A job that grows tenfold may take 12 times as long. One that does not grow may t
 import json
 import random
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -104,8 +104,8 @@ tool{n}.description = "{_prose(8)}";
         self.chat("frozen")
 
     def add_spec(self) -> None:
-        address, content = f"{self.draft.path}/specs?file=other.json", json.dumps(self.spec())
-        self.server.http.post(address, content=content).raise_for_status()
+        address = f"{self.draft.path}/specs?file=other.json&name=other&replace=true"
+        self.server.http.post(address, content=json.dumps(self.spec())).raise_for_status()
 
     def edit_tools(self) -> None:
         self.call("write", path="tools.js", content=f"// {_prose(5)}\n", append=True)
@@ -225,15 +225,13 @@ def _ratio(name: str, at_most: int, work: Work, scenes: list[Scene], rounds: int
     return Ratio(f"{name}, at ten times the size", large / usual, detail, at_most=at_most)
 
 
-def measure() -> list[Ratio]:
+def measure() -> Iterator[Ratio]:
     with TemporaryDirectory() as folder, ModelServer() as models, MockApi() as api, ExitStack() as servers:
         api.route("GET", "/{things}", json={"size": 1})
         scenes = [
             Scene(servers.enter_context(Server(Path(folder, f"home{scale}"), models)), api, scale)
             for scale in (1, 10)
         ]
-        return [
-            _ratio(name, at_most, work, scenes, rounds)
-            for table, rounds in ((QUICK, 11), (SLOW, 3))
-            for name, (at_most, work) in table.items()
-        ]
+        for table, rounds in ((QUICK, 11), (SLOW, 3)):
+            for name, (at_most, work) in table.items():
+                yield _ratio(name, at_most, work, scenes, rounds)
