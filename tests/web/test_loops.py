@@ -53,7 +53,7 @@ def test_a_tools_loop_is_changed_and_deleted_while_frozen_but_not_over_anothers_
     workspace.post("/loops", {"name": "job", "run": "echo", "arguments": {"id": 2**53 + 1, "text": "<'>"}})
     tab.page.goto(f"/ui/w/{workspace.id}/loops/job/settings")
     theirs = workspace.read("tinsmith.toml").replace(
-        "[loops.job]", "[loops.job]\ndaily_runs = 7\nattempts = 2"
+        "[loops.job]", "[loops.job]\ndaily_runs = 7\nattempts = 2\nnotify = 'https://hooks.test/mine'"
     )
     workspace.write({"tinsmith.toml": theirs})
     tab.press("Save")
@@ -66,6 +66,7 @@ def test_a_tools_loop_is_changed_and_deleted_while_frozen_but_not_over_anothers_
     tab.sees("every 7d", within=".heading")
     settings = workspace.get("/loops/job")["settings"]
     assert (settings["daily_runs"], settings["attempts"]) == (7, 2)
+    assert "https://hooks.test/mine" in workspace.read("tinsmith.toml")
     assert settings["arguments"] == {"id": 2**53 + 1, "text": "<'>"}
     tab.page.goto("about:blank")  # the loop's page would ask for it again
     assert server.cli("loop", "remove", workspace.id, "job").stdout == "job is removed.\n"

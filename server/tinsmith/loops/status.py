@@ -15,6 +15,7 @@ from tinsmith.loops.schedule import in_words, midnight
 from tinsmith.loops.scheduler import plan
 from tinsmith.loops.shapes import HistoryEntry, ItemStatus, LoopStatus
 from tinsmith.store.tables.loops import history, items, loops
+from tinsmith.workspace.settings import LoopSettings
 
 Key = tuple[str, str]
 
@@ -26,6 +27,12 @@ async def statuses(home: Home, listed: Sequence[Loop]) -> list[LoopStatus]:
         for loop in listed
         for key in [_key(loop)]
     ]
+
+
+def shown_settings(loop: Loop) -> LoopSettings:
+    """The loop's settings as people see them: with no URL under `notify`, since that is often a secret."""
+    hidden = {"notify": "HOOK_HIDDEN"} if "/" in (loop.settings.notify or "") else {}
+    return loop.settings.model_copy(update=hidden)
 
 
 async def _rows(home: Home, listed: Sequence[Loop]) -> dict[Key, Any]:
@@ -75,9 +82,7 @@ async def _spent(home: Home, listed: Sequence[Loop]) -> dict[Key, LoopSpending]:
 async def _status(
     home: Home, loop: Loop, row: Any, counts: dict[ItemStatus, int], spent: LoopSpending
 ) -> LoopStatus:
-    settings, last = loop.settings, HistoryEntry.model_validate_json(row.last) if row.last else None
-    if "/" in (settings.notify or ""):  # a webhook's URL is often a secret
-        settings = settings.model_copy(update={"notify": "HOOK_HIDDEN"})
+    settings, last = shown_settings(loop), HistoryEntry.model_validate_json(row.last) if row.last else None
     undecided = row.proposal and (await get_proposal(home, row.proposal)).status == "open"
     waits = last and last.status == "waiting_approval"
     wakes = filter(None, [row.schedule, settings.webhook_secret_env and "webhook"])

@@ -13,7 +13,7 @@ from tinsmith.loops.calling import tool_named
 from tinsmith.loops.definition import CHECK, CONTRACT, LOG, STATE, TRIGGER, Loop, loops_in, open_loop
 from tinsmith.loops.forgetting import forget, has_run
 from tinsmith.loops.shapes import LoopStatus
-from tinsmith.loops.status import statuses
+from tinsmith.loops.status import shown_settings, statuses
 from tinsmith.people.caller import Caller
 from tinsmith.service.authoring import remove_folder
 from tinsmith.service.versions import require_unchanged
@@ -81,7 +81,7 @@ async def change_loop(home: Home, caller: Caller, workspace_id: str, name: str, 
     _require_editor(home, caller, workspace_id)
     async with home.lock("loop settings", workspace_id):
         loop = await open_loop(home, workspace_id, name)
-        require_unchanged(f"the settings of {name}", loop.settings, edit.version)
+        require_unchanged(f"the settings of {name}", shown_settings(loop), edit.version)
         if not (edit.run or loop.has(CONTRACT)):
             raise Invalid("bad_request", f"{name} has no contract, so it needs a tool to run.")
         settings = edit.model_dump(exclude={"version"})
