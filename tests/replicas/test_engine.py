@@ -76,6 +76,15 @@ def test_a_loops_timer_is_kept_by_dbos(tmp_path, models):
         workspace = looping(server, {TRIGGER: counting}, every="1s")
         eventually(lambda: (workspace.get("/loops/job")["cursor"] or 0) >= 2)
 
+        # Its timer goes off during a tick by hand, which finds nothing.
+        slow_at_first = """export default async ({ cursor }) => {
+          if (!cursor) await new Promise((done) => setTimeout(done, 2200));
+          return { items: [], cursor: 1 };
+        };"""
+        other = looping(server, {TRIGGER: slow_at_first}, every="2s")
+        eventually(lambda: server.http.post(f"{other.path}/loops/job/tick").is_success)
+        eventually(lambda: other.get("/loops/job/history")[0]["cause"] == "schedule")
+
 
 def test_a_caller_whose_share_of_the_queue_is_full_gets_a_429_and_others_do_not(
     tmp_path, models, database_variables

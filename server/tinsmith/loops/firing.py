@@ -144,5 +144,6 @@ async def _fire(
         home.database.put(history, **row_of(loop.key, entry))
     else:
         await settle(home, run, entry)
-        home.changed_loops.put_nowait((loop.workspace.id, loop.name))
+    # A timer or a webhook that came meanwhile found the loop busy.
+    home.changed_loops.put_nowait((loop.workspace.id, loop.name))
     return run
