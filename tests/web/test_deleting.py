@@ -5,7 +5,7 @@ import tomllib
 from playwright.sync_api import expect
 
 from tests.people.staff import TOOLS, Person, code_of, released
-from tests.support.model import say
+from tests.support.model import call, say
 
 
 def test_a_deleted_workspace_leaves_its_audit_and_nothing_for_a_namesake(tab, server, api):
@@ -43,6 +43,37 @@ def test_a_deleted_workspace_leaves_its_audit_and_nothing_for_a_namesake(tab, se
     again = Person(server, new, name=ann.name).http
     assert [secret["state"] for secret in again.get(f"{new.path}/secrets").json()] == ["shared"]
     assert again.put(f"{new.path}/conversations/mine/files/note.txt", content="Hers").json()["new"]
+
+
+def test_a_namesake_has_none_of_the_files_that_direct_calls_wrote(server):
+    notes = """
+    export const keep = () => Deno.writeTextFile("data/note.txt", "Hers");
+    export const recall = () => Deno.readTextFile("data/note.txt").catch(() => "nothing");
+    """
+    old = released(server, {"tools.js": notes})
+    old.call("keep")
+    assert old.call("recall")["result"] == "Hers"
+
+    server.http.delete(old.path, params={"confirm": old.id}).raise_for_status()
+
+    assert released(server, {"tools.js": notes}, id=old.id).call("recall")["result"] == "nothing"
+
+
+def test_a_deleted_conversation_begins_no_queued_turn_and_its_id_starts_afresh(server, api):
+    workspace = server.workspace(allow=[api.host])
+    write = call("execute_code", code=f"await fetch('{api.url}/pets', {{ method: 'POST' }})")
+    workspace.model.script(say("Noted"), write, say("Hello"))
+    workspace.chat("The first message", conversation="mine")
+    waiting = workspace.chat("Add a pet", conversation="mine")
+    queued = workspace.chat("And then this", conversation="mine")
+
+    server.http.delete(f"{workspace.path}/conversations/mine").raise_for_status()
+
+    assert (server.run(queued["id"])["status"], server.events(queued["id"])[1:-1]) == ("cancelled", [])
+    assert workspace.chat("Anew", conversation="mine")["output"] == "Hello"
+    assert "The first message" not in str(workspace.model.requests[-1])
+    [step] = [event for event in server.events(waiting["id"]) if event["type"] == "model_call"]
+    assert "The first message" in server.http.get(f"/runs/{waiting['id']}/prompts/{step['seq']}").text
 
 
 def test_a_release_is_deleted_unless_it_is_live_or_in_use(tab, server, api):

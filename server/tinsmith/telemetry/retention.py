@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
@@ -99,13 +99,20 @@ async def _erase_loop_history(home: Home, before: float) -> None:
 async def erase_conversations(home: Home, *which: sa.ColumnElement[bool]) -> None:
     """Erase these conversations, each with the files that are its own."""
     while rows := await home.database.rows(conversations.select().where(*which).limit(BATCH)):
-        for row in rows:
-            name = session_of(row.caller, row.id)
-            scratch = home.workspaces.layer(row.workspace, name, Folder(home.workspaces.root / row.workspace))
-            await asyncio.to_thread(scratch.discard)
-        await home.workspaces.layers.erase_discarded()  # while the rows that name them remain
+        await erase_scratch_files(home, [(row.workspace, session_of(row.caller, row.id)) for row in rows])
         erased = _KEY.in_([(row.id, row.workspace, row.caller) for row in rows])
         await home.database.execute(conversations.delete().where(erased, *which))
+
+
+async def erase_scratch_files(home: Home, sessions: Iterable[tuple[str, str]]) -> None:
+    """Erase what these sessions, each given with its workspace, have written in releases.
+
+    Do this while the rows that name the sessions remain, since a layer cannot be found without its name.
+    """
+    for workspace_id, session in sessions:
+        scratch = home.workspaces.layer(workspace_id, session, Folder(home.workspaces.root / workspace_id))
+        await asyncio.to_thread(scratch.discard)
+    await home.workspaces.layers.erase_discarded()
 
 
 def _age(home: Home, variable: str) -> float | None:
