@@ -1,7 +1,5 @@
 """The route by which `tinsmith doctor` examines a running server."""
 
-from contextlib import nullcontext
-
 from fastapi import Request
 
 from tinsmith.api.routing import asker, new_router
@@ -13,6 +11,4 @@ router = new_router("doctor")
 @router.post("/doctor")
 async def examine(request: Request) -> list[doctor.Diagnosis]:
     """Check this server's sandbox, database, settings and variables. Each model gets one small call."""
-    home, caller = asker(request)
-    caller.require("admin")
-    return await doctor.examine(nullcontext(home))
+    return await doctor.examine_server(*asker(request))

@@ -1,7 +1,7 @@
 """Whether this machine and this home are fit to serve. Each check does the real thing."""
 
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from importlib.metadata import version
 from typing import Literal
 
@@ -13,7 +13,7 @@ from tinsmith.home import Home
 from tinsmith.models.catalog import ModelFacts, retirement
 from tinsmith.net.certificates import trusted_context
 from tinsmith.notify.destinations import Destination, probe
-from tinsmith.people.caller import ADMIN
+from tinsmith.people.caller import ADMIN, Caller
 from tinsmith.tools.context import inspection
 from tinsmith.tools.sandbox import run_job, value_of
 from tinsmith.workspace.notify_settings import holds_credential, is_variable
@@ -42,7 +42,14 @@ class Diagnosis(BaseModel):
     detail: str
 
 
+async def examine_server(home: Home, caller: Caller) -> list[Diagnosis]:
+    """Run the checks on a home that is being served."""
+    caller.require("admin")
+    return await examine(nullcontext(home))
+
+
 async def examine(opening: AbstractAsyncContextManager[Home]) -> list[Diagnosis]:
+    """Open a home, and run every check. A home that does not open is a finding too."""
     findings = []
     try:
         async with opening as home:

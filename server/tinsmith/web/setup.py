@@ -8,10 +8,10 @@ from pydantic import BaseModel
 from tinsmith.api.routing import asker
 from tinsmith.egress.allowances import reachable
 from tinsmith.egress.overlap import common, fewest, holds, spelled
-from tinsmith.egress.rules import as_pasted, parse_rule
+from tinsmith.egress.rules import parse_rule
 from tinsmith.errors import Conflict, TinsmithError
 from tinsmith.home import Home
-from tinsmith.service import binding, deleting, notify, secrets, specs, workspaces
+from tinsmith.service import deleting, granting, notify, secrets, specs
 from tinsmith.web.pages import action_router, fragment, page, page_router
 from tinsmith.workspace import secret_schemes
 from tinsmith.workspace.settings import Settings
@@ -20,7 +20,7 @@ pages = page_router("/ui/w/{ref}")
 actions = action_router("/ui/w/{ref}")
 
 
-class Grant(BaseModel, extra="forbid"):
+class HostsToAllow(BaseModel, extra="forbid"):
     hosts: list[str] = []
     secret: str | None = None
 
@@ -71,17 +71,8 @@ async def try_destination(request: Request, ref: str, name: str) -> None:
 
 
 @actions.post("/grants", status_code=204)
-async def grant(request: Request, ref: str, body: Grant) -> None:
-    home, caller = asker(request)
-    caller.require("admin")
-    settings = home.workspaces.settings(ref)
-    if body.secret in settings.secrets:
-        raise Conflict("already_bound", f"{body.secret} is bound already.", "Change it in the list above.")
-    if inherited := workspaces.inherited_hosts(home, ref):
-        workspaces.grant(home, caller, ref, inherited)
-    workspaces.grant(home, caller, ref, [*map(as_pasted, body.hosts)], [body.secret] if body.secret else [])
-    if body.secret:
-        await binding.bind_as_specs_say(home, caller, ref, [body.secret])
+async def grant(request: Request, ref: str, body: HostsToAllow) -> None:
+    await granting.allow_hosts(*asker(request), ref, body.hosts, body.secret)
 
 
 def _rules_in_force(home: Home, settings: Settings) -> dict[str, list[str] | None]:
