@@ -51,7 +51,7 @@ def error_response(error: TinsmithError, status: int | None = None) -> Response:
 
 def openai_error(error: TinsmithError, status: int) -> dict[str, Any]:
     kind = "server_error" if status >= 500 else _OPENAI_TYPES.get(status, "invalid_request_error")
-    message = " ".join(filter(None, [error.message, error.hint]))  # their clients show nothing else
+    message = error.with_hint  # their clients show nothing else
     return {"error": {**error.as_dict(), "message": message, "type": kind, "param": None}}
 
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Body, Query, Request, Response
+from fastapi import Body, Request, Response
 
 from tinsmith.api.paging import Page
-from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
+from tinsmith.api.routing import Limit, Wait, asker, json_response, link_next, new_router
 from tinsmith.evals.definition import Eval
 from tinsmith.evals.export import as_html, as_junit
 from tinsmith.evals.report import EvalPlan, EvalReport
@@ -25,7 +25,7 @@ async def run_evals(
     request: Request,
     id: str,
     plan: Annotated[EvalPlan, Body()],
-    wait: Annotated[bool, Query(description="If false, answer at once with the run, to follow it")] = True,
+    wait: Wait = True,
 ) -> Response:
     """Check the checks, run the trials, and report."""
     run = await evals.start_eval(*asker(request), id, plan)

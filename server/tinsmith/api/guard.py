@@ -43,7 +43,7 @@ class Guard:
             try:
                 home = scope["home"] = await self._home_for(scope)
             except TinsmithError as failure:
-                logger.error("The home cannot be opened. %s %s", failure.message, failure.hint or "")
+                logger.error("The home cannot be opened. %s", failure.with_hint)
                 answer = error_response(_NOT_OPEN)
             else:
                 answer = await _Admission(home).answer(HTTPConnection(scope))

@@ -2,9 +2,9 @@
 
 from typing import Annotated, Literal
 
-from fastapi import Body, Query, Request, Response
+from fastapi import Body, Request, Response
 
-from tinsmith.api.routing import Limit, asker, json_response, link_next, new_router
+from tinsmith.api.routing import Limit, Wait, asker, json_response, link_next, new_router
 from tinsmith.improve.report import as_html
 from tinsmith.improve.shapes import Improvement, ImprovePlan, RoundReview
 from tinsmith.runs.shapes import Run
@@ -18,7 +18,7 @@ async def start_improvement(
     request: Request,
     id: str,
     plan: Annotated[ImprovePlan, Body()],
-    wait: Annotated[bool, Query(description="If false, answer at once with the run, to follow it")] = True,
+    wait: Wait = True,
 ) -> Response:
     """Change one thing a round until the eval's numbers stop moving, and propose the best version."""
     run = await improve.start_improvement(*asker(request), id, plan)

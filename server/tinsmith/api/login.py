@@ -73,7 +73,7 @@ async def _own_form(request: Request) -> dict[str, str]:
 
 
 def failed_page(failure: TinsmithError) -> Response:
-    return _page("You are not signed in", f"{failure.message} {failure.hint or ''}", failure.status)
+    return _page("You are not signed in", failure.with_hint, failure.status)
 
 
 def _page(title: str, text: str, status: int = 200, form: dict[str, str] | None = None) -> Response:

@@ -6,7 +6,17 @@ from fastapi import Query, Request, Response
 
 from tinsmith.api.calls import WAITING
 from tinsmith.api.paging import Page
-from tinsmith.api.routing import BYTES, Limit, Offset, asker, json_response, link_next, new_router, read_body
+from tinsmith.api.routing import (
+    BYTES,
+    Limit,
+    Offset,
+    Wait,
+    asker,
+    json_response,
+    link_next,
+    new_router,
+    read_body,
+)
 from tinsmith.loops.shapes import Day, HistoryEntry, Item, ItemStatus, LoopChange, LoopDetail, LoopStatus
 from tinsmith.loops.webhooks import MAX_BODY_BYTES
 from tinsmith.runs.shapes import Run
@@ -14,7 +24,6 @@ from tinsmith.service import loop_editing, loops
 
 router = new_router("loops")
 _LOOP = "/workspaces/{id}/loops/{name}"
-Wait = Annotated[bool, Query(description="If false, answer at once with the run, to follow it")]
 
 
 @router.post(f"{_LOOP}/tick", response_model=Run, responses=WAITING)

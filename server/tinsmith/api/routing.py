@@ -23,6 +23,7 @@ MAX_JSON_BYTES = 16 << 20
 MAX_JSON_DEPTH = 100
 Limit = Annotated[int, Query(ge=1, le=10_000)]
 Offset = Annotated[int, Query(ge=0, le=2**31)]
+Wait = Annotated[bool, Query(description="If false, answer at once with the run, to follow it")]
 BYTES: dict[str, Any] = {
     "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 }

@@ -1,7 +1,8 @@
 """Asks an API for its description from the user's own machine, as a spec is downloaded from there."""
 
 import asyncio
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import contextmanager
 
 import httpx
 
@@ -26,10 +27,10 @@ def ask_directly(url: str, headers: httpx.Headers) -> tuple[str, bytes]:
 
 async def _asked(url: str, given: httpx.Headers) -> tuple[str, bytes]:
     async def send(method: str, to: str, headers: Headers, body: bytes) -> StreamedResponse:
-        chunks = _exchange(http, http.build_request(method, to, headers=headers, content=body), responses)
-        await anext(chunks)
-        response = responses.pop()
-        return StreamedResponse(response.status_code, response.headers.multi_items(), chunks)
+        with _as_unanswered():
+            request = http.build_request(method, to, headers=headers, content=body)
+            response = await http.send(request, stream=True)
+        return StreamedResponse(response.status_code, response.headers.multi_items(), _chunks(response))
 
     async def ask(spec: Spec, message: Message) -> WholeResponse:
         match = Router([spec]).match(message)
@@ -39,26 +40,26 @@ async def _asked(url: str, given: httpx.Headers) -> tuple[str, bytes]:
         reply = await send(message.method, message.url, headers, message.body)
         return reply.status, reply.headers, b"".join([chunk async for chunk in reply.chunks])
 
-    responses: list[httpx.Response] = []
     async with asyncio.timeout(_SECONDS), httpx.AsyncClient(headers=given, timeout=_SECONDS) as http:
         return await ask_for_description(url, ask)
 
 
-async def _exchange(
-    http: httpx.AsyncClient, request: httpx.Request, responses: list[httpx.Response]
-) -> AsyncGenerator[bytes, None]:
-    """Its first chunk is empty, and comes once the response is in `responses`."""
+async def _chunks(response: httpx.Response) -> AsyncGenerator[bytes, None]:
+    """A response's body, up to the largest size of a spec."""
+    length = 0
     try:
-        response = await http.send(request, stream=True)
-        try:
-            responses.append(response)
-            yield b""
-            length = 0
+        with _as_unanswered():
             async for chunk in response.aiter_bytes():
                 if (length := length + len(chunk)) > MAX_BYTES:
-                    raise too_large(shown(str(request.url)))
+                    raise too_large(shown(str(response.url)))
                 yield chunk
-        finally:
-            await response.aclose()
+    finally:
+        await response.aclose()
+
+
+@contextmanager
+def _as_unanswered() -> Iterator[None]:
+    try:
+        yield
     except httpx.HTTPError as error:
         raise Unanswered(str(error)) from None

@@ -30,7 +30,7 @@ class RunStore(RunWriter):
     async def get(self, run_id: str) -> Run:
         for run in await self.select(runs.c.id == run_id):
             return run
-        raise NotFound("not_found", f"There is no run {run_id!r}.", "GET /runs lists them.")
+        raise no_such_run(run_id)
 
     async def select(
         self, *conditions: sa.ColumnElement[bool], limit: int | None = None, large_outputs: bool = True
@@ -145,6 +145,10 @@ class RunStore(RunWriter):
                 yield event
                 while not queue.empty():
                     yield queue.get_nowait()
+
+
+def no_such_run(run_id: str) -> NotFound:
+    return NotFound("not_found", f"There is no run {run_id!r}.", "GET /runs lists them.")
 
 
 def _run_of(data: str, output: str | None) -> Run:

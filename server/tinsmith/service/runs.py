@@ -2,18 +2,18 @@
 
 from collections.abc import AsyncGenerator, Mapping
 
-from tinsmith.errors import NotFound
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.audit import AuditRow, AuditSearch, search_audit
 from tinsmith.runs.events import Event
+from tinsmith.runs.run_store import no_such_run
 from tinsmith.runs.shapes import Run
 
 
 async def get_run(home: Home, caller: Caller, run_id: str) -> Run:
     run = await home.run_store.get(run_id)
     if caller.only_own not in (None, run.caller):
-        raise NotFound("not_found", f"There is no run {run_id!r}.", "GET /runs lists them.")
+        raise no_such_run(run_id)
     return run
 
 

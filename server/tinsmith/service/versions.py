@@ -16,9 +16,5 @@ def version_of(value: object) -> str:
 
 def require_unchanged(what: str, value: object, version: str) -> None:
     if version != version_of(value):
-        raise changed_meanwhile(what)
-
-
-def changed_meanwhile(what: str) -> Stale:
-    message = f"Nothing was saved: {what} changed after you opened this page."
-    return Stale("stale_form", message, "Reload the page, and make your change again.")
+        message = f"Nothing was saved: {what} changed after you opened this page."
+        raise Stale("stale_form", message, "Reload the page, and make your change again.")
