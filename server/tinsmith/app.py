@@ -77,9 +77,9 @@ def new_home(config: Config, *, serving: bool = False) -> Home:
     home.jobs = {
         **jobs_of(home.runner),
         outbox.SEND: partial(outbox.send, home),
-        timers.RING: partial(timers.ring, home),
+        timers.WAKE: partial(timers.wake_when_due, home),
     }
-    home.runner.observers.append(partial(timers.note_end, home))
+    home.runner.observers.append(partial(timers.note_run_end, home))
     home.run_store.approvals.observers.append(partial(outbox.tell_of_approval, home))
     home.people = People(home)
     home.metrics = Metrics(home)

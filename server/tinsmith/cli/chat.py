@@ -47,7 +47,7 @@ def chat(
             run = RunPrinter(client, quiet=as_json, ask=not as_json).watch(events)
             place = _files_of(workspace, run["conversation"])
             made = {entry["path"]: entry for entry in client.get(place, since=run["created"], limit=10_000)}
-            _hand_over(client, place, made, save)
+            _list_or_save(client, place, made, save)
             return run
 
         if message is not None:
@@ -85,12 +85,12 @@ def call(
         if as_json:
             show_json(answer)
             if save:
-                _hand_over(client, route("runs", answer["run"], "files"), answer["files"], save)
+                _list_or_save(client, route("runs", answer["run"], "files"), answer["files"], save)
             raise typer.Exit(0 if answer["ok"] else WAITING_EXIT if answer["approval"] else 1)
         watcher = RunPrinter(client, quiet=True)
         run = watcher.watch(watcher.events(answer["run"]))
         show_output(run)
-        _hand_over(client, route("runs", run["id"], "files"), run["files"], save)
+        _list_or_save(client, route("runs", run["id"], "files"), run["files"], save)
     raise typer.Exit(conclude(run))
 
 
@@ -103,7 +103,7 @@ def _upload(client: Client, place: str, file: Path) -> str:
         return str(client.send("PUT", place + route(file.name), content=content).json()["path"])
 
 
-def _hand_over(client: Client, place: str, files: dict[str, Shape], folder: Path | None) -> None:
+def _list_or_save(client: Client, place: str, files: dict[str, Shape], folder: Path | None) -> None:
     """Name the files that a run made, or download them. No file that is here already is replaced."""
     for path, entry in files.items():
         if folder is None:

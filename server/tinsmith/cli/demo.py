@@ -40,12 +40,12 @@ def demo(
     from tinsmith.config import Config
     from tinsmith.demo.server import DemoServer
 
-    stage, plays = DemoServer(os.environ), []
+    demo_server, plays = DemoServer(os.environ), []
 
     async def play(home: Home, url: str) -> None:
         try:
             with client_of(url, home.config.token) as client:
-                await asyncio.to_thread(_tell_story, client, stage)
+                await asyncio.to_thread(_tell_story, client, demo_server)
         except Exception:
             signal.raise_signal(signal.SIGTERM)
             raise
@@ -56,11 +56,11 @@ def demo(
             announce(home.config, url)
 
     async def ready(home: Home, url: str) -> None:
-        await stage.open(home)
+        await demo_server.open(home)
         plays.append(asyncio.create_task(play(home, url)))
 
     with TemporaryDirectory(prefix="tinsmith-demo-") as folder:
-        config = Config(Path(folder), stage.environ)
+        config = Config(Path(folder), demo_server.environ)
         try:
             server.serve(config, "127.0.0.1", port if port is not None else 0 if exit_after else 8000, ready)
         except Conflict as error:
@@ -71,7 +71,7 @@ def demo(
         plays[0].result()
 
 
-class _Consenting(RunPrinter):
+class _AnsweringPrinter(RunPrinter):
     def answer(self, approval: Shape) -> bool:
         from tinsmith.cli import plans
 
@@ -84,7 +84,7 @@ class _Consenting(RunPrinter):
         return True
 
 
-def _tell_story(client: Client, stage: DemoServer) -> None:
+def _tell_story(client: Client, demo_server: DemoServer) -> None:
     from importlib.resources import files
 
     from tinsmith.demo.replay import QUESTION, TASK
@@ -95,11 +95,11 @@ def _tell_story(client: Client, stage: DemoServer) -> None:
         events = client.events(
             "POST", route("workspaces", WORKSPACE, "chat"), json={"message": message, "stream": True}
         )
-        run = _Consenting(client, ask=True).watch(events)
+        run = _AnsweringPrinter(client, ask=True).watch(events)
         if run["status"] != "succeeded":
             raise typer.Exit(conclude(run))
 
-    if stage.replayed:
+    if demo_server.replayed:
         say(
             "The model's side is REPLAYED from a script; set TINSMITH_MODEL for a live one.",
             fg="yellow",
@@ -108,17 +108,19 @@ def _tell_story(client: Client, stage: DemoServer) -> None:
     say("The API is a stand-in on this machine. The sandbox, the requests and the freeze are real.")
 
     _heading("1. Drop a spec into a workspace")
-    client.post("/workspaces", {"id": WORKSPACE, "allow": [stage.host], "secrets": [SECRET]})
-    spec = SpecArgument("forge.yaml", files("tinsmith.demo").joinpath("forge.yaml").read_bytes(), stage.api)
+    client.post("/workspaces", {"id": WORKSPACE, "allow": [demo_server.host], "secrets": [SECRET]})
+    spec = SpecArgument(
+        "forge.yaml", files("tinsmith.demo").joinpath("forge.yaml").read_bytes(), demo_server.api
+    )
     show_added(add_spec(client, WORKSPACE, spec))
 
     _heading("2. Chat: the agent writes its tools")
     chat(TASK)
-    if not stage.forge.pulls:
+    if not demo_server.forge.pulls:
         raise TinsmithError(
             "demo_failed", "The agent opened no pull request.", "Try again, or try another model."
         )
-    for pull in stage.forge.pulls:
+    for pull in demo_server.forge.pulls:
         changed = counted(pull["changed_files"], "file")
         say(f"The forge now has pull request #{pull['number']}, changing {changed}.")
 

@@ -25,7 +25,7 @@ from tinsmith.tools.context import open_context
 _REPORTED = 50
 
 
-class Sighting(BaseModel):
+class ShadowResult(BaseModel):
     """What a proposed trigger made of one tick."""
 
     cursor: Any = None
@@ -34,9 +34,9 @@ class Sighting(BaseModel):
     error: str | None = None
 
 
-async def look_beside(
+async def run_shadow_trigger(
     home: Home, loop: Loop, log: RunLog, proposal_id: str, deliveries: list[Any]
-) -> Sighting | None:
+) -> ShadowResult | None:
     """Run the proposed trigger, if there is one, on a cursor of its own. Nothing comes of what it finds."""
     proposal = await get_proposal(home, proposal_id)
     shadow = EvolveDetails(**proposal.details).shadow
@@ -52,10 +52,10 @@ async def look_beside(
             replace(context, workspace=proposed, session=proposal.id), loop, shadow.cursor, deliveries
         )
     except TinsmithError as error:
-        return Sighting(cursor=shadow.cursor, error=error.message)
+        return ShadowResult(cursor=shadow.cursor, error=error.message)
     finally:
         layer.discard()
-    return Sighting(cursor=found.cursor, keys=list(found.items), works=found.work is not None)
+    return ShadowResult(cursor=found.cursor, keys=list(found.items), works=found.work is not None)
 
 
 async def review(
@@ -63,7 +63,7 @@ async def review(
     loop: Loop,
     log: RunLog,
     proposal_id: str,
-    sighting: Sighting | None,
+    result: ShadowResult | None,
     keys: list[str],
     *,
     real_work: bool,
@@ -71,28 +71,28 @@ async def review(
     """Compare what the proposed trigger saw with the work that the tick really had."""
     proposal = await get_proposal(home, proposal_id)
     trial = EvolveDetails(**proposal.details)
-    if proposal.status == "open" and trial.shadow and sighting:
-        for missed in _compare(trial.shadow, sighting, log.run.id, keys, real_work=real_work):
+    if proposal.status == "open" and trial.shadow and result:
+        for missed in _compare(trial.shadow, result, log.run.id, keys, real_work=real_work):
             message = f"The trigger of {proposal.id} would have skipped real work: {missed}."
             log.note(Note(code="trigger_would_miss", message=message))
             page = f"proposals/{proposal.id}"
             await outbox.tell(home, loop.notice("trigger_would_miss", proposal.id, message, page, log.run.id))
-        await _keep(home, proposal, trial)
+        await _save_details(home, proposal, trial)
     await apply_if_ready(home, loop, proposal)
 
 
 async def apply_if_ready(home: Home, loop: Loop, proposal: Proposal) -> bool:
-    """Also stops following a proposal that has been decided."""
+    """Apply a change that may apply itself, and say whether it is applied. The loop drops a decided one."""
     trial = EvolveDetails(**proposal.details)
-    if proposal.status == "open" and loop.settings.auto_apply and _has_proved_itself(loop, trial):
+    if proposal.status == "open" and loop.settings.auto_apply and _may_apply_itself(loop, trial):
         try:
             proposal = await deciding.apply(home, proposal.id, loop.caller)
         except TinsmithError as error:
             trial.concerns.append(f"It could not be applied: {error.message}")
-            await _keep(home, proposal, trial)
+            await _save_details(home, proposal, trial)
     if proposal.status == "applied":
         trial.applied = proposal.decided
-        await _keep(home, proposal, trial)
+        await _save_details(home, proposal, trial)
     if proposal.status != "open":
         followed = loop.owns(loops), loops.c.proposal == proposal.id
         await home.database.execute(
@@ -128,7 +128,7 @@ async def list_changes(home: Home, loop: Loop) -> list[LoopChange]:
 async def disown_changes(home: Home, loop: Loop) -> None:
     """Mark its proposals as those of a loop that is gone. They stay among the workspace's."""
     for proposal in await _proposals_of(home, loop):
-        await _keep(home, proposal, EvolveDetails(**proposal.details | {"loop_removed": True}))
+        await _save_details(home, proposal, EvolveDetails(**proposal.details | {"loop_removed": True}))
 
 
 async def _proposals_of(home: Home, loop: Loop) -> list[Proposal]:
@@ -137,26 +137,31 @@ async def _proposals_of(home: Home, loop: Loop) -> list[Proposal]:
     return [each for each in named if not each.details.get("loop_removed")]
 
 
-def _compare(shadow: Shadow, sighting: Sighting, tick: str, keys: list[str], *, real_work: bool) -> list[str]:
+def _compare(
+    shadow: Shadow, result: ShadowResult, tick: str, keys: list[str], *, real_work: bool
+) -> list[str]:
     """Add a tick to the trial, and give what the proposed trigger missed in it."""
     seen = set(shadow.keys)
-    fresh = [key for key in sighting.keys if key not in seen]
+    fresh = [key for key in result.keys if key not in seen]
     seen.update(fresh)
-    woke = sighting.works or bool(fresh)
-    missed = [] if sighting.works else [f"item {key}" for key in keys if key not in seen]
+    woke = result.works or bool(fresh)
+    missed = [] if result.works else [f"item {key}" for key in keys if key not in seen]
     if real_work and not woke:
         missed.append(f"run {tick}")
     shadow.ticks += 1
-    shadow.skipped += not (woke or sighting.error)
+    shadow.skipped += not (woke or result.error)
     shadow.real_work += real_work or bool(keys)
-    shadow.cursor, shadow.keys = sighting.cursor, (shadow.keys + fresh)[-MAX_ITEMS:]
+    shadow.cursor, shadow.keys = result.cursor, (shadow.keys + fresh)[-MAX_ITEMS:]
     shadow.missed = (shadow.missed + missed)[:_REPORTED]
-    shadow.errors = (shadow.errors + ([sighting.error] if sighting.error else []))[:_REPORTED]
+    shadow.errors = (shadow.errors + ([result.error] if result.error else []))[:_REPORTED]
     return missed[:_REPORTED]
 
 
-def _has_proved_itself(loop: Loop, trial: EvolveDetails) -> bool:
-    """A trigger that skips everything does well on a quiet day, so it must have met real work."""
+def _may_apply_itself(loop: Loop, trial: EvolveDetails) -> bool:
+    """Whether a change has no concerns, and its trigger has run long enough with no miss or error.
+
+    A trigger that skips everything does well on a quiet day, so it must have met real work.
+    """
     shadow = trial.shadow
     if trial.concerns or shadow is None:
         return not trial.concerns
@@ -167,7 +172,7 @@ def _has_proved_itself(loop: Loop, trial: EvolveDetails) -> bool:
     )
 
 
-async def _keep(home: Home, proposal: Proposal, trial: EvolveDetails) -> None:
+async def _save_details(home: Home, proposal: Proposal, trial: EvolveDetails) -> None:
     proposal.details = trial.model_dump(mode="json")
     with suppress(Conflict):  # a person has just decided
         await save(home, proposal, was=proposal.status)

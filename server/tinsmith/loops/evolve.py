@@ -114,7 +114,7 @@ async def _conclude(
 
 
 async def _follow(home: Home, loop: Loop, proposal: Proposal, earlier: str | None) -> None:
-    """A loop has one open change at a time, and the newer was made with more to go on."""
+    """Make this the loop's one open change, and discard the earlier one."""
     if earlier and (await get_proposal(home, earlier)).status == "open":
         await deciding.discard(home, earlier, loop.caller)
     await home.database.execute(loops.update().where(loop.owns(loops)).values(proposal=proposal.id))
@@ -123,7 +123,7 @@ async def _follow(home: Home, loop: Loop, proposal: Proposal, earlier: str | Non
 async def _new_writes(
     home: Home, loop: Loop, proposal: Proposal, before: Contents, after: Contents
 ) -> list[str]:
-    """A release may make the writes that its tools were seen to make, so a new one is a new permission."""
+    """The writes that a change would add to the release. Each would be a new permission."""
     workspace = loop.workspace
     if not (workspace.release and any(finding.weight == "write" for finding in proposal.findings)):
         return []
@@ -150,7 +150,7 @@ def _concerns(loop: Loop, proposal: Proposal, before: Contents, after: Contents)
 
 
 def _lost_boundaries(old: str, new: str) -> list[str]:
-    """With no such heading in the old contract, any line may be a boundary."""
+    """The lines under Boundaries that the new contract lacks. With no such heading, every line counts."""
     if _BOUNDARIES.search(old):
         old, new = ("\n".join(_BOUNDARIES.findall(contract)) for contract in (old, new))
     kept = " ".join(new.split())

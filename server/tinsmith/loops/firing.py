@@ -33,7 +33,7 @@ _CLAIM_ACTIVE = _CLAIM.where(loops.c.paused.is_(None))
 _BEGIN = history.insert()
 
 
-async def enrol(home: Home, loop: Loop) -> Any:
+async def ensure_row(home: Home, loop: Loop) -> Any:
     """The loop's row, made if it has none."""
     query = sa.select(loops).where(loop.owns(loops))
     while not (rows := await home.database.rows(query)):
@@ -56,21 +56,21 @@ async def by_hand(home: Home, loop: Loop, *, evolve: bool = False, wait: bool = 
         return run
     await home.runner.end_abandoned()
     if wait and not evolve:
-        await _outwait_evolve_run(home, loop)
+        await _wait_for_evolve_run(home, loop)
     await catch_up(home, loop)
-    row = await enrol(home, loop)
+    row = await ensure_row(home, loop)
     if row.paused and not evolve:
         hint = f"Resume it with `tinsmith loop resume {loop.workspace.id} {loop.name}`."
         raise Conflict("loop_paused", f"{loop.name} is paused. {row.paused}", hint)
     if run := await attempt():
         return run
-    latest = (await enrol(home, loop)).latest
+    latest = (await ensure_row(home, loop)).latest
     message = f"Run {latest} of {loop.name} has not ended, and ticks never overlap."
     raise Conflict("loop_busy", message, "Wait for it, answer its approval, or cancel it.", run=latest)
 
 
 async def when_due(home: Home, loop: Loop, row: Any, now: float) -> None:
-    """`row` is the loop as it was when it was found to be due. Only the first replica queues its run."""
+    """Queue the run that is due, on the first replica to ask. `row` is the loop as it was found."""
     claim = _CLAIM_ACTIVE.where(loops.c.latest.is_not_distinct_from(row.latest))
     if row.evolve_due:
         await _fire(home, loop, "evolve", "schedule", claim)
@@ -82,26 +82,27 @@ async def when_due(home: Home, loop: Loop, row: Any, now: float) -> None:
 
 
 async def pause(home: Home, loop: Loop, reason: str) -> None:
-    await enrol(home, loop)
+    await ensure_row(home, loop)
     await home.database.execute(loops.update().where(loop.owns(loops)).values(paused=reason))
 
 
 async def resume(home: Home, loop: Loop) -> None:
-    """The ticks missed meanwhile collapse into one. What failed during an outage is tried again."""
+    """End a pause. The ticks missed meanwhile become one, and the items that failed are tried again."""
     change = loops.update().where(loop.owns(loops), loops.c.paused.is_not(None))
     if await home.database.execute(change.values(paused=None, trigger_failures=0, work_failures=0)):
         await retry(home, loop)
 
 
 async def retry(home: Home, loop: Loop) -> None:
+    """Queue again the items that were set aside, and have the loop's timer set."""
     if await queue.requeue(home, loop, "failed") and loop.settings.webhook_secret_env:
         await home.database.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
     home.changed_loops.put_nowait((loop.workspace.id, loop.name))
 
 
-async def _outwait_evolve_run(home: Home, loop: Loop) -> None:
-    """It starts by itself and does none of the loop's work, so it is no reason to turn a tick away."""
-    for latest in await entries(home, loop, history.c.run == (await enrol(home, loop)).latest):
+async def _wait_for_evolve_run(home: Home, loop: Loop) -> None:
+    """Wait if an evolve run holds the loop. It starts by itself, so it should not turn a tick away."""
+    for latest in await entries(home, loop, history.c.run == (await ensure_row(home, loop)).latest):
         if latest.kind == "evolve":
             with suppress(NotFound):  # it died before it began
                 await home.run_store.wait(latest.run)
@@ -110,6 +111,7 @@ async def _outwait_evolve_run(home: Home, loop: Loop) -> None:
 async def _fire(
     home: Home, loop: Loop, kind: Literal["tick", "evolve"], cause: Cause, claim: Any, *, wait: bool = False
 ) -> Run | None:
+    """Claim the loop, and start its run. Gives None if the claim fails."""
     entry = HistoryEntry(run=new_id("run"), kind=kind, time=time.time(), cause=cause)
 
     def transact(connection: sa.Connection) -> Any:

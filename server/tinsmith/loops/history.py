@@ -18,13 +18,14 @@ from tinsmith.runs.shapes import UNFINISHED, Status, Usage
 from tinsmith.store.tables.loops import history, loops
 
 LOG_ENTRIES = 200
+# Whether a loop has no run under way.
 # Asked as "has ended" and not as "is not running": of two claims at once on Postgres, the second sees the
 # first's `latest`, but not yet its entry.
 FREE = loops.c.latest.is_(None) | sa.exists().where(
     history.c.run == loops.c.latest, *(history.c.status != status for status in UNFINISHED)
 )
 NOT_SKIPPED = history.c.status.in_([status for status in get_args(Status) if status != "skipped"])
-"""Spelt out, so that the index can be used."""
+"""Every status but `skipped`. They are spelt out, so that the index can be used."""
 SPENT = (
     sa.func.coalesce(sa.func.sum(history.c.cost), 0),
     sa.func.count().filter(history.c.worked),
@@ -82,7 +83,7 @@ async def allowance(home: Home, loop: Loop) -> dict[str, float]:
 
 
 async def figures(home: Home, loop: Loop, since: float, until: float = math.inf) -> Figures:
-    """Evolve runs are counted apart: they are the price of a change, and not its effect."""
+    """What the loop did and spent in a period. Evolve runs, the price of a change, are counted apart."""
     during = history.c.time >= since, history.c.time < until
     count = sa.select(sa.func.count()).where(loop.owns(history), history.c.status == "skipped", *during)
     [[skipped]], stretch = await home.database.rows(count), await eventful(home, loop, *during)
@@ -115,7 +116,7 @@ def total_cost(usages: Iterable[Usage]) -> float | None:
 
 
 def log_line(entry: HistoryEntry) -> str:
-    """One line, so that no text from an API or a model can pose as another entry."""
+    """An entry of log.md. It is one line, so that no text from an API or a model can pose as another."""
     when = datetime.fromtimestamp(entry.time, UTC).strftime("%Y-%m-%d %H:%M:%SZ")
     what = f"item {entry.key}" if entry.key else entry.kind
     verdict = "" if entry.verdict == "unchecked" else f", {entry.verdict}"

@@ -21,7 +21,8 @@ from tinsmith.runs.shapes import session_of
 from tinsmith.store.tables.loops import loops
 
 logger = logging.getLogger(__name__)
-_LENT = "lent.md"
+_LAST_COPIED = "lent.md"
+"""Beside the loop's layer: the state as it was last copied in or out, to tell what a run changed."""
 
 
 async def read_state(home: Home, loop: Loop) -> str:
@@ -35,32 +36,32 @@ async def read_state(home: Home, loop: Loop) -> str:
     return in_folder
 
 
-async def lend(home: Home, loop: Loop) -> None:
-    """Put a frozen workspace's state where its runs read files. A change not yet taken back is kept."""
+async def copy_state_in(home: Home, loop: Loop) -> None:
+    """Put a frozen workspace's state where its runs read files. A change not yet copied out is kept."""
     if loop.workspace.release:
         scratch, state = _scratch(home, loop), await read_state(home, loop)
-        receipt = Folder(scratch.place)
-        if not receipt.stat(_LENT) or receipt.text(_LENT) != state:
+        record = Folder(scratch.place)
+        if not record.stat(_LAST_COPIED) or record.text(_LAST_COPIED) != state:
             scratch.write(loop.path(STATE), state.encode())
-            receipt.write(_LENT, state.encode())
+            record.write(_LAST_COPIED, state.encode())
 
 
 @asynccontextmanager
-async def at_hand(home: Home, loop: Loop) -> AsyncIterator[None]:
+async def files_in_place(home: Home, loop: Loop) -> AsyncIterator[None]:
     """Within this a run finds both files, and what it writes to its state is kept however it ends."""
     if not loop.workspace.release:
         yield
         return
-    await lend(home, loop)
+    await copy_state_in(home, loop)
     _scratch(home, loop).write(loop.path(LOG), (await latest_log(home, loop)).encode())
     try:
         yield
     finally:
-        await _take_back(home, loop)
+        await _copy_state_out(home, loop)
 
 
 def write_to_folder(home: Home, loop: Loop, file: str, text: str, *, append: bool = False) -> None:
-    """The database has it too, so a folder that is read-only, or gone, loses nothing."""
+    """Write a loop's file in the draft's folder, if that can be done. The database has the text too."""
     try:
         folder = home.workspaces.folder(loop.workspace.id)
         if loop.workspace.id not in home.workspaces.mounted and folder.stat(f"loops/{loop.name}"):
@@ -71,16 +72,17 @@ def write_to_folder(home: Home, loop: Loop, file: str, text: str, *, append: boo
         logger.debug("%s was not written: %s", loop.path(file), error.message)
 
 
-async def _take_back(home: Home, loop: Loop) -> None:
+async def _copy_state_out(home: Home, loop: Loop) -> None:
+    """Store the state that a run has changed in its layer."""
     scratch, path = _scratch(home, loop), loop.path(STATE)
-    receipt, state = Folder(scratch.place), _text(scratch, path)
-    if state != _text(receipt, _LENT):
+    record, state = Folder(scratch.place), _text(scratch, path)
+    if state != _text(record, _LAST_COPIED):
         write_to_folder(home, loop, STATE, state)
         folder = home.workspaces.folder(loop.workspace.id)
         # File systems round their times down.
         saved = {"state": state, "state_file": _text(folder, path), "state_saved": time.time() - 1}
         await home.database.execute(loops.update().where(loop.owns(loops)).values(saved))
-        receipt.write(_LENT, state.encode())
+        record.write(_LAST_COPIED, state.encode())
 
 
 def _scratch(home: Home, loop: Loop) -> Layer:

@@ -1,4 +1,4 @@
-"""Noticing that a schedule has changed. It is in a file, which an editor changes without a word."""
+"""Noticing that a schedule has changed. It is in a file that anyone may edit, so the files are polled."""
 
 import asyncio
 import time
@@ -24,7 +24,7 @@ class Scheduler:
         self._next_scan = 0.0
 
     async def notice_changes(self) -> None:
-        """With many workspaces this is done less often, so that it stays a small share of a core."""
+        """Plan the loops whose settings have changed. Many workspaces are scanned less often."""
         if time.monotonic() < self._next_scan:
             return
         workspace_ids = self._home.workspaces.ids()

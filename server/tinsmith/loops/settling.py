@@ -79,18 +79,18 @@ async def settle(home: Home, run: Run, begun: HistoryEntry) -> None:
         if not (connection.execute(change).rowcount and run.finished):
             return None
         consequences = _Consequences(home, connection, loop, entry, denied=bool(verified and verified.denied))
-        consequences.draw()
+        consequences.apply()
         return consequences
 
-    drawn = await home.database.write(transact)
-    if drawn and entry.status != "skipped":
+    applied = await home.database.write(transact)
+    if applied and entry.status != "skipped":
         write_to_folder(home, loop, LOG, log_line(entry), append=True)
-    if drawn and drawn.told_of_failure and home.run_store.engine:
+    if applied and applied.told_of_failure and home.run_store.engine:
         await _look_for_drift(home, loop)
 
 
 async def _look_for_drift(home: Home, loop: Loop) -> None:
-    """A release that begins to fail may have met a changed API. A live test sends no write, and tells."""
+    """Start a live test, which sends no write. A release that begins to fail may have met a changed API."""
     if release := loop.workspace.release:
         whose = {"workspace": loop.workspace.id, "release": release.release, "caller": loop.caller}
         run = LIVE.new(RunInput(), terms=RunOptions(writes="rehearse"), **whose)
@@ -98,7 +98,7 @@ async def _look_for_drift(home: Home, loop: Loop) -> None:
 
 
 def _died_unstored(home: Home, entry: HistoryEntry) -> bool:
-    """The only server of a database need not wait to know that the one before it is gone."""
+    """Whether a claimed run will never be stored. A database's only server knows that as it starts."""
     alone = home.serving and not home.database.shared
     return (alone and entry.time < home.runner.began) or abs(time.time() - entry.time) > START_SECONDS
 
@@ -123,6 +123,8 @@ def _entry(begun: HistoryEntry, run: Run, verified: Verified | None) -> HistoryE
 
 
 class _Consequences:
+    """The changes to a loop's rows, and the notices, that follow from one run's end."""
+
     def __init__(
         self, home: Home, connection: sa.Connection, loop: Loop, entry: HistoryEntry, *, denied: bool
     ) -> None:
@@ -136,7 +138,7 @@ class _Consequences:
         self._cause = cause_of(entry.error)
         self.told_of_failure = False
 
-    def draw(self) -> None:
+    def apply(self) -> None:
         entry, every = self._entry, self._loop.settings.evolve_every
         if entry.kind == "evolve":
             self._change(runs_since_evolve=0, evolve_due=False)
@@ -153,7 +155,7 @@ class _Consequences:
             self._plan_leftovers()
 
     def _count_failures(self) -> None:
-        """A quiet tick shows that the trigger works, and says nothing of the agent."""
+        """Count the ticks that fail in a row, and pause at the limit. A skipped one clears the trigger's."""
         if self._excused or self._entry.status == "cancelled":
             return
         if not (self._succeeded or self._entry.status == "skipped"):
@@ -197,7 +199,7 @@ class _Consequences:
             self._tell("item_failed", text)
 
     def _plan_leftovers(self) -> None:
-        """A loop that only a webhook wakes has no next tick of its own."""
+        """Wake the loop again after an interrupted tick, or for a webhook's work that is left over."""
         settings = self._loop.settings
         clocked = settings.every or settings.cron
         interrupted = self._entry.cause if self._code == "interrupted" else None
@@ -218,7 +220,7 @@ class _Consequences:
         return self._connection.execute(change).rowcount
 
     def _tell_if_first_failure(self) -> None:
-        """Once for a tick and all its items, and not again until a tick has done well."""
+        """Send a notice: once for a tick and all its items, and not again until a tick has done well."""
         failing = sa.select(loops.c.trigger_failures + loops.c.work_failures).where(self._loop.owns(loops))
         if self._connection.scalar(failing):
             return

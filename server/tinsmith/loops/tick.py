@@ -34,7 +34,7 @@ class Triggered(Event):
     works: bool
     """Whether the tick itself is the run."""
     work: Any = None
-    shadow: changes.Sighting | None = None
+    shadow: changes.ShadowResult | None = None
 
 
 async def drive(home: Home, log: RunLog, given: FiringInput) -> object:
@@ -46,7 +46,7 @@ async def drive(home: Home, log: RunLog, given: FiringInput) -> object:
         message: str | None = task_in(log.events) or None
         if not (message or log.of(CallChosen)):
             await require_sound_check(home, loop, log)
-            run.terms = await work.terms_of_work(home, loop, run.terms)
+            run.terms = await work.options_for_work(home, loop, run.terms)
             message = await work.message_for(home, loop, found.work)
             log.make_durable()
             await log.commit()
@@ -68,8 +68,10 @@ async def _trigger(home: Home, loop: Loop, log: RunLog, given: FiringInput) -> T
     if woken and not delivered:  # for items that were left over, or for nothing any more
         return Triggered(keys=[], works=False)
     bodies, cursor = [each.work for each in delivered], given.cursor
-    await memory.lend(home, loop)
-    shadow = await changes.look_beside(home, loop, log, given.proposal, bodies) if given.proposal else None
+    await memory.copy_state_in(home, loop)
+    shadow = (
+        await changes.run_shadow_trigger(home, loop, log, given.proposal, bodies) if given.proposal else None
+    )
     if not loop.has(TRIGGER):
         if delivered:
             await queue.requeue(home, loop, "delivered")
@@ -86,7 +88,7 @@ async def _trigger(home: Home, loop: Loop, log: RunLog, given: FiringInput) -> T
 
 
 async def _work_through_items(home: Home, loop: Loop, log: RunLog) -> None:
-    """One at a time, since they share a state. An item that waits for a person is left waiting."""
+    """Run the queued items one at a time, since they share a state. One that asks is left waiting."""
     tick = log.run
     begun = await _handed_out(home, loop, log)
     for child in (
@@ -103,7 +105,7 @@ async def _work_through_items(home: Home, loop: Loop, log: RunLog) -> None:
 
 
 async def _work_on(home: Home, loop: Loop, log: RunLog, item: Item) -> bool:
-    """False if the loop has been paused or deleted, or has spent its budget."""
+    """Run one item. Gives False if the loop has been paused or deleted, or has spent its budget."""
     try:
         loop = await open_loop(home, loop.workspace.id, loop.name)
         run = await work.new_item_run(home, loop, item, log.run.id)
@@ -126,7 +128,7 @@ async def _handed_out(home: Home, loop: Loop, log: RunLog) -> list[HistoryEntry]
 
 
 async def _conclude(home: Home, loop: Loop, log: RunLog, *, handed_out: bool) -> None:
-    """A tick fails only if all its items did: one bad item must not pause a loop that otherwise works."""
+    """Sum up a tick's items. It fails only if all did, so that one bad item does not pause the loop."""
     run = log.run
     done = await _handed_out(home, loop, log) if handed_out else []
     if done:

@@ -1,6 +1,6 @@
 """A loop's timer is a delayed workflow, named by the loop and the time, so replicas set it only once.
 
-None is ever taken back. One that rings for a loop that is paused, at work, removed or not due does nothing.
+No timer is ever cancelled. It does nothing if its loop is paused, at work, removed or not due by then.
 """
 
 import asyncio
@@ -24,30 +24,31 @@ from tinsmith.store.tables.loops import loops
 from tinsmith.workspace.settings import LoopSettings
 
 logger = logging.getLogger(__name__)
-RING = "ring_loop"
+WAKE = "wake_loop"
 EARLY_SECONDS = 2
 """DBOS begins a delayed workflow up to this late, so a timer begins early and waits for the rest."""
 CLOCK_SET_BACK_SECONDS = 900
 
 
-async def ring(home: Home, _workflow: str, workspace_id: str, name: str, due: float) -> None:
-    """The engine's job."""
+async def wake_when_due(home: Home, _workflow: str, workspace_id: str, name: str, due: float) -> None:
+    """The engine's job for a timer: wait until the loop is due, and fire it."""
     await asyncio.sleep(min(due - time.time(), EARLY_SECONDS))
     if not home.runner.leaving:
-        await _attend(home, _named(workspace_id, name), now=due)
+        await _fire_or_set_timers(home, _named(workspace_id, name), now=due)
 
 
-def note_end(home: Home, log: RunLog) -> None:
-    """Whoever asked for an inline tick settles it."""
+def note_run_end(home: Home, log: RunLog) -> None:
+    """Mark a loop as changed when its run ends or waits. An inline tick is left to whoever asked for it."""
     if (log.durable or log.resumed) and any(kind.includes(log.run) for kind in (TICK, ITEM, EVOLVE)):
         home.changed_loops.put_nowait((log.run.workspace, loop_name(log.run)))
 
 
 async def follow_changes(home: Home) -> None:
+    """For each loop that has changed, settle the runs that have ended, and fire it or set its timer."""
     while True:
         changed = await home.changed_loops.get()
         await catch_up(home)
-        await _attend(home, _named(*changed))
+        await _fire_or_set_timers(home, _named(*changed))
 
 
 async def hand_over(home: Home) -> None:
@@ -58,10 +59,10 @@ async def hand_over(home: Home) -> None:
     for row in await home.database.rows(set_back):
         await _replan(home, row, _settings_of(home, row), wake=row.wake and now)
     soon = now + 2 * SWEEP_SECONDS
-    await _attend(home, (loops.c.due < soon) | (loops.c.wake < soon) | loops.c.evolve_due)
+    await _fire_or_set_timers(home, (loops.c.due < soon) | (loops.c.wake < soon) | loops.c.evolve_due)
 
 
-async def _attend(home: Home, which: sa.ColumnElement[bool], now: float = 0) -> None:
+async def _fire_or_set_timers(home: Home, which: sa.ColumnElement[bool], now: float = 0) -> None:
     """Fire those of these loops that are due, and set the timers of the others."""
     timers: dict[str, tuple[str, str, float]] = {}
     query = loops.select().where(which, loops.c.paused.is_(None), FREE).order_by(loops.c.planned)
@@ -74,11 +75,11 @@ async def _attend(home: Home, which: sa.ColumnElement[bool], now: float = 0) -> 
     if engine := home.run_store.engine:
         for timer in await engine.unknown(timers):
             delay = timers[timer][2] - time.time() - EARLY_SECONDS
-            await engine.enqueue("loops", RING, timer, *timers[timer], delay=delay)
+            await engine.enqueue("loops", WAKE, timer, *timers[timer], delay=delay)
 
 
 async def _fire(home: Home, row: Any, now: float) -> None:
-    """A loop with broken settings stays due, and fires once they are mended."""
+    """Start the run of a loop that is due. One with broken settings stays due until they are mended."""
     try:
         loop = await open_loop(home, row.workspace, row.loop)
         if in_words(loop.settings) == row.schedule:
@@ -94,12 +95,14 @@ async def _fire(home: Home, row: Any, now: float) -> None:
 
 
 async def _replan(home: Home, row: Any, settings: LoopSettings, **more: object) -> None:
+    """Begin a loop's schedule afresh, from now. `more` sets other columns of its row."""
     change = loops.update().where(_named(row.workspace, row.loop))
     await home.database.execute(change.values(**planned(settings, time.time()), **more))
     home.changed_loops.put_nowait((row.workspace, row.loop))
 
 
 def _settings_of(home: Home, row: Any) -> LoopSettings:
+    """A loop's settings, or the defaults, which have no schedule, if they cannot be read."""
     try:
         return home.workspaces.settings(row.workspace).loop(row.loop)
     except TinsmithError:

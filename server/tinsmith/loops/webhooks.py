@@ -12,7 +12,7 @@ from tinsmith.errors import Busy, Conflict, Unauthorized
 from tinsmith.home import Home
 from tinsmith.loops import queue
 from tinsmith.loops.definition import Loop
-from tinsmith.loops.firing import enrol
+from tinsmith.loops.firing import ensure_row
 from tinsmith.notify.signatures import signature
 from tinsmith.runs.shapes import new_id
 from tinsmith.store.tables.loops import items, loops
@@ -23,7 +23,7 @@ TOLERANCE_SECONDS = 300
 
 
 def unsigned() -> Unauthorized:
-    """One answer for every cause, so that a stranger does not learn which loops exist."""
+    """The refusal of a delivery. It is the same for every cause, so nobody learns which loops exist."""
     hint = "Check the URL, the loop's webhook_secret_env, that variable's value, and the sender's clock."
     return Unauthorized("bad_signature", "This is not a delivery with a loop's signature or token.", hint)
 
@@ -45,7 +45,7 @@ def delivery_key(home: Home, loop: Loop, headers: Mapping[str, str], body: bytes
 
 
 async def receive(home: Home, loop: Loop, key: str, payload: Any) -> None:
-    """A loop that is busy or paused gets it later."""
+    """Store a delivery, and wake the loop. One that is busy or paused gets it later."""
 
     def transact(connection: sa.Connection) -> None:
         if queue.count(connection, loop, "delivered", "queued") >= MAX_WAITING:
@@ -55,7 +55,7 @@ async def receive(home: Home, loop: Loop, key: str, payload: Any) -> None:
             raise Conflict("replayed", "This delivery has been received before.")
         connection.execute(loops.update().where(loop.owns(loops)).values(wake=time.time()))
 
-    await enrol(home, loop)
+    await ensure_row(home, loop)
     await home.database.write(transact)
     home.changed_loops.put_nowait((loop.workspace.id, loop.name))
 

@@ -26,7 +26,7 @@ NOTHING_TO_DO = "nothing to do"
 NOT_JUDGED = "not_judged"
 
 
-async def terms_of_work(home: Home, loop: Loop, terms: RunOptions) -> RunOptions:
+async def options_for_work(home: Home, loop: Loop, terms: RunOptions) -> RunOptions:
     """A run's options, with the contract and today's budget. Raises Stopped if that is spent."""
     limits = await allowance(home, loop)
     if loop.settings.run:
@@ -37,7 +37,7 @@ async def terms_of_work(home: Home, loop: Loop, terms: RunOptions) -> RunOptions
 
 
 async def message_for(home: Home, loop: Loop, work: Any, *more: str) -> str | None:
-    """None in a loop that runs a tool."""
+    """The agent's message for one run: its state and its work. None in a loop that runs a tool."""
     if loop.settings.run:
         return None
     parts = [f"<state>\n{(await memory.read_state(home, loop))[: loop.settings.state_bytes]}\n</state>"]
@@ -53,7 +53,7 @@ async def new_item_run(home: Home, loop: Loop, item: Item, tick: str) -> Run:
     message = None if judges else await message_for(home, loop, item.work, *more)
     given = ItemInput(loop=loop.name, key=item.key, work=item.work, message=message, judges=judges)
     run = loop.new_run(ITEM, given, parent=tick)
-    run.terms = await terms_of_work(
+    run.terms = await options_for_work(
         home, loop, run.terms.model_copy(update={"sent_before": tuple(item.sent)})
     )
     return run
@@ -84,8 +84,8 @@ async def drive(home: Home, log: RunLog, given: ItemInput) -> object:
 async def do_and_verify(home: Home, loop: Loop, log: RunLog, message: str | None, work: Any) -> object:
     run = log.run
     if not log.of(Verified):
-        async with memory.at_hand(home, loop):
-            run.output = await _have_done(home, loop, log, message, work)
+        async with memory.files_in_place(home, loop):
+            run.output = await _do(home, loop, log, message, work)
         decisions = {event.approval.decision for event in log.of(ApprovalDecided)}
         if "expired" in decisions:
             raise Stopped(
@@ -117,14 +117,14 @@ def _conclude(log: RunLog) -> object:
 
 
 def _require_requests_made_good(log: RunLog) -> None:
-    """An agent often ends well, with a word of regret, when its work was not done."""
+    """Raise if a request failed and was not made good. An agent often ends well with its work not done."""
     if failed := failed_requests(work_requests(log)):
         more = f", and {len(failed) - 1} more failed" if failed[1:] else ""
         hint = "If such a run has done its work, give the loop a check.js that approves it."
         raise TinsmithError("request_failed", f"{failed[0]}{more}.", hint)
 
 
-async def _have_done(home: Home, loop: Loop, log: RunLog, message: str | None, work: Any) -> object:
+async def _do(home: Home, loop: Loop, log: RunLog, message: str | None, work: Any) -> object:
     try:
         if message is None:
             return await calling.call(home, loop, log, work)

@@ -52,7 +52,7 @@ class Approvals:
     async def decide(
         self, approval: Approval, decision: str, by: str | None, reason: str | None = None
     ) -> Approval:
-        """The first answer wins, on any replica."""
+        """Store an answer, or raise if there is one already. The first wins, on any replica."""
         decided = approval.model_copy(
             update={"decision": decision, "decided_by": by, "decision_reason": reason}
         )
@@ -75,6 +75,7 @@ class Approvals:
                 await self.decide(approval, "cancelled", None)
 
     async def forget_unheard_of_ended(self) -> None:
+        """Mark as heard the decisions whose runs have ended, so that nobody tries to wake those."""
         if await self.unheard():
             going = sa.exists().where(runs.c.id == approvals.c.run, runs.c.status.in_(UNFINISHED))
             change = approvals.update().where(approvals.c.state == "decided", ~going)

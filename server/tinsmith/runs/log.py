@@ -29,7 +29,7 @@ class RunLog:
         self.resumed = past is not None
         """Whether the run was read back from the database, so that its calls may have tapes."""
         self.calls_begun = {event.call for event in self.of(ToolCalled)} if past else set()
-        """Before it was read back."""
+        """The tool calls that had begun before this run was loaded."""
         self.draft: list[str] = []
         """The answer being written, for a watcher who joins in the middle of it."""
         self.held_up = False

@@ -27,7 +27,7 @@ from tinsmith.store.tables.runs import runs
 
 logger = logging.getLogger(__name__)
 
-Driver = Callable[[RunLog], Awaitable[None]]
+Drive = Callable[[RunLog], Awaitable[None]]
 """Continues a run from its events and sets its output. It is called again after an approval or a crash."""
 
 ADVANCE = "advance"
@@ -41,7 +41,7 @@ class Stopped(TinsmithError):
 
 
 class Runner:
-    def __init__(self, run_store: RunStore, drive: Driver) -> None:
+    def __init__(self, run_store: RunStore, drive: Drive) -> None:
         self.run_store = run_store
         self.began = time.time()
         self._drive = drive

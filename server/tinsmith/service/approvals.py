@@ -86,7 +86,7 @@ def may_allow(caller: Caller, approval: Approval) -> bool:
 
 
 async def with_before(home: Home, caller: Caller, approval: Approval) -> Approval:
-    """What the records held is kept only on the call's tape, and only this adds it to an approval."""
+    """Add to a plan what its records held, for those who may answer. Only the call's tape has that."""
     if approval.call is None or not may_answer(caller, approval):
         return approval
     stored = await home.run_store.tapes.find(
@@ -184,7 +184,7 @@ def _check_lasting(home: Home, approval: Approval) -> None:
 
 
 def _check_within_question(approval: Approval, proposed: str | None) -> None:
-    """An approver answers the question. Showing a secret to code, or opening another host, is an admin's."""
+    """Refuse an approver's answer that grants more than was asked, such as a secret or another host."""
     if approval.plain or approval.bind:
         message = "Only an admin can bind a variable or mark it plain."
         raise Forbidden("forbidden", message, "Answer once or deny.")

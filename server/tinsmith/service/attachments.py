@@ -132,7 +132,7 @@ async def _within(home: Home, workspace: Workspace, owner: str, conversation_id:
 
 
 async def _share(home: Home, workspace: Workspace) -> None:
-    """The next request may go to another replica."""
+    """Store the conversation's files in the database, since the next request may go to another replica."""
     await home.workspaces.layers.push(workspace.id, workspace.layers)
     await home.database.commit()
 
@@ -150,7 +150,7 @@ def _file_in(files: Files, folder: str, path: str) -> Entry:
 
 
 def _path_for(files: Files, name: str, content: bytes) -> str:
-    """Clients send their files again with each message, and each must then get the path that it had."""
+    """Where an attachment goes. The same file always gets the same path, since clients send it again."""
     usual = PurePosixPath(DATA, name)
     entry = files.stat(str(usual))
     if entry is None or (

@@ -19,7 +19,7 @@ from tinsmith.workspace.settings import validate_settings
 
 @contextmanager
 def _changing(home: Home, caller: Caller, workspace_id: str) -> Iterator[Table]:
-    """Nothing is saved unless the gate accepts the result."""
+    """The settings as a document, for an admin to edit. It is saved only if the gate accepts it."""
     caller.require("admin")
     home.workspaces.require_own(workspace_id)
     with editing(home.workspaces.folder(workspace_id)) as document:

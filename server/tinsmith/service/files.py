@@ -155,7 +155,7 @@ def _stale(path: str, version: str) -> Stale:
 
 
 def _existing(files: Files, path: str) -> Entry:
-    """The usual hint names the agent's tools, which a person does not have."""
+    """A path's entry, or else an error for a person. The usual hint names the agent's tools."""
     if entry := files.stat(path):
         return entry
     beside = (entry.path for entry in files.entries(path.rpartition("/")[0]))
@@ -180,6 +180,7 @@ async def _readable(home: Home, caller: Caller, ref: str, path: str) -> Files:
 
 
 async def editable(home: Home, caller: Caller, ref: str, path: str) -> Folder:
+    """The draft's folder, if this caller may change this path in it now."""
     caller.require("admin")
     workspace_id, at, _ = ref.partition("@")
     folder = home.workspaces.folder(workspace_id)

@@ -31,7 +31,9 @@ from tinsmith.tools.context import inspection
 async def list_loops(home: Home, caller: Caller, workspace_id: str | None = None) -> list[LoopStatus]:
     """With no workspace, those of every workspace whose settings can be read."""
     caller.require("admin", "approver")
-    found = loops_in(await home.workspaces.open(await _own(home, workspace_id))) if workspace_id else []
+    found = (
+        loops_in(await home.workspaces.open(await _workspace_id(home, workspace_id))) if workspace_id else []
+    )
     for each in () if workspace_id else home.workspaces.ids():
         with suppress(Invalid):
             found += loops_in(await home.workspaces.open(each))
@@ -42,12 +44,12 @@ async def list_loops(home: Home, caller: Caller, workspace_id: str | None = None
 async def list_runnable(home: Home, caller: Caller, workspace_id: str) -> list[str]:
     """The tools and workflows that a loop can run."""
     caller.require("admin")
-    workspace = await home.workspaces.open(await _own(home, workspace_id))
+    workspace = await home.workspaces.open(await _workspace_id(home, workspace_id))
     return list(await runnable(inspection(home, workspace, caller.name)))
 
 
 async def get_loop(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopDetail:
-    loop = await _read(home, caller, workspace_id, name)
+    loop = await _open_to_read(home, caller, workspace_id, name)
     return LoopDetail(
         **dict(await _status(home, loop)),
         contract=loop.text(CONTRACT) or "",
@@ -55,7 +57,7 @@ async def get_loop(home: Home, caller: Caller, workspace_id: str, name: str) -> 
         log=await latest_log(home, loop),
         trigger=loop.text(TRIGGER),
         check=loop.text(CHECK),
-        cursor=orjson.loads((await firing.enrol(home, loop)).cursor),
+        cursor=orjson.loads((await firing.ensure_row(home, loop)).cursor),
     )
 
 
@@ -70,14 +72,14 @@ async def history(
     skipped: bool = True,
 ) -> list[HistoryEntry]:
     """Newest first. Without `skipped`, the ticks that found nothing to do are left out."""
-    loop = await _read(home, caller, workspace_id, name)
+    loop = await _open_to_read(home, caller, workspace_id, name)
     earlier = [tables.history.c.run < before] if before else []
     return await (entries if skipped else eventful)(home, loop, *earlier, limit=limit)
 
 
 async def days(home: Home, caller: Caller, workspace_id: str, name: str, *, days: int = 30) -> list[Day]:
     """Oldest first, with the days on which nothing happened."""
-    loop = await _read(home, caller, workspace_id, name)
+    loop = await _open_to_read(home, caller, workspace_id, name)
     zone = ZoneInfo(loop.settings.timezone)
     today = datetime.fromtimestamp(midnight(loop.settings, time.time()), zone)
     return [
@@ -87,7 +89,7 @@ async def days(home: Home, caller: Caller, workspace_id: str, name: str, *, days
 
 
 async def changes(home: Home, caller: Caller, workspace_id: str, name: str) -> list[LoopChange]:
-    return await list_changes(home, await _read(home, caller, workspace_id, name))
+    return await list_changes(home, await _open_to_read(home, caller, workspace_id, name))
 
 
 async def list_items(
@@ -101,19 +103,19 @@ async def list_items(
     offset: int = 0,
 ) -> list[Item]:
     """With no status, those that are not done."""
-    loop = await _read(home, caller, workspace_id, name)
+    loop = await _open_to_read(home, caller, workspace_id, name)
     wanted = tables.items.c.status.in_([status] if status else ["delivered", "queued", "working", "failed"])
     return await queue.select(home, loop, wanted, limit=limit, offset=offset)
 
 
 async def tick(home: Home, caller: Caller, workspace_id: str, name: str, *, wait: bool = True) -> Run:
-    loop = await _steer(home, caller, workspace_id, name)
+    loop = await _open_to_change(home, caller, workspace_id, name)
     await home.runner.require_room(caller.name)
     return await firing.by_hand(home, loop, wait=wait)
 
 
 async def evolve(home: Home, caller: Caller, workspace_id: str, name: str, *, wait: bool = True) -> Run:
-    loop = await _steer(home, caller, workspace_id, name)
+    loop = await _open_to_change(home, caller, workspace_id, name)
     if loop.settings.run:
         raise Conflict("no_agent", f"{name} runs {loop.settings.run}, and has no contract to evolve.")
     await home.runner.require_room(caller.name)
@@ -122,20 +124,20 @@ async def evolve(home: Home, caller: Caller, workspace_id: str, name: str, *, wa
 
 async def pause(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
     """A run under way goes on, and no other starts."""
-    loop = await _steer(home, caller, workspace_id, name)
+    loop = await _open_to_change(home, caller, workspace_id, name)
     await firing.pause(home, loop, f"{caller.name} paused it.")
     return await _status(home, loop)
 
 
 async def resume(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
-    loop = await _steer(home, caller, workspace_id, name)
+    loop = await _open_to_change(home, caller, workspace_id, name)
     await firing.resume(home, loop)
     return await _status(home, loop)
 
 
 async def retry(home: Home, caller: Caller, workspace_id: str, name: str) -> LoopStatus:
     """Queue again the items that were set aside."""
-    loop = await _steer(home, caller, workspace_id, name)
+    loop = await _open_to_change(home, caller, workspace_id, name)
     await catch_up(home, loop)
     await firing.retry(home, loop)
     return await _status(home, loop)
@@ -146,7 +148,7 @@ async def receive_hook(
 ) -> str:
     """There is no caller: the signature or the token is the proof. Gives the delivery's key."""
     try:
-        loop = await open_loop(home, await _own(home, workspace_id), name)
+        loop = await open_loop(home, await _workspace_id(home, workspace_id), name)
     except TinsmithError as error:
         raise error if error.status >= 500 else webhooks.unsigned() from None
     key = webhooks.delivery_key(home, loop, headers, body)
@@ -158,7 +160,7 @@ async def receive_hook(
     return key
 
 
-async def _own(home: Home, ref: str) -> str:
+async def _workspace_id(home: Home, ref: str) -> str:
     """The workspace's id. A release may be named while it is the one that is served."""
     workspace_id, at, _ = ref.partition("@")
     if at and (await home.workspaces.open(ref)).release != (await home.workspaces.open(workspace_id)).release:
@@ -167,16 +169,16 @@ async def _own(home: Home, ref: str) -> str:
     return workspace_id
 
 
-async def _read(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
+async def _open_to_read(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
     caller.require("admin", "approver")
-    loop = await open_loop(home, await _own(home, workspace_id), name)
+    loop = await open_loop(home, await _workspace_id(home, workspace_id), name)
     await catch_up(home, loop)
     return loop
 
 
-async def _steer(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
+async def _open_to_change(home: Home, caller: Caller, workspace_id: str, name: str) -> Loop:
     caller.require("admin")
-    return await open_loop(home, await _own(home, workspace_id), name)
+    return await open_loop(home, await _workspace_id(home, workspace_id), name)
 
 
 async def _status(home: Home, loop: Loop) -> LoopStatus:

@@ -23,7 +23,7 @@ from tinsmith.web import (
     workspace,
 )
 
-# The front_pages is last, since it answers for every page that the others lack.
+# `front_pages` comes last, since it answers for every page that the others lack.
 ROUTERS = [
     approvals.pages,
     *(module.pages for module in (chat, setup, workspace, releases, runs, work, loops, people, front_pages)),

@@ -94,12 +94,12 @@ async def operations_page(
 
 @pages.get("/tools")
 async def tools_page(request: Request, ref: str) -> Response:
-    shelved = await tools.list_library(*asker(request), ref)
+    in_library = await tools.list_library(*asker(request), ref)
     offered, unlisted = await attempt(calls.list_tools(*asker(request), ref))
     _, broken = await attempt(files.check(*asker(request), ref, TOOLS_FILE))
     workspace_id = ref.partition("@")[0]
-    own = {entry.tool.name: entry for entry in shelved if entry.provenance.workspace == workspace_id}
-    shown = {"tools": offered or [], "broken": unlisted or broken, "shelved": own}
+    own = {entry.tool.name: entry for entry in in_library if entry.provenance.workspace == workspace_id}
+    shown = {"tools": offered or [], "broken": unlisted or broken, "in_library": own}
     return await page(request, "tools.html", ref=ref, **shown)
 
 
