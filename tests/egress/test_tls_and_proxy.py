@@ -12,8 +12,12 @@ from aiohttp import web
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from joserfc.jwk import ECKey
 
 from tests.egress.way_out import Names
+from tinsmith.errors import Unavailable
+from tinsmith.people.oidc import Issuer, OidcSettings
+from tinsmith.people.tokens import Allowance
 
 
 def certify(folder, name, issuer=None):
@@ -51,6 +55,9 @@ async def secure(tmp_path, authority):
     async def whoami(request):
         peer = request.transport.get_extra_info("peercert")
         assert "proxy-authorization" not in request.headers
+        if request.path.startswith("/issuer/"):  # its discovery document and its keys, in one
+            keys = [ECKey.generate_key().as_dict(private=False)]
+            return web.json_response({"jwks_uri": str(request.url), "token_endpoint": "/token", "keys": keys})
         return web.Response(text=peer["subject"][0][0][1] if peer else "nobody")
 
     own = certify(tmp_path, "api.test", authority)
@@ -142,6 +149,16 @@ async def test_requests_go_through_the_proxy_but_for_loopback(way_out, secure, a
     lines = [head.partition(" HTTP")[0] for head in proxy.heads]
     assert lines == [f"CONNECT api.test:{secure.port}", "GET http://old.test/x"]
     assert all("Proxy-Authorization" in head for head in proxy.heads)
+
+
+async def test_the_oidc_issuer_is_reached_with_the_same_proxy_and_authorities(secure, authority, proxy):
+    settings = OidcSettings(issuer=f"{secure.url}issuer", audience="tinsmith", roles='{"*": "admin"}')
+    environ = {"HTTPS_PROXY": f"http://me:pr0xy-pass@{proxy.host}"}
+    trusting = Issuer(settings, Allowance(), environ | {"NODE_EXTRA_CA_CERTS": str(authority.pem)})
+
+    assert await trusting.endpoint("token_endpoint") == "/token"
+    with pytest.raises(Unavailable):
+        await Issuer(settings, Allowance(), environ).endpoint("token_endpoint")
 
 
 async def test_no_proxy_is_heeded_and_a_proxys_refusal_is_no_unknown_write(way_out, secure, authority, proxy):

@@ -92,7 +92,7 @@ def test_a_token_that_the_issuer_did_not_sign_is_refused(office, issuer):
 
 def trusting(url, **more):
     settings = oidc.OidcSettings(issuer=url, audience="tinsmith", roles='{"*": "caller *"}', **more)
-    return oidc.Issuer(settings, Allowance())
+    return oidc.Issuer(settings, Allowance(), {})
 
 
 async def test_keys_rotate_and_unknown_ones_do_not_flood_the_issuer(issuer, monkeypatch):

@@ -43,7 +43,7 @@ class Identities:
             from tinsmith.people import oidc
 
             settings = _from_environment(oidc.OidcSettings, "TINSMITH_OIDC_", environ)
-            self.issuer = oidc.Issuer(settings, self._usual)
+            self.issuer = oidc.Issuer(settings, self._usual, environ)
 
     async def identify(self, secret: str, resources: Sequence[str] = ()) -> "Caller | Gateway":
         if hmac.compare_digest(secret.encode(errors="replace"), self._admin_token):

@@ -15,7 +15,10 @@ from joserfc.jwk import KeySet
 from joserfc.jws import JWSRegistry
 from pydantic import BaseModel, Field, Json, StringConstraints
 
-from tinsmith.errors import Forbidden, Unauthorized, Unavailable
+from tinsmith.errors import Forbidden, Invalid, Unauthorized, Unavailable
+from tinsmith.net.certificates import Certificates
+from tinsmith.net.proxies import Proxies
+from tinsmith.net.transport import ProxiedTransport
 from tinsmith.people.caller import Caller, Role
 from tinsmith.people.tokens import Allowance
 
@@ -56,7 +59,8 @@ class OidcSettings(BaseModel, extra="forbid"):
 
 
 class Issuer:
-    def __init__(self, settings: OidcSettings, allowance: Allowance) -> None:
+    def __init__(self, settings: OidcSettings, allowance: Allowance, environ: Mapping[str, str]) -> None:
+        self._proxies, self._certificates = Proxies(environ), Certificates(environ)
         self.settings = settings
         self._allowance = allowance
         self.metadata: dict[str, Any] = {}
@@ -66,6 +70,12 @@ class Issuer:
         self._fetching = asyncio.Lock()
         self._verified: TLRUCache[tuple[str, ...], tuple[Caller, float]] = TLRUCache(
             10_000, lambda _token, known, now: min(known[1], now + VERIFIED_SECONDS), time.time
+        )
+
+    def http_client(self, timeout: float) -> httpx.AsyncClient:
+        """An HTTP client for the issuer, with the proxies and authorities that every other request uses."""
+        return httpx.AsyncClient(
+            transport=ProxiedTransport(self._proxies, self._certificates), timeout=timeout, trust_env=False
         )
 
     async def identify(self, token: str, resources: Sequence[str] = ()) -> Caller:
@@ -132,13 +142,13 @@ class Issuer:
 
     async def _fetch_keys(self) -> None:
         try:
-            async with httpx.AsyncClient(timeout=5) as http:
+            async with self.http_client(timeout=5) as http:
                 url = f"{self.settings.issuer.rstrip('/')}/.well-known/openid-configuration"
                 metadata = (await http.get(url)).raise_for_status().json()
                 keys = (await http.get(metadata["jwks_uri"])).raise_for_status().json()
             self._keys, self.metadata = KeySet.import_key_set(keys), metadata
             self._fetched = time.monotonic()
-        except (httpx.HTTPError, JoseError, ValueError, KeyError, TypeError) as error:
+        except (httpx.HTTPError, Invalid, JoseError, ValueError, KeyError, TypeError) as error:
             logger.warning("The keys of %s could not be fetched: %r", self.settings.issuer, error)
         self._tried = time.monotonic()
 

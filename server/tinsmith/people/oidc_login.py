@@ -54,7 +54,7 @@ async def claims_for(issuer: "Issuer", login: Login, code: str) -> dict[str, Any
 
     settings = issuer.settings
     try:
-        async with httpx.AsyncClient(timeout=20) as http:
+        async with issuer.http_client(timeout=20) as http:
             url, headers, body = await _token_request(issuer, login, code)
             tokens = (await http.post(url, headers=headers, content=body)).json()
             if "id_token" not in tokens:
