@@ -120,6 +120,13 @@ def test_client_credentials_give_everyone_one_token(office, provider):
     assert people[0].state() == "shared"
     assert code_of(people[0].post("/secrets/NL_TOKEN/sign-in")) == (422, "no_sign_in")
 
+    settings = office.home / "workspaces" / release.id / "tinsmith.toml"
+    bound = settings.read_text()
+    office.http.delete(f"/ui/w/{release.id}/bindings/NL_TOKEN").raise_for_status()
+    settings.write_text(bound)
+    assert who(people[0], provider) == "app"
+    assert len(provider.grants("client_credentials")) == 2, "unbinding a secret drops its token"
+
     provider.access.clear()
     assert [who(people[0], provider), who(people[1], provider)] == ["None", "app"]
 

@@ -79,7 +79,9 @@ class SecretStore:
         await self._change(key, secrets.delete().where(*_at(key)))
 
     async def remove_everyones(self, workspace: str, name: str) -> None:
-        query = sa.select(*secrets.primary_key).filter_by(workspace=workspace, name=name)
+        """Remove every caller's value of a secret, and the server's tokens, which are named `NAME DIGEST`."""
+        is_named = (secrets.c.name == name) | secrets.c.name.startswith(f"{name} ", autoescape=True)
+        query = sa.select(*secrets.primary_key).filter_by(workspace=workspace).where(is_named)
         for row in await self._database.rows(query):
             await self.remove(SecretKey(*row))
 
