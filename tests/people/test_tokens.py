@@ -7,6 +7,9 @@ from tests.people.rules import HELLO
 from tests.people.staff import Person, code_of, released
 from tests.support.model import call, say
 from tests.support.server import events_of, eventually
+from tinsmith.app import open_home
+from tinsmith.config import Config
+from tinsmith.people.tokens import TokenRequest
 
 
 @pytest.fixture(scope="module")
@@ -152,3 +155,21 @@ def test_the_chat_command_does_not_ask_a_caller_what_they_cannot_answer(server, 
 
     assert done.returncode == 3 and "tinsmith approve ask_" in done.stderr
     assert f"POST {api.url}/pets" in done.stderr and "[o]nce" not in done.stderr
+
+
+async def test_a_token_revoked_meanwhile_does_not_stop_a_workspace_being_taken_off(tmp_path, monkeypatch):
+    async with open_home(Config(tmp_path, {})) as home:
+        tokens = home.people.tokens
+        for name in ("ann", "bob"):
+            await tokens.create(TokenRequest(name=name, workspaces=["old", "kept"]), "admin")
+        naming = tokens.naming
+
+        async def revoke_the_first(workspace_id):
+            found = await naming(workspace_id)
+            await tokens.revoke(found[0].id)
+            return found
+
+        monkeypatch.setattr(tokens, "naming", revoke_the_first)
+        await tokens.take_off("old")
+
+        assert [token.workspaces for token in await naming("kept")] == [["kept"]]

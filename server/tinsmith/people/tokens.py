@@ -4,6 +4,7 @@ import re
 import secrets
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
@@ -145,7 +146,8 @@ class Tokens:
             return token
 
         for token in await self.naming(workspace_id):
-            await self.change(token.id, without)
+            with suppress(NotFound):  # it was revoked meanwhile
+                await self.change(token.id, without)
 
     async def revoke(self, id_or_name: str) -> list[Token]:
         change = tokens.delete().where((tokens.c.id == id_or_name) | (tokens.c.name == id_or_name))
