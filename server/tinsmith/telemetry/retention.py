@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 
 import sqlalchemy as sa
 
-from tinsmith.files.folder import Folder
 from tinsmith.home import Home
 from tinsmith.runs.shapes import UNFINISHED, session_of
 from tinsmith.store.tables.loops import history, loops
@@ -109,10 +108,14 @@ async def erase_scratch_files(home: Home, sessions: Iterable[tuple[str, str]]) -
 
     Do this while the rows that name the sessions remain, since a layer cannot be found without its name.
     """
-    for workspace_id, session in sessions:
-        scratch = home.workspaces.layer(workspace_id, session, Folder(home.workspaces.root / workspace_id))
-        await asyncio.to_thread(scratch.discard)
-    await home.workspaces.layers.erase_discarded()
+    workspaces = home.workspaces
+
+    def discard_all() -> None:
+        for workspace_id, session in sessions:
+            workspaces.layer(workspace_id, session, workspaces.shared_specs).discard()  # any base will do
+
+    await asyncio.to_thread(discard_all)
+    await workspaces.layers.erase_discarded()
 
 
 def _age(home: Home, variable: str) -> float | None:
