@@ -13,6 +13,7 @@ from tinsmith.wording import counted
 
 _SHOWN_IN_FULL = 4
 _LISTED_PER_GROUP = 10
+_JSON_HEADERS = (("accept", "application/json"), ("content-type", "application/json"))
 _COLOURS = {"+": "green", "-": "red"}
 
 
@@ -30,7 +31,8 @@ def show_approval(approval: Approval, *, whole: bool = False) -> None:
     else:
         _show_request(approval)
         for write in approval.plan:
-            if write.before is not None or any(change.decoded for change in changes_of(write)):
+            is_decoded = any(change.decoded for change in changes_of(write))
+            if write.arguments or write.before is not None or is_decoded:
                 _show_changes(write)
     if whole:
         say(
@@ -113,10 +115,12 @@ def _show_plan(plan: list[PlannedWrite], *, whole: bool) -> None:
 
 
 def _show_request(request: Approval | PlannedWrite, indent: str = "") -> None:
+    """A body that only wraps arguments is left out, since they are shown as changes."""
     if request.url and not indent:
         say(f"{request.method} {request.url}", aside=True, bold=True)
-    lines = [f"{name}: {value}" for name, value in request.headers]
-    for line in [*lines, "", *request.body.split("\n"), ""] if request.body else lines:
+    body, usual = (None, _JSON_HEADERS) if request.arguments else (request.body, ())
+    lines = [f"{name}: {value}" for name, value in request.headers if (name, value) not in usual]
+    for line in [*lines, "", *body.split("\n"), ""] if body else lines:
         say(indent + line, aside=True, dim=bool(indent))
 
 

@@ -137,6 +137,10 @@ def approve(
         if deny is not None and not as_json:
             writes = len(decided["plan"])
             say(f"Denied {counted(writes, 'write')}." if writes else "Denied.", aside=True)
+        elif decision == "read":
+            say(f"Added to `reads` in the settings: {decided['read_rule']}", aside=True)
+        elif decision == "always" and (added := rule or decided["rule"]):
+            say(f"Added to the settings: {added}", aside=True)
         watcher = RunPrinter(client, quiet=True)
         run = watcher.watch(watcher.events(decided["run"]))
     if not as_json:

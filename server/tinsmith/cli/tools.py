@@ -67,7 +67,8 @@ def show_report(report: Shape, send_writes: bool) -> None:
         say(test["name"] + " (recorded)" * test["recorded"] + " (from a real call)" * bool(test["real_call"]))
         for write in test["writes"]:
             fate = _fate(write, sent=send_writes and test["recorded"])
-            say(f"{_MARGIN}{fate}: {write['method']} {write['url']}", dim=True)
+            _, mark, operations = write["rule"].partition("#")
+            say(f"{_MARGIN}{fate}: {write['method']} {write['url']}{mark}{operations}", dim=True)
         for line in test["logs"]:
             say(indent(line, _MARGIN), dim=True)
         if error := test["error"]:

@@ -59,6 +59,7 @@ class RunPrinter:
             try:
                 self.client.post(route("approvals", approval["id"]), plans.ask(asked))
             except typer.Abort:
+                say(aside=True)  # it ends the prompt's line
                 return False
             except TinsmithError as error:
                 show_error(error)
@@ -125,6 +126,9 @@ def conclude(run: Shape, *, as_json: bool = False) -> int:
             say(f"The run waits. Answer it with `tinsmith approve {asked['id']}`.", aside=True)
             if len(asked["plan"]) > 1:
                 say(f"It plans: {asked['summary']}. Add --plan to allow them all.", aside=True)
+                say(f"To review them first: tinsmith approvals {asked['id']}", aside=True)
+            if asked["read_rule"]:
+                say(f"If {asked['read_rule']} only reads, add --read, and it never asks again.", aside=True)
         elif run["status"] == "cancelled":
             say("The run was cancelled.", aside=True)
     return {"succeeded": 0, "skipped": 0, "waiting_approval": WAITING_EXIT}.get(run["status"], 1)

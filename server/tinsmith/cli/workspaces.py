@@ -78,6 +78,6 @@ def delete(workspace: WorkspaceId, yes: Yes = False) -> None:
     with connect() as client:
         for sentence in client.get(route("workspaces", workspace, "deletion")):
             say(sentence)
-        typed = workspace if yes else typer.prompt("Type its name to confirm")
+        typed = workspace if yes else typer.prompt("Type its name to confirm (a script passes --yes)")
         client.send("DELETE", route("workspaces", workspace), params={"confirm": typed})
     say(f"{workspace} is deleted.")

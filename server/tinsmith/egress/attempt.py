@@ -112,7 +112,8 @@ class RequestAttempt:
         tool = None if scope.seen is None else self._call.tool
         rule = None if granted else self._tracked.rule(request.target)
         unseen = bool(write and tool and not granted and policy.grants(write, request.target, tool, None))
-        question = question_about(request, revealed, rule, tool, context.issued.sent_scrubber, unseen=unseen)
+        sent = context.issued.sent_scrubber
+        question = question_about(request, self._tracked.match, revealed, rule, tool, sent, unseen=unseen)
         if rule and write and not write.has_rule:
             question.rule = question.rule_tool = None
             question.reason += " Nothing shows which operation it runs, so no rule is offered."
@@ -169,9 +170,8 @@ class RequestAttempt:
         exchange.rehearsed, exchange.time = True, time.time()
         exchange.status, exchange.headers, exchange.body = rehearse(self._tracked.match, request.message)
         self._call.audit(self._tracked.row("rehearsed", status=exchange.status))
-        planned = question_about(
-            request, None, self._tracked.rule(request.target), None, self._context.issued.sent_scrubber
-        )
+        rule, sent = self._tracked.rule(request.target), self._context.issued.sent_scrubber
+        planned = question_about(request, self._tracked.match, None, rule, None, sent)
         self._call.log.run.plan.append(planned.model_copy(update={"reason": "Rehearsed, not sent."}))
         self._call.tape.add(self._tracked.key, to_answer(exchange), variant=self._tracked.variant)
         return exchange

@@ -1,7 +1,9 @@
 """What a person is shown of a request."""
 
+import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from tinsmith.digests import digest_of
@@ -17,14 +19,19 @@ from tinsmith.egress.places import AUTHORIZATION
 from tinsmith.egress.scrub import MIN_SECRET_LENGTH, PLACEHOLDER, Scrubber
 from tinsmith.egress.target import Target
 from tinsmith.runs.shapes import Binding, Question
+from tinsmith.sources.kinds import arguments_in
+from tinsmith.sources.openapi.nodes import clip
+from tinsmith.workspace.catalog import Match
 
 MAX_SHOWN_BYTES = 1 << 20
+_NAMES_CHARS = 300
 _MIXED = re.compile(r"(?=.*[a-z])(?=.*[A-Z])(?=.*[0-9])\S{16,}")
 """Such as a bot's token, whose dashes break up its random part."""
 
 
 def question_about(
     request: Outgoing,
+    match: Match | None,
     revealed: Revealed | None,
     rule: str | None,
     rule_tool: str | None,
@@ -45,7 +52,7 @@ def question_about(
     question = Question(
         reason=" ".join(filter(None, [rule and lack, warning_about(request, revealed)]))
         or "This is a write.",
-        **shown_request(request, sent),
+        **shown_request(request, match, sent),
         rule=rule,
         rule_tool=rule_tool if rule else None,
     )
@@ -55,13 +62,23 @@ def question_about(
     return question
 
 
-def shown_request(request: Outgoing, sent: Scrubber) -> dict[str, Any]:
+def shown_request(request: Outgoing, match: Match | None, sent: Scrubber) -> dict[str, Any]:
+    body = sent.scrub(request.body, set())
+    is_whole = len(body) <= MAX_SHOWN_BYTES
+    arguments = arguments_in(match, replace(request.message, body=body)) if is_whole else None
     return {
         "method": request.method,
-        "url": sent.scrub_text(request.target.url),
+        "url": shown_url(request.target.url, match, sent),
         "headers": [(name, _shown_header(text, sent)) for name, text in request.headers],
-        "body": _shown_body(sent.scrub(request.body, set())),
+        "body": _shown_body(body),
+        "arguments": None if arguments is None else json.dumps(sent.scrub_data(arguments)),
     }
+
+
+def shown_url(url: str, match: Match | None, sent: Scrubber) -> str:
+    """Where operations share a URL, those that the request runs follow a `#`, as they do in a rule."""
+    names = sent.scrub_text(",".join(sorted(match.names))) if match and match.names else ""
+    return sent.scrub_text(url) + (names and f"#{clip(names, _NAMES_CHARS)}")
 
 
 def warning_about(request: Outgoing, revealed: Revealed | None) -> str | None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tinsmith.egress.exchange import Exchange, normal_key, variant_of
 from tinsmith.egress.outgoing import Outgoing
 from tinsmith.egress.policy import Write
+from tinsmith.egress.questions import shown_url
 from tinsmith.egress.request_context import RequestContext
 from tinsmith.egress.rules import spell_rule
 from tinsmith.egress.target import Target
@@ -60,7 +61,7 @@ class TrackedRequest:
         target = self.request.target
         return Requested(
             method=self.request.method,
-            url=self._context.issued.sent_scrubber.scrub_text(target.url),
+            url=shown_url(target.url, self.match, self._context.issued.sent_scrubber),
             host=target.authority,
             operation=self.match.operation.id if self.match else None,
             decision=decision,

@@ -135,7 +135,8 @@ class Call:
 
     def approval_for(self, question: Question) -> Approval:
         """The approval for a question. Until the call has looked ahead, a request is a plan of one."""
-        run, request = self.log.run, question.model_dump(include={"method", "url", "headers", "body"})
+        run = self.log.run
+        request = question.model_dump(include={"method", "url", "headers", "body", "arguments"})
         plan = [PlannedWrite(**request, title=f"{question.method} {question.url}")] if question.url else []
         return Approval(
             **question.model_dump(),

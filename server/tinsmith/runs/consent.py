@@ -42,8 +42,9 @@ class Effect:
 
     @property
     def description(self) -> str:
+        """A request's method and address, without the operation that a person is shown after its `#`."""
         question = self.question
-        return f"{question.method} {question.url}" if self.request else question.kind
+        return f"{question.method} {question.url}".partition("#")[0] if self.request else question.kind
 
 
 class NeedsPlan(Exception):

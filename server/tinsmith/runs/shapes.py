@@ -14,6 +14,7 @@ from tinsmith.errors import TinsmithError
 Status = Literal["running", "waiting_approval", "succeeded", "failed", "stopped", "cancelled", "skipped"]
 Verdict = Literal["approved", "rejected", "unchecked"]
 UNFINISHED = ("running", "waiting_approval")
+_ARGUMENTS = "As JSON, if the body only wraps them. The operation that gets them follows the `#` in `url`"
 _TITLES_SUMMED = 5
 
 
@@ -90,6 +91,7 @@ class Question(BaseModel):
     url: str | None = None
     headers: list[tuple[str, str]] = []
     body: str | None = None
+    arguments: str | None = Field(None, description=_ARGUMENTS)
     rule: str | None = Field(None, description='The rule that "always" adds to the settings')
     rule_tool: str | None = Field(None, description="The one tool that the rule is for, in a release")
     read_rule: str | None = Field(None, description='For an MCP tool: the rule that "read" adds to `reads`')
@@ -109,6 +111,7 @@ class PlannedWrite(BaseModel):
     url: str
     headers: list[tuple[str, str]] = []
     body: str | None = None
+    arguments: str | None = Field(None, description=_ARGUMENTS)
     title: str = Field(description="The operation's summary; or else its method, host and path")
     granted: bool = Field(False, description="A rule grants it, so it alone would not have asked")
     warning: str | None = Field(None, description="It sends a secret where that is not bound")

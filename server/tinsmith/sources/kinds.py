@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from tinsmith.errors import Invalid
 from tinsmith.sources.messages import Message, WholeResponse
@@ -118,6 +119,13 @@ def rehearse(match: Match | None, message: Message) -> WholeResponse:
     if match is None:
         return rehearsal.rehearse(None, message.body)
     return source_of(match.spec).rehearse(match.operation, message)
+
+
+def arguments_in(match: Match | None, message: Message) -> dict[str, Any] | None:
+    """The arguments that a person can read in place of a request's body, if it only wraps them."""
+    if match and match.names and isinstance(match.spec.api, SingleUrlApi):
+        return match.spec.api.arguments(message)
+    return None
 
 
 class Router:

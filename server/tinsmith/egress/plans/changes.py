@@ -87,6 +87,8 @@ def fields_of(body: str, media_type: str) -> dict[str, Any] | None:
 
 def changes_of(write: PlannedWrite) -> list[FieldChange]:
     """The fields that a write changes. For a DELETE, what it removes comes first."""
+    if write.arguments is not None:
+        return list(_compared("", _NOTHING, json.loads(write.arguments) or _NOTHING))
     media_type = essence(dict(write.headers).get("content-type", ""))
     before = _NOTHING if write.before is None else write.before
     after = _parsed(write.body, media_type) if write.body else _NOTHING

@@ -14,7 +14,7 @@ from tinsmith.egress.plans.branches import PlannedBranches
 from tinsmith.egress.plans.changes import fields_of
 from tinsmith.egress.plans.made_up import MadeUpAnswers, Pattern, references
 from tinsmith.egress.plans.steps import Step
-from tinsmith.egress.questions import shown_request
+from tinsmith.egress.questions import shown_request, shown_url
 from tinsmith.egress.scrub import Scrubber
 from tinsmith.errors import Forbidden
 from tinsmith.runs.consent import look_ahead_stopped
@@ -112,7 +112,11 @@ class LookAhead:
         step = self._step(request, identity[0], index, catalog, warning)
         title = _title(match, sent.scrub_text(rule))
         write = PlannedWrite(
-            **_shown(request, step, sent), title=title, granted=granted, warning=warning, after=step.after
+            **_shown(request, match, step, sent),
+            title=title,
+            granted=granted,
+            warning=warning,
+            after=step.after,
         )
         self._found[index] = step, write
         if index == self.skip:
@@ -201,7 +205,7 @@ def _reading_of(request: Outgoing, catalog: Catalog | None) -> Match | None:
     return None if any("array" in content.schema.types for content in contents) else match
 
 
-def _shown(request: Outgoing, step: Step, sent: Scrubber) -> dict[str, Any]:
+def _shown(request: Outgoing, match: Match | None, step: Step, sent: Scrubber) -> dict[str, Any]:
     body = request.body
     if step.body:
         body = b"".join(p.encode("latin-1") if isinstance(p, str) else str(p).encode() for p in step.body)
@@ -209,7 +213,7 @@ def _shown(request: Outgoing, step: Step, sent: Scrubber) -> dict[str, Any]:
             text = body.decode(errors="replace")
             body = _STRING_OR_REFERENCE.sub(lambda m: f'"{m[1]}"' if m[1] else m[0], text).encode()
     spelled = replace(request, headers=[(name, _text(value)) for name, value in step.headers], body=body)
-    return {**shown_request(spelled, sent), "url": sent.scrub_text(_text(step.url))}
+    return {**shown_request(spelled, match, sent), "url": shown_url(_text(step.url), match, sent)}
 
 
 def _text(pattern: Pattern) -> str:

@@ -27,12 +27,15 @@ _RESULT_CHARS = 900
 _SIGNATURE_CHARS = 390
 _INNER_CHARS = 180
 _INPUT_DEPTH = 3
+_INLINE_VALUES = 6
+_OPENED_FIELDS = 12
 _TURNING = ("first", "after", "last", "before")
 
 
 def signature(schema: GraphQLSchema, call: str, root: Root, is_asked: Callable[[str], bool]) -> str:
     field = root.field
-    shape = _shape(schema, node_type(field.type) or named(field.type), _SIGNATURE_CHARS, is_asked)
+    result = node_type(field.type) or named(field.type)
+    shape = _opened_shape(result, _SIGNATURE_CHARS) or _shape(schema, result, _SIGNATURE_CHARS, is_asked)
     call += "[.all]" if node_type(field.type) else ""
     return f"{_call(call, root, _inline_inputs(field.args, 1))} -> {_result(field)} {shape}".rstrip()
 
@@ -41,6 +44,7 @@ def card(schema: GraphQLSchema, call: str, root: Root, pages: str, *, full: bool
     """An operation's card. `pages` is the folder with the pages of the types."""
     field = root.field
     result = node_type(field.type) or named(field.type)
+    chars = 100_000 if full else _RESULT_CHARS
     lines = [
         f"# {root.name}: a GraphQL {root.kind}",
         _call(
@@ -49,7 +53,7 @@ def card(schema: GraphQLSchema, call: str, root: Root, pages: str, *, full: bool
         prose(field.description or "", 10_000 if full else 280),
         "" if field.deprecation_reason is None else f"Deprecated. {prose(field.deprecation_reason, 160)}",
         *_arguments(field.args, full=full),
-        f"Returns {_result(field)} {_shape(schema, result, 100_000 if full else _RESULT_CHARS)}".rstrip(),
+        f"Returns {_result(field)} {_opened_shape(result, chars) or _shape(schema, result, chars)}".rstrip(),
     ]
     if node_type(field.type):
         lines.append(f"A connection: select the fields of {result.name}. `.all` gives every page.")
@@ -80,8 +84,60 @@ def default_of(argument: Any) -> str:
 
 
 def _call(call: str, root: Root, arguments: str) -> str:
-    selection = "" if is_leaf_type(named(root.field.type)) else ', "selection"'
+    result = node_type(root.field.type) or named(root.field.type)
+    selection = "" if is_leaf_type(result) else f', "{_example(result)}" /* the fields to return */'
     return f"{call}({{{arguments and f' {arguments} '}}}{selection})"
+
+
+def _example(type_: GraphQLNamedType, depth: int = 1) -> str:
+    """A short selection that the server would take: one scalar field, and one of an object inside."""
+    plain = {
+        name: named(field.type)
+        for name, field in sorted(
+            _current_fields(type_).items(), key=lambda pair: (rank(pair[0]), len(pair[0]))
+        )
+        if _called(name, field) == name and not node_type(field.type)
+    }
+    scalars = [name for name, each in plain.items() if is_leaf_type(each)]
+    objects = [name for name in plain if depth and name not in scalars]
+    inner = [f"{name} {{ {_example(plain[name], depth - 1)} }}" for name in objects[:1]]
+    return " ".join(scalars[:1] + inner) or "__typename"
+
+
+def _current_fields(type_: GraphQLNamedType) -> dict[str, GraphQLField]:
+    return {
+        name: field
+        for name, field in fields_of(type_).items()
+        if field.deprecation_reason is None and name != "clientMutationId"
+    }
+
+
+def _opened_shape(type_: GraphQLNamedType, chars: int) -> str | None:
+    """Every field, with the values of enums and the fields of objects as deep as fits. None if none does."""
+    shapes = (_opened(type_, depth) for depth in (2, 1))
+    if is_abstract_type(type_):
+        return None
+    return next((each for each in shapes if len(each) <= chars), None)
+
+
+def _opened(type_: GraphQLNamedType, depth: int, around: tuple[GraphQLNamedType, ...] = ()) -> str:
+    entries = []
+    for name, field in _current_fields(type_).items():
+        core, entry = named(field.type), _entry(name, field)
+        if node := node_type(field.type):
+            entry = f"{_called(name, field)}: connection of {node.name}"
+        elif depth and core not in (type_, *around) and len(fields_of(core)) <= _OPENED_FIELDS:
+            entry = f"{entry} {_opened(core, depth - 1, (*around, type_))}".rstrip()
+        entries.append(entry)
+    return f"{{ {', '.join(entries)} }}" if entries else ""
+
+
+def _with_values(type_: Any) -> str:
+    """A type as it is written, with a short enum's values in place of its name."""
+    core, written = named(type_), str(type_).replace("!", "")
+    if isinstance(core, GraphQLEnumType) and len(core.values) <= _INLINE_VALUES:
+        return written.replace(core.name, "|".join(f'"{value}"' for value in core.values))
+    return written
 
 
 def _result(field: GraphQLField) -> str:
@@ -106,12 +162,10 @@ def _required_first(inputs: Mapping[str, Any]) -> list[tuple[str, Any]]:
 def _inline_inputs(inputs: Mapping[str, Any], depth: int) -> str:
     entries = []
     for name, each in _required_first(inputs):
-        core, written = named(each.type), str(each.type)
+        core, written = named(each.type), _with_values(each.type)
         if isinstance(core, GraphQLInputObjectType) and depth and is_required_argument(each):
             written = written.replace(core.name, f"{{ {_inline_inputs(core.fields, depth - 1)} }}")
-        elif isinstance(core, GraphQLEnumType) and len(core.values) <= 6:
-            written = written.replace(core.name, "|".join(f'"{value}"' for value in core.values))
-        entries.append(f"{name}{'' if is_required_argument(each) else '?'}: {written.replace('!', '')}")
+        entries.append(f"{name}{'' if is_required_argument(each) else '?'}: {written}")
     return listed(entries, _SIGNATURE_CHARS * (1 + depth))
 
 
@@ -147,11 +201,7 @@ def _shape(
     """The likeliest fields: scalars, other objects and connections. One with no type is a string or an id."""
     if isinstance(type_, GraphQLEnumType):
         return f"({listed(list(type_.values), chars)})"
-    fields = {
-        name: field
-        for name, field in fields_of(type_).items()
-        if field.deprecation_reason is None and name != "clientMutationId"
-    }
+    fields = _current_fields(type_)
     names = sorted(fields, key=lambda name: (min(rank(name), 1), not is_asked(name), len(name)))
     scalars = [_entry(name, fields[name]) for name in names if is_leaf_type(named(fields[name].type))]
     connections = [_called(name, fields[name]) for name in names if node_type(fields[name].type)]
@@ -178,5 +228,5 @@ def _called(name: str, field: GraphQLField) -> str:
 
 
 def _entry(name: str, field: GraphQLField) -> str:
-    written = str(field.type).replace("!", "")
+    written = _with_values(field.type)
     return _called(name, field) + ("" if written in ("String", "ID") else f": {written}")

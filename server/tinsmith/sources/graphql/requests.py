@@ -58,6 +58,34 @@ def invoked_by(queries: list[GraphqlQuery] | None) -> Invoked:
     return Invoked(tuple(dict.fromkeys(names)), writes, calls=frozenset(calls))
 
 
+def arguments_of(queries: list[GraphqlQuery] | None) -> dict[str, Any] | None:
+    """The arguments of a request for one field. None if they and its selection do not tell all of it.
+
+    The selection comes with them, since a field inside a mutation can change things too.
+    """
+    from graphql import language, print_ast
+
+    match queries:
+        case [GraphqlQuery(language.DocumentNode(definitions=[definition]), variables, _, True)]:
+            if not isinstance(definition, language.OperationDefinitionNode):
+                return None
+        case _:
+            return None
+    match definition.selection_set.selections:
+        case [language.FieldNode() as field] if not (field.directives or definition.directives):
+            selection = print_ast(field.selection_set)[1:-1] if field.selection_set else ""
+        case _:
+            return None
+    try:
+        given = _values(field.arguments or (), variables)
+        json.dumps(given)  # it refuses the value of a variable that was not given
+    except (ValueError, TypeError, RecursionError):
+        return None
+    if "$" in selection:
+        return None
+    return given | ({"(selection)": " ".join(selection.split())} if selection else {})
+
+
 def _call(field: "FieldNode", query: GraphqlQuery) -> NamedCall:
     try:
         given = _values(field.arguments or (), query.variables if query.has_sure_variables else {})

@@ -10,12 +10,13 @@ from tinsmith.digests import digest_of
 from tinsmith.sources.graphql import cards, rehearsal, usage
 from tinsmith.sources.graphql.diff import diff_schemas
 from tinsmith.sources.graphql.endpoint import GraphqlEndpoint
-from tinsmith.sources.graphql.requests import invoked_by, queries_in
+from tinsmith.sources.graphql.requests import arguments_of, invoked_by, queries_in
 from tinsmith.sources.graphql.schema import Root, fields_of, is_list, named, node_type, roots_of
 from tinsmith.sources.messages import ANY_QUERY, Invoked, Message, WholeResponse
 from tinsmith.sources.names import names_word
 from tinsmith.sources.openapi.diff import OperationChange, diff_specs
 from tinsmith.sources.openapi.model import Operation
+from tinsmith.sources.openapi.nodes import Node
 from tinsmith.sources.openapi.signatures import SignatureWriter
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.single_url import SingleUrlApi, described, named_operation
@@ -44,6 +45,9 @@ class GraphqlApi(SingleUrlApi):
             invoked = replace(invoked, writes=None)
         ids = (self._ids[kind, name] for name in invoked.names if (kind, name) in self._ids)
         return next((self.operations[each] for each in ids), None), invoked
+
+    def arguments(self, message: Message) -> Node | None:
+        return arguments_of(queries_in(message))
 
     def advise(self, message: Message) -> list[str]:
         return usage.advise(self.schema, message)

@@ -102,9 +102,7 @@ def paging(contract: Contract) -> str | None:
     """How to turn an operation's pages, in words. OpenAPI cannot say, so this goes by the usual names."""
     names = [parameter.name for parameter in contract.parameters if parameter.place == "query"]
     names += contract.body.contents[0].schema.properties if contract.body else []
-    size = size_parameter(names)
-    turning = STYLES.turning | _BACKWARDS
-    positions = _named(names, turning - _AMBIGUOUS) or (_named(names, turning) if size else [])
+    size, positions = size_parameter(names), page_parameters(names)
     success = next(iter(contract.successes), None)
     linked = success is not None and "link" in map(str.lower, success.headers)
     if not positions and not linked:
@@ -115,6 +113,12 @@ def paging(contract: Contract) -> str | None:
     if success and success.contents and (markers := _next_markers(success.contents[0].schema)):
         facts.append(f"the response has {', '.join(markers[:3])}")
     return clip("; ".join(facts), 300)
+
+
+def page_parameters(names: list[str]) -> list[str]:
+    """Those that choose a page. One that could mean something else counts only beside a page size."""
+    turning = STYLES.turning | _BACKWARDS
+    return _named(names, turning - _AMBIGUOUS) or (_named(names, turning) if size_parameter(names) else [])
 
 
 def _next_markers(schema: Schema, prefix: str = "") -> list[str]:
