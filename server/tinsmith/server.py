@@ -1,7 +1,9 @@
 """Serving a home: for everyone, for the length of one command, or beside another ASGI server."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import resource
 import socket
 import threading
@@ -25,6 +27,7 @@ from tinsmith.store.database import Evicted
 from tinsmith.workspace.settings import Settings
 
 DRAIN_SECONDS = 10
+_M_ARENA_MAX = -8  # from glibc's malloc.h
 Ready = Callable[[Home, str], Awaitable[None]]
 
 
@@ -74,6 +77,7 @@ def _is_no_cancellation(record: logging.LogRecord) -> bool:
 def serve(config: Config, host: str, port: int, ready: Ready) -> None:
     """Serve until interrupted. `ready` gets the home and its URL before the first request is answered."""
     _allow_many_sockets()
+    _keep_one_heap()
     with _listen(host, port) as listener, config.serving(_url(listener)):
 
         async def main() -> None:
@@ -186,6 +190,12 @@ def _allow_many_sockets() -> None:
     wanted = 65_536 if hard == resource.RLIM_INFINITY else hard
     with suppress(ValueError, OSError):  # macOS has a ceiling of its own
         resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
+
+
+def _keep_one_heap() -> None:
+    """Have all threads share one heap. With one each, glibc keeps every thread's peak of memory."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _listen(host: str, port: int) -> socket.socket:
