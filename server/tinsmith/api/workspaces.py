@@ -23,6 +23,10 @@ class NewWorkspace(BaseModel):
     example: str | None = None
 
 
+class Deletion(BaseModel):
+    consequences: list[str]
+
+
 class SecretNames(BaseModel):
     secrets: list[str]
 
@@ -66,9 +70,9 @@ async def get_workspace(request: Request, id: str) -> WorkspaceState:
 
 
 @router.get("/{id}/deletion")
-async def foresee_deletion(request: Request, id: str) -> list[str]:
+async def foresee_deletion(request: Request, id: str) -> Deletion:
     """What deleting the workspace would do, in sentences. It changes nothing."""
-    return await deleting.consequences(*asker(request), id)
+    return Deletion(consequences=await deleting.consequences(*asker(request), id))
 
 
 @router.delete("/{id}", status_code=204)

@@ -76,7 +76,7 @@ def list_workspaces(as_json: Json = False) -> None:
 def delete(workspace: WorkspaceId, yes: Yes = False) -> None:
     """Delete a workspace for good, with its releases and runs. The audit stays."""
     with connect() as client:
-        for sentence in client.get(route("workspaces", workspace, "deletion")):
+        for sentence in client.get(route("workspaces", workspace, "deletion"))["consequences"]:
             say(sentence)
         typed = workspace if yes else typer.prompt("Type its name to confirm (a script passes --yes)")
         client.send("DELETE", route("workspaces", workspace), params={"confirm": typed})
