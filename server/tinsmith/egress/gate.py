@@ -177,12 +177,12 @@ class Gate:
         )
 
     def policy(self, settings: Settings) -> Policy:
-        if (key := (settings.model_dump_json(), settings.served)) not in self._policies:
+        if (key := (settings.as_json, settings.served)) not in self._policies:
             self._policies[key] = Policy(settings, self._ceiling)
         return self._policies[key]
 
     def _bindings(self, scope: Scope) -> SecretBindings:
-        if (key := (scope.settings.model_dump_json(), *scope.values.items())) not in self._known_bindings:
+        if (key := (scope.settings.as_json, *scope.values.items())) not in self._known_bindings:
             self._known_bindings[key] = SecretBindings(scope.settings, self._values, scope.values)
         return self._known_bindings[key]
 

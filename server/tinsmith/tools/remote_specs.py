@@ -169,7 +169,7 @@ async def catalog_with_servers(home: Home, workspace: Workspace, caller: str) ->
     errors: dict[str, TinsmithError] = {}
     async with home.lock("specs", workspace.id):
         for name in sorted(servers.keys() - (await home.workspaces.catalog(workspace)).locations.keys()):
-            key = folder.root, name, caller, workspace.settings.model_dump_json()
+            key = folder.root, name, caller, workspace.settings.as_json
             try:
                 if key not in _failures:
                     home.workspaces.require_own(workspace.id)

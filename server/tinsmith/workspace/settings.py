@@ -2,8 +2,9 @@
 
 import re
 import tomllib
-from functools import lru_cache
-from typing import Annotated, Any, Literal
+from collections.abc import Mapping
+from functools import cached_property, lru_cache
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -187,6 +188,17 @@ class Settings(Section):
     limits: Limits = Limits()
     loops: dict[LoopName, LoopSettings] = {}
     _served: tuple[str, ...] = ()
+
+    @cached_property
+    def as_json(self) -> str:
+        """The key under which to keep what is worked out from these settings. A call asks for it often."""
+        return self.model_dump_json()
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A copy without `as_json`, which pydantic would carry over though the fields change."""
+        copy = super().model_copy(update=update, deep=deep)
+        vars(copy).pop("as_json", None)
+        return copy
 
     @property
     def served(self) -> tuple[str, ...]:
