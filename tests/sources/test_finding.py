@@ -111,6 +111,37 @@ def test_an_update_does_not_discard_edits(server, workspace, api):
     assert server.http.post(update).json()["replaced"]
 
 
+def test_drift_fetches_a_spec_again_or_says_that_it_used_the_saved_copy(server, workspace, api):
+    def rows():
+        return [(each["checked"], each["breaking"], each["why"]) for each in workspace.get("/drift")]
+
+    api.route("GET", "/openapi.json", json=shop("state")).route("GET", "/order", json={"state": "paid"})
+    add(workspace, f"{api.url}/openapi.json")
+    with_tool(workspace, "await api.shop.getOrder()")
+    workspace.freeze()
+    saved = workspace.read("specs/shop.json")
+
+    api.route("GET", "/openapi.json", json=shop())
+    assert rows() == [(True, True, "It reads that field.")]
+    assert workspace.read("specs/shop.json") == saved
+
+    api.route("GET", "/openapi.json", status=401)
+    locked = server.cli("drift", workspace.id)
+    assert locked.returncode == 0
+    assert "shop was not fetched again, so its saved copy was used." in locked.stdout
+    assert "answered 401" in locked.stdout
+
+    workspace.write({"specs/shop.json": shop()})
+    edited = (False, False, "It has been edited since it was fetched.")
+    assert rows() == [(True, True, "It reads that field."), edited]
+
+    with MockApi() as unlisted:
+        unlisted.route("GET", "/shop.json", json=shop("state"))
+        server.cli("spec", "add", workspace.id, f"{unlisted.url}/shop.json", "--name=shop", "--replace")
+        [(checked, _, why)] = rows()
+        assert (checked, unlisted.host in why, len(unlisted.requests)) == (False, True, 1)
+
+
 def test_recorded_requests_become_a_spec_and_so_get_drift(server, workspace, api):
     api.route("GET", "/orders/{id}", json={"state": "paid", "buyer": "Ann"})
     assert server.http.post(f"{workspace.path}/recorded-spec").status_code == 422
@@ -131,3 +162,4 @@ def test_recorded_requests_become_a_spec_and_so_get_drift(server, workspace, api
     assert [(each["tool"], each["field"]) for each in workspace.get("/drift") if each["breaking"]] == [
         ("state", "state")
     ]
+    assert "recorded has no URL to fetch it from" in server.cli("drift", workspace.id).stderr

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.sources.servers import TOKEN
 from tests.support.model import call, say
 from tests.support.server import run_cli
 from tinsmith.egress.scrub import placeholder
@@ -183,10 +184,12 @@ def test_from_the_first_chat_to_a_verified_release_and_its_drift(server, catalog
     assert (verified.returncode, len(catalog.bodies)) == (0, sent), verified.stdout + verified.stderr
     assert workspace.get("/drift") == []
 
-    catalog.version = 1
-    assert server.cli("spec", "add", workspace.id, catalog.url, "--replace").stdout.startswith(
-        "Replaced catalog"
-    )
+    catalog.version, catalog.token = 1, "another"
+    unchecked = server.cli("drift", workspace.id)
+    assert unchecked.returncode == 1
+    assert unchecked.stdout.count("catalog was not fetched again, so its saved copy was used.") == 1
+
+    catalog.token = TOKEN
     [drift] = workspace.get("/drift")
     assert (drift["tool"], drift["operation"], drift["breaking"]) == ("ownerMails", "services", True)
     assert drift["change"] == "The field `Owner.email` was removed."
@@ -198,6 +201,7 @@ def test_from_the_first_chat_to_a_verified_release_and_its_drift(server, catalog
     server.http.post(f"/proposals/{repair['output']['proposal']}/apply").raise_for_status()
     assert workspace.call("ownerMails", prefix="svc-22")["result"]["first"] == "ann22@example.com"
     assert workspace.get("/drift") == []
+    assert workspace.post("/specs/catalog/update")["report"] == "catalog is up to date."
 
 
 def test_a_query_sent_with_fetch_is_a_read_and_gets_advice(workspace, catalog):

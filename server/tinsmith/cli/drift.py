@@ -14,10 +14,19 @@ app = typer.Typer()
 
 @app.command()
 def drift(workspace: WorkspaceId, as_json: Json = False) -> None:
-    """Name the tools whose operations differ in today's specs. It fails if one breaks or is unchecked."""
+    """Name the tools whose operations differ in today's specs. It fails if one of them breaks."""
     with connect() as client:
         changes = client.get(route("workspaces", workspace, "drift"))
-    show_json(changes) if as_json else _show_changes(changes, "No operation that the tools use has changed.")
+        specs = client.get(route("workspaces", workspace.partition("@")[0], "specs"))
+    if as_json:
+        show_json(changes)
+    else:
+        checked = [each for each in changes if each["checked"]]
+        _show_changes(checked, "No operation that the tools use has changed.")
+    for note in dict.fromkeys(f"{each['change']} {each['why']}" for each in changes if not each["checked"]):
+        say(f"not checked: {note}", aside=as_json, fg="yellow")
+    for name in (each["name"] for each in specs if "://" not in (each["source"] or "")):
+        say(f"{name} has no URL to fetch it from, so its saved copy was used.", aside=True, dim=True)
     _fail_if_broken(changes)
 
 
@@ -67,5 +76,5 @@ def _show_changes(changes: list[dict[str, Any]], empty: str) -> None:
 
 
 def _fail_if_broken(changes: list[dict[str, Any]]) -> None:
-    if any(change["breaking"] or not change["checked"] for change in changes):
+    if any(change["breaking"] or change["unreachable"] for change in changes):
         raise typer.Exit(1)

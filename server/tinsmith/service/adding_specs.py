@@ -1,16 +1,13 @@
 """Adding and removing a workspace's specs. One never takes another's place unless the caller says so."""
 
-import asyncio
 import re
 from contextlib import suppress
-from dataclasses import replace
 from itertools import chain, count
 
 from pydantic import Field
 
 from tinsmith.errors import Conflict, Invalid, NotFound, did_you_mean
 from tinsmith.files.base import Files
-from tinsmith.files.snapshot import Snapshot
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.releases.drift import spec_drift
@@ -18,17 +15,14 @@ from tinsmith.releases.drift_notice import tell_of_drift
 from tinsmith.service.configuring import forget_api
 from tinsmith.service.specs import SpecSummary, summary_of
 from tinsmith.sources.asking import require_fit_to_release
-from tinsmith.sources.converted.formats import as_description
 from tinsmith.sources.finding import Found
-from tinsmith.sources.kinds import saved_suffix, url_from_origin
-from tinsmith.sources.openapi.document import Document
 from tinsmith.sources.openapi.identity import SAME_API, likeness
-from tinsmith.sources.openapi.parsing import unreadable
 from tinsmith.sources.openapi.recognise import spec_name
 from tinsmith.sources.openapi.spec import Spec
 from tinsmith.sources.urls import storable
 from tinsmith.tools import history
 from tinsmith.tools.remote_specs import find_through_gate
+from tinsmith.tools.spec_versions import as_saved, files_of_only, keep_source, read_version, save_version
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.editing import editing, table
 from tinsmith.workspace.settings import RECORDINGS
@@ -58,9 +52,8 @@ async def add_spec(
     draft = await open_draft(home, caller, workspace_id)
     if name and not ID.fullmatch(name):
         raise Invalid("bad_id", f"{name[:100]!r} cannot be a spec's name.", "Choose another with --name.")
-    file, content = await asyncio.to_thread(as_description, found.file_name.rpartition("/")[2], found.content)
-    suffix = await asyncio.to_thread(saved_suffix, file, content)
-    new = await _read(home, draft, name or _as_name(spec_name(file)), suffix, content, found.url)
+    file, suffix, content = await as_saved(found)
+    new = await read_version(home, draft, name or _as_name(spec_name(file)), suffix, content, found.url)
     require_fit_to_release(new.given_url or "", new)
     source = found.source if found.source in (None, RECORDINGS, new.given_url) else storable(found.source)
     async with home.lock("specs", workspace_id):  # each is judged against those before it
@@ -74,12 +67,12 @@ async def add_spec(
         if not exists:
             await home.workspaces.require_draft(workspace_id)
         if not unchanged:
-            await _save(home, caller, draft, catalog, name, suffix, content)
+            await save_version(home, caller.name, draft, catalog, name, suffix, content)
         if new.base_url and name not in draft.settings.base_urls:
             with editing(draft.files) as document:
                 table(document, "apis", name).setdefault(new.api.url_setting, new.given_url)
         if source or not unchanged:
-            _keep_source(draft, name, source, new.digest)
+            keep_source(draft, name, source, new.digest)
     saved = await home.workspaces.at(workspace_id, None)
     summary = await summary_of(await home.workspaces.catalog(saved), name, saved.settings)
     if exists and not unchanged:
@@ -124,7 +117,7 @@ async def remove_spec(home: Home, caller: Caller, workspace_id: str, name: str) 
             )
         if place and place.shared:
             raise Conflict("shared_spec", f"{name} is in the home's specs/ folder, for every workspace.")
-        paths = sorted(_files_of_only(catalog, name))
+        paths = sorted(files_of_only(catalog, name))
         async with history.changing(home, draft.id, paths, caller.name, every_kind=True):
             for path in paths:
                 draft.files.remove(path)
@@ -138,42 +131,6 @@ async def open_draft(home: Home, caller: Caller, workspace_id: str) -> Workspace
         raise frozen(workspace_id)
     home.workspaces.require_own(workspace_id)
     return await home.workspaces.at(workspace_id, None)
-
-
-def _keep_source(draft: Workspace, name: str, source: str | None, digest: str) -> None:
-    """A version that came from a file has none, so that no update puts an older one back."""
-    known = draft.settings.source_of(name)
-    if source or known:
-        with editing(draft.files) as document:
-            api = table(document, "apis", name)
-            if not source:
-                api.pop("source", None)
-                api.pop("source_digest", None)
-            elif source != known or "source" in api:  # an MCP server's URL is its source
-                api.update(source=source, source_digest=digest[:16])
-
-
-async def _read(
-    home: Home, draft: Workspace, name: str, suffix: str, content: bytes, url: str | None
-) -> Spec:
-    alone = await home.workspaces.catalog(replace(draft, files=Snapshot({f"specs/{name}{suffix}": content})))
-    spec = Spec(name, alone.spec(name).api)
-    if not spec.operations:
-        causes = "".join(f" {warning.rstrip('.')}." for warning in spec.api.warnings[:5])
-        hint = "If it is split over files, add its main file with `tinsmith spec add`, or all of it as a zip."
-        raise Invalid(
-            "no_operations", f"{name}{suffix} has no operations, so it was not added.{causes}", hint
-        )
-    if suffix.startswith((".yaml", ".yml")):
-        _require_whole(f"{name}{suffix}", spec.api.document)
-    return Spec(name, spec.api, url and url_from_origin(spec, url))
-
-
-def _require_whole(file: str, document: Document) -> None:
-    """YAML that is cut between two entries still parses. What it loses first is usually its schemas."""
-    for section in {"components", "definitions"} - document.root.keys():
-        if any(ref.startswith(f"#/{section}/") for ref in document.refs):
-            raise unreadable(file, f"it refers to `{section}` and has none, so it seems to be cut short")
 
 
 def _earlier_version(catalog: Catalog, new: Spec) -> str | None:
@@ -219,26 +176,3 @@ def _exists(name: str, old: Spec | None) -> Conflict:
         "Use --replace to put this one in its place, or --name NAME to keep both.",
         spec=name,
     )
-
-
-def _files_of_only(catalog: Catalog, name: str) -> set[str]:
-    """A spec's files in the workspace, less those that another spec refers to."""
-    own = {each: place for each, place in catalog.locations.items() if not place.shared}
-    if (mine := own.pop(name, None)) is None:
-        return set()
-    return {*mine.paths} - {path for place in own.values() for path in place.paths} | {mine.entry}
-
-
-async def _save(
-    home: Home, caller: Caller, draft: Workspace, catalog: Catalog, name: str, suffix: str, content: bytes
-) -> None:
-    """The files that only the old version used are removed. The history keeps them."""
-    old = place if (place := catalog.locations.get(name)) and not place.shared else None
-    path = old.entry if old and old.entry.endswith(suffix) else f"specs/{name}{suffix}"
-    if draft.files.stat(path) and not (old and path in old.paths):
-        raise Conflict("already_exists", f"{path} is in use by another spec.", "Choose another --name.")
-    stale = sorted(_files_of_only(catalog, name) - {path})
-    async with history.changing(home, draft.id, [path, *stale], caller.name, every_kind=True):
-        draft.files.write(path, content)
-        for each in stale:
-            draft.files.remove(each)

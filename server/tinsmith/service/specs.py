@@ -8,9 +8,9 @@ from tinsmith.egress.moves import sent_elsewhere
 from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.runs.shapes import Problem
-from tinsmith.sources.asking import listed_at
 from tinsmith.sources.kinds import source_of
 from tinsmith.tools.remote_specs import catalog_with_servers
+from tinsmith.tools.spec_versions import update_source
 from tinsmith.workspace.catalog import Catalog
 from tinsmith.workspace.settings import Settings
 
@@ -75,12 +75,6 @@ async def find_operations(
 async def _catalog(home: Home, caller: Caller, ref: str) -> Catalog:
     caller.require("admin")
     return await catalog_with_servers(home, await home.workspaces.open(ref), caller.name)
-
-
-def update_source(catalog: Catalog, name: str, settings: Settings) -> str | None:
-    """What an update makes a spec from, as the settings spell it."""
-    spec = catalog.specs.get(name)
-    return (listed_at(spec) if spec else None) or settings.source_of(name)
 
 
 async def summary_of(catalog: Catalog, name: str, settings: Settings) -> SpecSummary:

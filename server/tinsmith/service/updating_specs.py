@@ -12,7 +12,6 @@ from tinsmith.home import Home
 from tinsmith.people.caller import Caller
 from tinsmith.releases.drift import Drift, spec_drift
 from tinsmith.service.adding_specs import AddedSpec, add_spec, open_draft
-from tinsmith.service.specs import update_source
 from tinsmith.sources.converted.examples import Example, Payload
 from tinsmith.sources.converted.formats import written
 from tinsmith.sources.converted.inferring import infer
@@ -23,6 +22,7 @@ from tinsmith.sources.openapi.diff import OperationChange
 from tinsmith.sources.openapi.model import FORM
 from tinsmith.testing import sound_recordings
 from tinsmith.tools.remote_specs import find_through_gate
+from tinsmith.tools.spec_versions import is_edited, update_source
 from tinsmith.workspace.settings import RECORDINGS
 from tinsmith.workspace.workspaces import Workspace
 
@@ -64,8 +64,7 @@ async def update_spec(
     if source is None:
         hint = "Give its new version to `tinsmith spec add --replace`."
         raise Invalid("no_source", f"{name} did not come from a URL, so it cannot be fetched again.", hint)
-    settings = draft.settings.apis.get(name)
-    if old and settings and not old.digest.startswith(settings.source_digest or ""):
+    if old and is_edited(old, draft.settings):
         message = f"{name} has been edited, and an update would discard the edits."
         again = (
             "save its recorded requests again"

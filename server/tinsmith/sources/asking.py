@@ -42,6 +42,11 @@ def listed_at(spec: Spec) -> str | None:
     return spec.given_url if spec.api.url_setting == "mcp" else None
 
 
+def describes_itself(spec: Spec, source: str) -> bool:
+    """Whether its source is the API itself, so that no answer from there means that calls may fail too."""
+    return isinstance(spec.api, SingleUrlApi) and source == spec.given_url
+
+
 def require_fit_to_release(url: str, spec: Spec | None, *, lists_itself: bool = False) -> None:
     """Refuse an API's URL that holds a credential, which a release would keep.
 
