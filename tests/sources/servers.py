@@ -90,7 +90,8 @@ def catalog_schema(added, *, later=False):
 
         @strawberry.field
         def owner(self) -> Owner:
-            return Owner(name="Ann", email=f"ann{self.number}@example.com")
+            domain = "acme.io" if self.number == 99 else "example.com"  # which is never masked
+            return Owner(name="Ann", email=f"ann{self.number}@{domain}")
 
         @strawberry.field
         def cost(self, currency: str) -> float | None:

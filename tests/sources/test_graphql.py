@@ -204,6 +204,30 @@ def test_from_the_first_chat_to_a_verified_release_and_its_drift(server, catalog
     assert workspace.post("/specs/catalog/update")["report"] == "catalog is up to date."
 
 
+def test_an_address_that_goes_on_to_an_mcp_server_is_masked_in_both_requests(server, catalog, tracker):
+    workspace = connected(
+        server,
+        catalog,
+        allow=[catalog.host, f"* {tracker.host}"],
+        secrets={"NL_TOKEN": [catalog.host, tracker.host]},
+        apis={"catalog": {"base_url": catalog.url}, "tracker": {"mcp": tracker.url}},
+    )
+    code = """
+    export async function remind() {
+      const { owner } = await api.catalog.service({ name: "svc-99" }, "owner { email }");
+      return (await api.tracker.create_issue({ title: `Upgrade (${owner.email})` })).title;
+    }
+    await remind()"""
+
+    workspace.call("execute_code", code=code, save=True)
+
+    assert tracker.made == ["Upgrade (ann99@acme.io)"]
+    for kept in [workspace.folder / "tools.test.js", *workspace.folder.glob("recordings/*")]:
+        assert "Upgrade (masked-" in kept.read_text() and "ann99" not in kept.read_text()
+    release = workspace.freeze()
+    assert (release["private"], release["untested"]) == ({}, [])
+
+
 def test_a_query_sent_with_fetch_is_a_read_and_gets_advice(workspace, catalog):
     headers = {"authorization": f"Bearer {placeholder('NL_TOKEN')}", "content-type": "application/json"}
     options = {"method": "POST", "headers": headers, "body": json.dumps({"query": "{ verison }"})}
