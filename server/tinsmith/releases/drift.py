@@ -48,7 +48,7 @@ class Drift(BaseModel):
     operation: str
     change: str
     breaking: bool = Field(description="Whether it breaks this tool")
-    checked: bool = Field(True, description="False if the spec could not be fetched, so its saved copy was used")
+    checked: bool = Field(True, description="False if the saved spec was used, since none was fetched")
     unreachable: bool = Field(False, description="The API describes itself, and did not do so today")
     why: str = ""
     field: str | None = None
