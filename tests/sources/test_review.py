@@ -34,6 +34,7 @@ def test_a_tool_is_shown_by_its_name_and_arguments(server, tracker):
     workspace = test_mcp.connected(server, tracker)
     approval = workspace.execute("await api.tracker.get_issue({ id: 1 })")["approval"]
 
+    assert (approval["url"], approval["plan"][0]["arguments"]) == (f"{tracker.url}#get_issue", '{"id": 1}')
     said = server.cli("approve", approval["id"], "--read").stderr
     assert f"Added to `reads` in the settings: POST {tracker.host}/mcp#get_issue" in said
     audit = server.http.get("/audit", params={"run": approval["run"], "q": "#get_issue"}).json()
@@ -53,6 +54,7 @@ def test_a_signature_is_enough_to_write_the_call(catalog):
     assert re.search(r'"\w+ owner \{ \w+ \}" /\* the fields to return \*/', written["services"])
     assert "owner: Owner { name, email }" in written["services"]
     assert '"BRONZE"' in written["services"].partition("->")[2]
+    assert "find[.all](" in written["find"] and "[.all]" not in written["get"]
 
 
 @pytest.mark.parametrize(

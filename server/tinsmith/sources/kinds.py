@@ -15,6 +15,7 @@ from tinsmith.sources.openapi.parsing import collector_paused, unpack
 from tinsmith.sources.openapi.recognise import is_archive_name, may_be_spec, mentions_version, spec_name
 from tinsmith.sources.openapi.source import OpenApiSource
 from tinsmith.sources.openapi.spec import Api, Spec, base_url_for, load_api, load_spec
+from tinsmith.sources.paging.ending import as_last_page
 from tinsmith.sources.single_url import SingleUrlApi, named_operation
 from tinsmith.sources.source import Source
 from tinsmith.sources.unsupported import refusal, unconverted
@@ -118,7 +119,7 @@ def url_from_origin(spec: Spec, origin: str) -> str | None:
 def rehearse(match: Match | None, message: Message) -> WholeResponse:
     if match is None:
         return rehearsal.rehearse(None, message.body)
-    return source_of(match.spec).rehearse(match.operation, message)
+    return as_last_page(source_of(match.spec).rehearse(match.operation, message), message)
 
 
 def arguments_in(match: Match | None, message: Message) -> dict[str, Any] | None:

@@ -34,9 +34,9 @@ class SingleUrlApi(Api, ABC):
         None if the request is no message of this protocol.
         """
 
+    @abstractmethod
     def arguments(self, message: Message) -> Node | None:
         """What a request gives to the one operation that it runs. None if that would not tell all of it."""
-        return None
 
     def advise(self, message: Message) -> list[str]:
         """What the description says of a request that failed."""

@@ -21,6 +21,7 @@ from tinsmith.sources.openapi.matching import Match
 from tinsmith.sources.openapi.model import Operation
 from tinsmith.sources.openapi.rehearsal import PLAIN_SAMPLES, echo, rehearse
 from tinsmith.sources.openapi.schema import Schema
+from tinsmith.sources.paging.ending import as_last_page
 
 Path = tuple[str | int, ...]
 _ANY_STEP = "9999"
@@ -100,7 +101,7 @@ class MadeUpAnswers:
                 self._templates[operation] = self._template(operation)
             template = self._templates[operation]
         self._given[step] = template
-        return self._filled(step, template, message.body, _with_sent if operation else _with_all_sent)
+        return self._filled(step, template, message, _with_sent if operation else _with_all_sent)
 
     def answer_like(self, step: int, real: WholeResponse, message: Message) -> WholeResponse:
         """A real answer to the same operation, but for what was sent now, and what names the record."""
@@ -110,17 +111,17 @@ class MadeUpAnswers:
             for name in filter(_NAMES_THE_RECORD.fullmatch, value if isinstance(value, dict) else ()):
                 value[name] = self._numbered(value[name], None, (name,), template)
             template.text = json.dumps(value)
-        return self._filled(step, template, message.body, echo)
+        return self._filled(step, template, message, echo)
 
     def _filled(
-        self, step: int, template: _Template, body: bytes, merge: Callable[[Any, Any], Any]
+        self, step: int, template: _Template, message: Message, merge: Callable[[Any, Any], Any]
     ) -> WholeResponse:
         if template.text is None:
             return template.answer
         value = json.loads(template.text.replace(self._own + _ANY_STEP, f"{self._own}{step:04}"))
         with suppress(ValueError, RecursionError):
-            value = merge(json.loads(body), value)
-        return *template.answer[:2], json.dumps(value).encode()
+            value = merge(json.loads(message.body), value)
+        return as_last_page((*template.answer[:2], json.dumps(value).encode()), message)
 
     def pattern(self, text: str) -> Pattern:
         """The text, with a reference in the place of each made-up value."""

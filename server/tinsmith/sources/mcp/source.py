@@ -4,6 +4,7 @@ import asyncio
 import json
 import re
 from collections.abc import Callable, Hashable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,6 +32,7 @@ from tinsmith.sources.openapi.parsing import parse_json, unreadable
 from tinsmith.sources.openapi.schema import Schema
 from tinsmith.sources.openapi.signatures import SignatureWriter
 from tinsmith.sources.openapi.spec import Spec
+from tinsmith.sources.openapi.usage import page_parameters
 from tinsmith.sources.single_url import SingleUrlApi, described, named_operation
 
 _JSON = "application/json"
@@ -57,6 +59,10 @@ class _Tool:
     @property
     def claims_to_read(self) -> bool:
         return mapping(self.listed.get("annotations")).get("readOnlyHint") is True
+
+    @property
+    def has_pages(self) -> bool:
+        return bool(page_parameters(list(self.takes.properties)))
 
 
 class McpApi(SingleUrlApi):
@@ -104,6 +110,13 @@ class McpApi(SingleUrlApi):
             case {"method": str(method)} if method in _HANDSHAKE:
                 return None, Invoked()
         return None, Invoked(writes=None)
+
+    def arguments(self, message: Message) -> Node | None:
+        with suppress(ValueError, RecursionError):
+            match json.loads(message.body, object_pairs_hook=unique_keys):
+                case {"params": {"name": _, "arguments": dict(given), **others}} if not others:
+                    return given
+        return None
 
 
 async def _deliver(url: str, body: bytes, send: Send) -> WholeResponse:
@@ -169,7 +182,8 @@ class McpSource:
             for name in sorted(fields, key=lambda name: name not in required)
         ]
         arguments = f"{{ {listed(entries, 600)} }}" if entries else ""
-        return f"{self._spec.call_name(operation)}({arguments}) -> {_returned(tool, 260)}"
+        name = self._spec.call_name(operation) + "[.all]" * tool.has_pages
+        return f"{name}({arguments}) -> {_returned(tool, 260)}"
 
     def card(self, operation: Operation, *, full: bool = False) -> str:
         spec, tool = self._spec, self._tools[operation.id]
@@ -187,6 +201,7 @@ class McpSource:
             "The server says that it only reads." if tool.claims_to_read else "",
             *(["Arguments:", *arguments] if arguments else []),
             f"Returns {_returned(tool, 20_000 if full else 750)}",
+            "It has pages: `.all({…})` returns the items of every one." if tool.has_pages else "",
             "" if spec.base_url else spec.base_url_advice,
             f"The rest: cat @api/{spec.name}/full/{spec.api.card_names[operation.id]}.md" if was_cut else "",
         ]
