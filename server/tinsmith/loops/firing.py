@@ -27,7 +27,7 @@ _BACKLOG: sa.ColumnElement[bool] = sa.literal_column(
 _CLAIM = (
     loops.update()
     .where(loops.c.workspace == sa.bindparam("in_workspace"), loops.c.loop == sa.bindparam("name"), FREE)
-    .returning(loops.c.cursor, loops.c.proposal, loops.c.trigger_failures, _BACKLOG.label("backlog"))
+    .returning(loops, _BACKLOG.label("backlog"))
 )
 _CLAIM_ACTIVE = _CLAIM.where(loops.c.paused.is_(None))
 _BEGIN = history.insert()
@@ -140,12 +140,14 @@ async def _fire(
     if not wait:
         return await home.runner.start(run)
     run = await home.runner.perform(run)
-    if run.status == "skipped" and not (found.trigger_failures or found.backlog):
+    if in_vain := run.status == "skipped" and not (found.trigger_failures or found.backlog):
         # Nothing follows from it, so it needs no second transaction.
         entry.status, entry.ended, entry.usage = run.status, time.time(), run.usage
         home.database.put(history, **row_of(loop.key, entry))
     else:
         await settle(home, run, entry)
+    came_due = any(due and due <= time.time() + 1 for due in (found.due, found.wake))
     # A timer or a webhook that came meanwhile found the loop busy.
-    home.changed_loops.put_nowait((loop.workspace.id, loop.name))
+    if not in_vain or came_due or loop.settings.webhook_secret_env:
+        home.changed_loops.put_nowait((loop.workspace.id, loop.name))
     return run
