@@ -12,6 +12,7 @@ from aiohttp import web
 
 from tests.docs.pages import PAGES
 from tests.docs.reader import Reader
+from tests.sources import servers
 from tests.support.loopback import LoopbackServer
 from tests.support.model import call, raw_call, say
 from tests.support.postgres import postgres_database
@@ -36,7 +37,7 @@ def lines_of(name):
 
 def test_every_page_with_commands_is_followed():
     followed = {name.removeprefix("test_") for name in globals()} | RUN_BY_TEST_SNIPPETS
-    assert {name.lower() for name in PAGES if lines_of(name)} <= followed
+    assert {name.lower().replace("-", "_") for name in PAGES if lines_of(name)} <= followed
 
 
 class GitHub(LoopbackServer):
@@ -86,7 +87,7 @@ def reader(readme):
 
 
 def first_id(reader, command):
-    return json.loads(reader.type(f"tinsmith {command} --json"))[0]["id"]
+    return json.loads(reader.type(f"tinsmith {command} --json 2>/dev/null"))[0]["id"]
 
 
 def running(code):
@@ -151,6 +152,16 @@ def test_specs(reader):
     reader.write({"forge.yaml": spec, "forge-next.yaml": spec.replace("orgListTeams", "listTeams")})
     printed = reader.follow(lines_of("specs"), {})
     assert "# orgListTeams: List an organisation's teams" in printed
+
+
+def test_graphql_and_mcp(tmp_path):
+    tokens = {"NL_CATALOG": servers.TOKEN, "NL_TRACKER": servers.TOKEN}
+    with servers.Catalog() as catalog, servers.Tracker() as tracker, Reader(tmp_path, **tokens) as reader:
+        hosts = {r"catalog\.example\.com": catalog.host, r"tracker\.example\.com": tracker.host}
+        reader.type("tinsmith serve")
+        reader.follow(lines_of("graphql-and-mcp"), {"https://": "http://", **hosts})
+        cards = reader.type("""tinsmith call ops tree '{"path": "@api"}'""")
+    assert "catalog" in cards and "tracker" in cards
 
 
 def test_tools(reader, api):

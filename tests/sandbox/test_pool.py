@@ -8,7 +8,7 @@ import pytest
 
 from tests.sandbox.memory_host import MemoryHost
 from tinsmith_sandbox import Limits, Pool, PoolBusy, Snippet, capacity
-from tinsmith_sandbox.turns import Party, Turns
+from tinsmith_sandbox.turns import Requester, Turns
 
 SERVER = """
 import sys, pathlib, uvloop
@@ -129,9 +129,9 @@ async def test_the_queue_is_bounded_and_a_caller_may_leave_it(pool, call):
     assert ((await staying).value, (await of_another_group).value, pool.waiting_count) == (2, 4, 0)
 
 
-@pytest.mark.parametrize("quick", [Party("other", "ann"), Party("shop", "bob")])
+@pytest.mark.parametrize("quick", [Requester("other", "ann"), Requester("shop", "bob")])
 async def test_calls_that_hang_leave_a_place_for_another_group_or_caller(quick):
-    turns, slow = Turns(32), Party("shop", "ann")
+    turns, slow = Turns(32), Requester("shop", "ann")
     hanging = [asyncio.create_task(turns.take(0, slow)) for _ in range(50)]
     await asyncio.sleep(0)
 
@@ -149,10 +149,10 @@ async def test_groups_take_turns_and_so_do_the_callers_in_each():
     turns, served = Turns(4), []
 
     async def call(name):
-        await turns.take(0, Party(*name))
+        await turns.take(0, Requester(*name))
         await asyncio.sleep(0)
         served.append(name)
-        turns.give_back(0, Party(*name))
+        turns.give_back(0, Requester(*name))
 
     await asyncio.gather(*map(call, ["Aa"] * 4 + ["Ab"] * 2 + ["Bc"] * 3))
     assert served == ["Aa", "Aa", "Bc", "Ab", "Bc", "Aa", "Bc", "Ab", "Aa"]
@@ -161,11 +161,11 @@ async def test_groups_take_turns_and_so_do_the_callers_in_each():
 async def test_calls_can_still_nest_when_the_pool_has_shrunk_under_them():
     turns = Turns(100)
     for _ in range(50):
-        await turns.take(0, Party())
+        await turns.take(0, Requester())
     turns.resize(8)
     async with asyncio.timeout(30):
         for depth in (1, 2, 3):
-            await turns.take(depth, Party())
+            await turns.take(depth, Requester())
     assert turns.waiting == 0
 
 
