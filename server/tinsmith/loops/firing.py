@@ -146,7 +146,8 @@ async def _fire(
         home.database.put(history, **row_of(loop.key, entry))
     else:
         await settle(home, run, entry)
-    came_due = any(due and due <= time.time() + 1 for due in (found.due, found.wake))
+    dues = found.due, found.wake, next_due(loop.settings, entry.time)  # its schedule may be new
+    came_due = any(due and due <= time.time() + 1 for due in dues)
     # A timer or a webhook that came meanwhile found the loop busy.
     if not in_vain or came_due or loop.settings.webhook_secret_env:
         home.changed_loops.put_nowait((loop.workspace.id, loop.name))
