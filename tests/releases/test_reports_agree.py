@@ -57,6 +57,12 @@ def test_the_listed_rules_name_exactly_what_the_policy_passes(allow, own, seen, 
             assert agree(grants(listed, write.method, target, write.fields), passes)
 
 
+@pytest.mark.parametrize("letter", "x0123456789abcdef")
+def test_a_rule_with_a_star_hides_no_other_from_the_list(letter):
+    allow = [f"h.x.test/*{letter}*", "h.x.test/z*"]
+    assert [spelled(rule) for rule in reachable(Policy(validate_settings({"allow": allow}), None))] == allow
+
+
 def said_by(report, method, url):
     def names(rule):
         return parse_rule(rule).matches(method, url)

@@ -20,8 +20,9 @@ from tinsmith.egress.rules import (
 )
 from tinsmith.egress.target import DEFAULT_PORTS, Target, parse_target, spell_authority
 
-# Stands for whatever a `*` may hold: only a rule that has a `*` there too can match it.
-_ANYTHING = f"x{uuid.uuid4().hex}"
+# These stand for whatever a `*` may hold: only a rule that has a `*` there too can match them.
+_ANY_LABEL = f"x{uuid.uuid4().hex}"
+_ANYTHING = quote("\U0010fffd")  # a private character, since `*b` would match whatever ends in a `b`
 _DEPTHS = (64, 0, 1, 2, 3)  # deeper than any rule, and as shallow as one
 _STAR = ""
 """Among the letters of a segment."""
@@ -38,7 +39,7 @@ def sample(rule: Rule, depth: int = _DEPTHS[0]) -> Target:
     segments: list[str] = []
     for glob in (ANY_DEPTH,) if rule.path is None else rule.path:
         segments += [_ANYTHING] * depth if glob == ANY_DEPTH else [_ANYTHING.join(map(_escaped, glob))]
-    authority = spell_authority(f"{_ANYTHING}.{rule.host}" if rule.subdomains else rule.host, rule.port)
+    authority = spell_authority(f"{_ANY_LABEL}.{rule.host}" if rule.subdomains else rule.host, rule.port)
     return parse_target(f"{'http' if rule.plain_http else 'https'}://{authority}/{'/'.join(segments)}")
 
 
